@@ -1,0 +1,6 @@
+"""``python -m harmonium``."""
+
+from harmonium._cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""Which backend runs a model, and the random numbers that drive it."""
+
+import numpy as np
+import torch
+
+from harmonium._backends.base import Engine
+from harmonium._backends.cpu import NumbaEngine
+from harmonium._backends.reference import TorchEngine
+from harmonium._errors import one_of, whole
+from harmonium._models.energy import Energy
+from harmonium._units.bernoulli import Bernoulli
+
+
+def engine_for(energy: Energy, backend: str = "auto") -> Engine:
+    one_of("backend", backend, ("auto", "numba", "torch"))
+    energy = energy.to(energy.like.dtype)
+    if not all(values.isfinite().all() for values in [*energy.biases, *energy.couplings.values()]):
+        raise ValueError("The model has NaN or infinite parameters. Load or fit it again.")
+    # A subclass may draw in its own way, so the kernels take the exact types only.
+    suits = energy.like.is_cpu and all(type(units) is Bernoulli for units in energy.layers)
+    if backend == "numba" and not suits:
+        raise ValueError("backend='numba' runs the built-in units on the CPU only. Use 'auto'.")
+    return NumbaEngine(energy) if suits and backend != "torch" else TorchEngine(energy)
+
+
+def resolved(seed: int | None) -> int:
+    """Return a user's seed as 63 well-mixed bits, or fresh ones for None."""
+    entropy = None if seed is None else whole("seed", seed, least=0)
+    return int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0]) >> 1
+
+
+def generator_for(seed: int | None, device: torch.device) -> torch.Generator:
+    # PyTorch's CPU generator reads only the low 32 bits, so the others are mixed into them.
+    return torch.Generator(device).manual_seed(resolved(seed))

@@ -1,0 +1,225 @@
+"""The Numba backend. It computes in float32, and sums log weights in float64.
+
+Its hot paths touch large arrays through NumPy only: PyTorch would wake a second pool of threads.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harmonium._backends.base import Centre, Chains, Clamp, Engine, Phase
+from harmonium._kernels import chains as kernels
+from harmonium._kernels import learning
+from harmonium._kernels.layout import PADDING_BIAS, Ensemble, Graph
+from harmonium._kernels.learning import BLOCK, Rule, Side
+from harmonium._kernels.products import Floats, aligned_zeros, padded
+from harmonium._kernels.threads import share
+from harmonium._models.energy import Energy, Pair, States
+
+_REFRESH = 256  # sweeps after which fields, which are only ever added to, are computed afresh
+_NOTHING = np.empty((0, 0), np.float32)
+_UNWEIGHTED = np.empty(0)
+
+
+def _floats(values: Tensor) -> Floats:
+    return np.ascontiguousarray(values.numpy(), np.float32)
+
+
+def _blocks(rows: int) -> int:
+    return -(-rows // BLOCK)
+
+
+class NumbaEngine(Engine):
+    name = "numba"
+
+    def __init__(self, energy: Energy) -> None:
+        super().__init__(energy.to(torch.float32))
+        sizes = energy.sizes
+        self.widths = [padded(size) for size in sizes]
+        self._starts = [0, *accumulate(self.widths)]
+        self.spans = [slice(at, at + size) for at, size in zip(self._starts, sizes, strict=False)]
+        self.pitch = self._starts[-1]
+        directed = sorted({*energy.couplings, *((right, left) for left, right in energy.couplings)})
+        ends = [0, *accumulate(sizes[source] * self.widths[target] for source, target in directed)]
+        self._origins = dict(zip(directed, ends, strict=False))
+        layers = [
+            (self._starts[i], self.widths[i], size, i in energy.summed, self._origins.get((i, i), -1))
+            for i, size in enumerate(sizes)
+        ]
+        self.graph = Graph(
+            layers=np.array(layers, np.int64),
+            links=np.array([(*link, at) for link, at in self._origins.items()], np.int64).reshape(-1, 3),
+            order=np.array(energy.order, np.int64),
+            weights=aligned_zeros(ends[-1]),
+            bias=aligned_zeros(self.pitch),
+        )
+        self.graph.bias[:] = PADDING_BIAS
+        self.sweep_work = 2 * self.pitch + ends[-1] / 50  # at a typical share of flips
+        self.version = 0  # counts the changes of the parameters
+        self._gradients: dict[Pair, Floats] = {}
+        for pair in energy.couplings:
+            self._share_rows(pair, self._packer(pair), 2)
+        self._pack_biases()
+
+    def _pack_biases(self) -> None:
+        for span, bias in zip(self.spans, self.energy.biases, strict=True):
+            self.graph.bias[span] = bias.numpy()
+
+    def shift_biases(self, change: Tensor) -> None:
+        super().shift_biases(change)
+        self._pack_biases()
+        self.version += 1
+
+    def _share_rows(self, pair: Pair, task: Callable[[int, int], None], passes: float) -> None:
+        height, width = self.energy.couplings[pair].shape
+        share(task, _blocks(height), passes * height * width / 16)
+
+    def _packer(self, pair: Pair) -> Callable[[int, int], None]:
+        left, right = pair
+        W = self.energy.couplings[pair].numpy()
+        origins = self._origins[pair], self._origins[right, left] if left != right else -1
+        widths = self.widths[left], self.widths[right]
+        return lambda first, last: learning.pack(W, first, last, self.graph.weights, *origins, *widths)
+
+    def chains(self, states: States, clamp: Clamp = None, base: States | None = None) -> Chains:
+        return NumbaChains(self, states, clamp, base)
+
+    def means(self, phase: Phase) -> Tensor:
+        sums = np.empty(self.pitch, np.float32)
+        learning.unit_sums(sums, _buffer(phase), _floats(phase.weights))
+        return torch.from_numpy(np.concatenate([sums[span] for span in self.spans]))
+
+    def contrast(self, positive: Phase, negative: Phase) -> dict[Pair, Tensor]:
+        phases = (
+            (_buffer(positive), _floats(positive.weights)),
+            (_buffer(negative), -_floats(negative.weights)),
+        )
+        return {pair: self._pair_sums(pair, phases) for pair in self.energy.couplings}
+
+    def _pair_sums(self, pair: Pair, phases: tuple[tuple[Floats, Floats], ...]) -> Tensor:
+        (left, right), (height, width) = pair, self.energy.couplings[pair].shape
+        if pair not in self._gradients:
+            self._gradients[pair] = aligned_zeros(height, self.widths[right])
+        out, starts = self._gradients[pair], (self._starts[left], self._starts[right])
+        cases = sum(len(weights) for _, weights in phases)
+        self._share_rows(pair, lambda *rows: learning.pair_sums(out, *rows, *starts, phases), cases / 2)
+        return torch.from_numpy(out[:, :width])
+
+    def ascend(
+        self,
+        pair: Pair,
+        gradient: Tensor,
+        memory: tuple[Tensor, Tensor],
+        mask: Tensor | None,
+        centres: tuple[Centre, Centre],
+        rule: Rule,
+    ) -> tuple[Tensor, Tensor]:
+        W, pack = self.energy.couplings[pair].numpy(), self._packer(pair)
+        height, width = W.shape
+        g = self._gradients.get(pair)
+        if g is None or g.ctypes.data != gradient.data_ptr():
+            g = np.pad(_floats(gradient), ((0, 0), (0, self.widths[pair[1]] - width)))
+        shapes = (1, height), (_blocks(height), g.shape[1])
+        left, right = (
+            Side(centre.offset.numpy(), centre.gradient.numpy(), np.zeros(shape, np.float32))
+            for centre, shape in zip(centres, shapes, strict=True)
+        )
+        rest = memory[0].numpy(), memory[1].numpy(), _NOTHING if mask is None else mask.numpy()
+
+        def task(first: int, last: int) -> None:
+            learning.ascend(W, first, last, g, *rest, left, right, rule)
+            pack(first, last)
+
+        self._share_rows(pair, task, 40)
+        self.version += 1
+        return torch.from_numpy(left.shift[0]), torch.from_numpy(right.shift.sum(0)[:width])
+
+
+def _buffer(phase: Phase) -> Floats:
+    assert isinstance(phase.chains, NumbaChains)
+    return phase.chains.ensemble.states
+
+
+class NumbaChains(Chains):
+    def __init__(self, engine: NumbaEngine, states: States, clamp: Clamp, base: States | None) -> None:
+        self._engine = engine
+        count, fields, free = len(states[0]), _NOTHING, _NOTHING
+        if base is not None:
+            fields = aligned_zeros(max(len(torch.atleast_2d(field)) for field in base), engine.pitch)
+            fields[:] = PADDING_BIAS
+            for span, field in zip(engine.spans, base, strict=True):
+                fields[:, span] = field.numpy()
+        frozen = clamp is True and base is None
+        if clamp is not None and not frozen:
+            held = np.atleast_2d(np.asarray(clamp))
+            free = aligned_zeros(len(held), engine.widths[0])
+            free[:, engine.spans[0]] = ~held
+        buffers = (aligned_zeros(count, engine.pitch) for _ in range(2))
+        self.ensemble = Ensemble(next(buffers), next(buffers), fields, free, frozen)
+        self._ones = np.ones(count, np.float32)
+        self._version = self._age = -1
+        self.load(states)
+
+    def __len__(self) -> int:
+        return len(self._ones)
+
+    @property
+    def states(self) -> list[Tensor]:
+        return [torch.from_numpy(self.ensemble.states[:, span].copy()) for span in self._engine.spans]
+
+    def load(self, states: Sequence[Tensor | None]) -> None:
+        for span, x in zip(self._engine.spans, states, strict=True):
+            if x is not None:
+                self.ensemble.states[:, span] = x.numpy()
+        self._version = -1
+
+    def _run(
+        self, kernel: Callable[..., None] | None, *rest: object, sweeps: int, means: bool = False
+    ) -> None:
+        """Run a kernel on fields that are up to date; ``sweeps`` says how far it moves the chains."""
+        graph, chains = self._engine.graph, self.ensemble
+        stale = self._version != self._engine.version or self._age >= _REFRESH
+
+        def task(first: int, last: int) -> None:
+            if stale:
+                kernels.refresh(graph, chains, first, last, sweeps > 0 or means)
+            if kernel is not None:
+                kernel(graph, chains, first, last, *rest)
+            if means:
+                kernels.take_means(graph, chains, first, last)
+
+        share(task, len(self), len(self) * self._engine.sweep_work * (sweeps + stale + 0.3))
+        self._age = sweeps + (0 if stale else self._age)
+        self._version = -1 if means else self._engine.version
+
+    def _follow(
+        self, schedule: Floats, scale: Floats, generator: torch.Generator, weigh: bool, means: bool
+    ) -> Tensor:
+        log_weights, count = np.zeros(len(self)) if weigh else _UNWEIGHTED, len(schedule) - 1
+        for start in range(0, max(count, 1), _REFRESH):
+            piece = schedule[start : start + _REFRESH + 1]
+            key = int(torch.randint(1 << 62, (), generator=generator))
+            last = start + _REFRESH >= count
+            rest = key, piece, scale, log_weights
+            self._run(kernels.sweep, *rest, sweeps=len(piece) - 1, means=means and last)
+        return torch.from_numpy(log_weights)
+
+    def sweep(
+        self, count: int, generator: torch.Generator, beta: Tensor | None = None, *, means: bool = False
+    ) -> None:
+        scale = self._ones if beta is None else self._ones * _floats(beta)
+        self._follow(np.ones(count + 1, np.float32), scale, generator, False, means)
+
+    def anneal(self, schedule: Tensor, generator: torch.Generator) -> Tensor:
+        return self._follow(_floats(schedule), self._ones, generator, True, False)
+
+    def relax(self, iterations: int) -> None:
+        self._run(kernels.relax if iterations else None, iterations, sweeps=iterations, means=True)
+
+    def log_ratio(self, beta: Tensor, other: Tensor) -> Tensor:
+        out, betas = np.empty(len(self)), [self._ones * _floats(value) for value in (beta, other)]
+        self._run(kernels.log_ratios, *betas, out, sweeps=0)
+        return torch.from_numpy(out)

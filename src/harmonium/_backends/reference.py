@@ -1,0 +1,153 @@
+"""Plain PyTorch: runs every model on every device, and is the reference for every kernel."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from harmonium._backends.base import Centre, Chains, Clamp, Engine, Phase
+from harmonium._kernels.learning import Rule
+from harmonium._models.energy import Energy, Pair, States
+from harmonium._units.base import Units
+
+# Gives units their new values, from their fields and their old values.
+Update = Callable[[Units, Tensor, Tensor], Tensor]
+
+
+def to_mean(units: Units, field: Tensor, _old: Tensor) -> Tensor:
+    return units.mean(field)
+
+
+def update_layers(
+    energy: Energy, states: list[Tensor], layers: Sequence[int], update: Update, clamp: Clamp = None
+) -> None:
+    """Update each of ``layers`` in turn; coupled units go one at a time."""
+    for layer in layers:
+        if layer == 0 and clamp is True:
+            continue
+        units, x = energy.layers[layer], states[layer]
+        outside = energy.field(layer, states, without=[layer]).expand_as(x)
+        held = clamp if layer == 0 and isinstance(clamp, Tensor) else None
+        if energy.coupled(layer, layer):
+            x, one = x.clone(), replace(units, n=1)
+            for site in range(units.n):
+                old = x[:, site : site + 1]
+                new = update(one, energy.site_field(layer, site, outside, x), old)
+                old.copy_(new if held is None else torch.where(held[:, site, None], old, new))
+        else:
+            new = update(units, outside, x)
+            x = new if held is None else torch.where(held, x, new)
+        states[layer] = x
+
+
+def optimiser_step(values: Tensor, gradient: Tensor, memory: tuple[Tensor, Tensor], rule: Rule) -> Tensor:
+    """Return ``values`` after one step of ascent. The L1 penalty is applied by shrinkage."""
+    velocity, square = memory
+    velocity.lerp_(gradient, 1 - rule.momentum)
+    rate: Tensor | float = rule.rate
+    if rule.memory:
+        square.lerp_(gradient * gradient, 1 - rule.memory)
+        rate = square.sqrt().add_(rule.epsilon).reciprocal_().mul_(rule.rate)
+    values = values + rate * velocity
+    return values.sign() * (values.abs() - rate * rule.l1).clamp_(min=0) if rule.l1 else values
+
+
+class TorchChains(Chains):
+    def __init__(self, energy: Energy, states: States, clamp: Clamp, base: States | None) -> None:
+        self._energy, self._clamp = energy, clamp
+        self._base = None if base is None else [field.to(energy.like) for field in base]
+        self._states = [x.to(energy.like, copy=True) for x in states]
+
+    def __len__(self) -> int:
+        return len(self._states[0])
+
+    @property
+    def states(self) -> list[Tensor]:
+        return [x.clone() for x in self._states]
+
+    def load(self, states: Sequence[Tensor | None]) -> None:
+        for layer, x in enumerate(states):
+            if x is not None:
+                self._states[layer].copy_(x)
+
+    def _at(self, beta: Tensor | None) -> Energy:
+        if beta is None or self._base is None:
+            return self._energy
+        return self._energy.tempered(self._base, beta.to(self._energy.like))
+
+    def sweep(
+        self, count: int, generator: torch.Generator, beta: Tensor | None = None, *, means: bool = False
+    ) -> None:
+        def draw(units: Units, field: Tensor, _old: Tensor) -> Tensor:
+            return units.sample(field, generator)
+
+        energy = self._at(beta)
+        for _ in range(count):
+            update_layers(energy, self._states, self._energy.order, draw, self._clamp)
+        if means:
+            self.relax(0)
+
+    def relax(self, iterations: int) -> None:
+        layers = self._energy.order * iterations + self._energy.summed
+        update_layers(self._energy, self._states, layers, to_mean, self._clamp)
+
+    def log_ratio(self, beta: Tensor, other: Tensor) -> Tensor:
+        energy, x = self._energy, self._states
+        assert self._base is not None
+        beta, other = (value.to(energy.like)[..., None] for value in (beta, other))
+        # Differences are taken unit by unit, since the two totals would cancel in float32.
+        gain = torch.zeros_like(x[0][:, 0])
+        for layer, (units, base) in enumerate(zip(energy.layers, self._base, strict=True)):
+            if layer in energy.summed:
+                pull = energy.field(layer, x) - base
+                new, old = (units.log_partition(base + b * pull) for b in (other, beta))
+                terms = new - old
+                if layer == 0 and self._clamp is not None:
+                    held = torch.as_tensor(self._clamp, device=terms.device)
+                    terms = torch.where(held, (other - beta) * x[0] * pull, terms)
+            else:
+                half = (energy.biases[layer] + energy.field(layer, x, energy.summed)) / 2
+                terms = (other - beta) * x[layer] * (half - base)
+            gain = gain + terms.sum(-1)
+        return gain.double()
+
+    def anneal(self, schedule: Tensor, generator: torch.Generator) -> Tensor:
+        log_weights = self._energy.like.new_zeros(len(self), dtype=torch.float64)
+        for before, now in pairwise(schedule):
+            log_weights += self.log_ratio(before, now)
+            self.sweep(1, generator, now)
+        return log_weights
+
+
+class TorchEngine(Engine):
+    name = "torch"
+
+    def chains(self, states: States, clamp: Clamp = None, base: States | None = None) -> Chains:
+        return TorchChains(self.energy, states, clamp, base)
+
+    def means(self, phase: Phase) -> Tensor:
+        return phase.weights @ torch.cat(phase.chains.states, 1)
+
+    def contrast(self, positive: Phase, negative: Phase) -> dict[Pair, Tensor]:
+        weights = torch.cat([positive.weights, -negative.weights])[:, None]
+        x = [torch.cat(both) for both in zip(positive.chains.states, negative.chains.states, strict=True)]
+        return {(left, right): (weights * x[left]).T @ x[right] for left, right in self.energy.couplings}
+
+    def ascend(
+        self,
+        pair: Pair,
+        gradient: Tensor,
+        memory: tuple[Tensor, Tensor],
+        mask: Tensor | None,
+        centres: tuple[Centre, Centre],
+        rule: Rule,
+    ) -> tuple[Tensor, Tensor]:
+        W, (left, right) = self.energy.couplings[pair], centres
+        g = gradient - rule.l2 * W
+        g.addr_(left.offset, right.gradient, alpha=-1).addr_(left.gradient, right.offset, alpha=-1)
+        new = optimiser_step(W, g if mask is None else g * mask, memory, rule)
+        change = new - W
+        W.copy_(new)
+        return change @ right.offset, left.offset @ change

@@ -1,0 +1,1 @@
+"""Rows as users hold them, and batches of them."""

@@ -1,0 +1,87 @@
+"""Shuffled batches that depend only on a seed and the step, and need no memory for each row."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from harmonium._data.rows import Array, Rows, to_numpy
+
+_AHEAD = 1 << 15  # positions that are shuffled in one go
+
+
+def _mix(z: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+def shuffled(positions: NDArray[np.int64], n: int, seed: int) -> NDArray[np.int64]:
+    """Map each run of ``n`` positions onto ``range(n)``, in another random order each time."""
+    # A Feistel network permutes a range of 4**k numbers; those that land outside go through again.
+    epoch, index = np.divmod(positions.astype(np.uint64), np.uint64(n))
+    key = _mix(_mix(epoch) + np.uint64(seed))
+    bits = np.uint64(max(2, ((n - 1).bit_length() + 1) // 2))
+    mask = (np.uint64(1) << bits) - np.uint64(1)
+    outside = np.arange(len(index))
+    while len(outside):
+        left, right, keys = index[outside] >> bits, index[outside] & mask, key[outside]
+        for turn in range(4):
+            left, right = right, left ^ (_mix(keys + right + np.uint64(turn << 40)) & mask)
+        index[outside] = left << bits | right
+        outside = outside[index[outside] >= n]
+    return index.astype(np.int64)
+
+
+def checked_weights(weights: Array, rows: Rows) -> NDArray[np.float64] | None:
+    if weights is None:
+        return None
+    array = to_numpy(weights, "sample_weight").astype(np.float64, copy=False)
+    if array.shape != (len(rows),):
+        raise ValueError(
+            f"sample_weight has shape {array.shape}, but there are {len(rows)} rows. "
+            "Give one weight for each row."
+        )
+    if not np.isfinite(array).all() or array.min() < 0 or array.max() == 0:
+        raise ValueError("sample_weight must be finite, not negative, and not zero everywhere.")
+    return array
+
+
+class Batches:
+    """Every batch is full: one that reaches the end of the rows goes on into the next pass.
+
+    Weighted rows are drawn in proportion to their weights, unless one batch holds them all.
+    """
+
+    def __init__(
+        self, rows: Rows, weights: NDArray[np.float64] | None, size: int, seed: int, like: Tensor
+    ) -> None:
+        self._rows, self._seed, self._like = rows, seed, like
+        self.size = min(size, len(rows))
+        self._shares = like.new_full((self.size,), 1 / self.size)
+        self._cumulative = None
+        if weights is not None and self.size == len(rows):
+            self._shares = torch.from_numpy(weights / weights.sum()).to(like)
+        elif weights is not None:
+            self._cumulative = np.cumsum(weights)
+        self._steps_ahead = max(1, _AHEAD // self.size)
+        self._block, self._index = -1, np.empty(0, np.int64)
+
+    def at(self, step: int) -> tuple[Tensor, Tensor]:
+        """Return a step's rows, and their weights, which sum to one."""
+        if self.size == len(self._rows):
+            return self._rows.take(slice(None), self._like), self._shares
+        block, offset = divmod(step, self._steps_ahead)
+        if block != self._block:
+            self._block, self._index = block, self._rows_of(block).reshape(-1, self.size)
+        return self._rows.take(self._index[offset], self._like), self._shares
+
+    def _rows_of(self, block: int) -> NDArray[np.int64]:
+        n, length = len(self._rows), self._steps_ahead * self.size
+        index = shuffled(np.arange(block * length, (block + 1) * length), n, self._seed)
+        if self._cumulative is None:
+            return index
+        # One draw from each of n equal parts of the total weight.
+        within = np.random.default_rng([self._seed, block]).random(length)
+        points = (index + within) * (self._cumulative[-1] / n)
+        return np.searchsorted(self._cumulative[:-1], points, side="right")

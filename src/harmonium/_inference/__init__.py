@@ -1,0 +1,1 @@
+"""Posteriors, partition functions and likelihoods."""

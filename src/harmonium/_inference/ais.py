@@ -1,0 +1,129 @@
+"""Annealed importance sampling (Neal 2001), forwards and in reverse, for every machine."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from harmonium._backends.base import Chains, Engine
+from harmonium._models.energy import States
+from harmonium._progress import bar
+from harmonium._sampling.starts import independent
+from harmonium._sampling.tempering import respaced
+
+_SEGMENTS = 32
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """``steps`` changes of temperature, shared equally among the gaps between the ``knots``."""
+
+    steps: int
+    knots: Tensor
+
+    @classmethod
+    def even(cls, steps: int) -> "Schedule":
+        return cls(steps, torch.linspace(0, 1, _SEGMENTS + 1, dtype=torch.float64))
+
+    def betas(self) -> Tensor:
+        return respaced(self.knots, torch.ones(_SEGMENTS), self.steps + 1)
+
+    def adapted(self, variances: Tensor) -> "Schedule":
+        """Crowd the temperatures where the weights spread, which minimises their total variance."""
+        spread = variances.sqrt()
+        costs = spread + spread.mean() / 2 + 1e-12  # a short run cannot be believed entirely
+        return replace(self, knots=respaced(self.knots, costs, _SEGMENTS + 1))
+
+
+@dataclass(frozen=True)
+class Run:
+    """Log weights of shape (rows, chains). The mean weight of a row estimates its sum."""
+
+    log_weights: Tensor
+    variances: Tensor  # what each segment of the schedule added to the log weights' variance
+
+    @property
+    def log_mean(self) -> Tensor:
+        return self.log_weights.logsumexp(1) - math.log(self.log_weights.shape[1])
+
+    @property
+    def variance(self) -> float:
+        return float(self.log_weights.var(1).mean())
+
+    @property
+    def ess(self) -> Tensor:
+        return 1 / self.log_weights.softmax(1).square().sum(1)
+
+    @property
+    def stderr(self) -> Tensor:
+        """The standard error of ``log_mean``, to first order."""
+        chains = self.log_weights.shape[1]
+        return ((chains / self.ess - 1).clamp(min=0) / (chains - 1)).sqrt()
+
+
+@dataclass(frozen=True)
+class Annealer:
+    """Anneals between independent units with the fields ``base`` and the engine's model."""
+
+    engine: Engine
+    base: States
+    generator: torch.Generator
+    progress: bool | None = False
+
+    def _log_base(self, v: Tensor | None) -> Tensor:
+        """Return the base's log partition function, over the hidden units alone if given ``v``."""
+        layers, fields = self.engine.energy.layers, [field.double() for field in self.base]
+        terms = [units.log_partition(field) for units, field in zip(layers, fields, strict=True)]
+        if v is not None:
+            terms[0] = v * fields[0]
+        return sum((term.sum(-1) for term in terms[1:]), terms[0].sum(-1))
+
+    def _follow(self, chains: Chains, betas: Tensor, rows: int, start: Tensor) -> Run:
+        steps, gains = len(betas) - 1, []
+        cuts = [steps * segment // _SEGMENTS for segment in range(_SEGMENTS + 1)]
+        with bar(self.progress, "Annealing", steps, "temperatures") as shown:
+            for first, last in zip(cuts, cuts[1:], strict=False):
+                gains.append(chains.anneal(betas[first : last + 1], self.generator).view(rows, -1))
+                shown.update(last - first)
+        each = torch.stack(gains)
+        variances = each.var(2).mean(1) if each.shape[2] > 1 else torch.zeros(_SEGMENTS)
+        return Run(each.sum(0) + start.view(rows, -1), variances)
+
+    def forward(self, schedule: Schedule, chains: int, v: Tensor | None = None) -> Run:
+        """Estimate Z or, for each row of ``v``, Σₕ exp(-E(v, h)); the base may then go by row."""
+        if v is None:
+            states = independent(self.engine.energy, self.base, chains, self.generator)
+            walkers = self.engine.chains(states, None, self.base)
+            return self._follow(walkers, schedule.betas(), 1, self._log_base(None))
+        base = [field.expand(len(v), -1).repeat_interleave(chains, 0) for field in self.base]
+        states = independent(self.engine.energy, base, len(v) * chains, self.generator)
+        walkers = self.engine.chains([v.repeat_interleave(chains, 0), *states[1:]], True, base)
+        return self._follow(walkers, schedule.betas(), len(v), self._log_base(v))
+
+    def reverse(self, schedule: Schedule, states: States, rows: int) -> Run:
+        """Melt ``states`` into the base. If they are true samples, the mean weight estimates 1 / Z."""
+        walkers = self.engine.chains(states, None, self.base)
+        return self._follow(walkers, schedule.betas().flip(0), rows, -self._log_base(None).expand(rows))
+
+    def fixed(self, steps: int, chains: int, v: Tensor | None = None) -> tuple[Run, Schedule]:
+        """Run exactly ``steps`` temperatures, which a short pilot places if there are enough."""
+        schedule = Schedule.even(steps)
+        if steps >= 32 * _SEGMENTS:
+            schedule = schedule.adapted(self.forward(Schedule.even(steps // 32), chains, v).variances)
+        return self.forward(schedule, chains, v), schedule
+
+    def until(
+        self, variance: float, chains: int, first: int, most: int, v: Tensor | None = None
+    ) -> tuple[Run, Schedule]:
+        """Run ever longer schedules until the log weights' variance is this low, or ``most`` steps."""
+        schedule = Schedule.even(first)
+        while True:
+            run = self.forward(schedule, chains, v)
+            # Rare heavy weights show in the standard error before they show in the variance.
+            seen = max(run.variance, chains * float(run.stderr.square().mean()))
+            if seen <= variance or schedule.steps >= most:
+                return run, schedule
+            # The variance falls as 1 / steps once the chains keep up with the schedule.
+            steps = math.ceil(schedule.steps * min(8, max(2, 1.4 * seen / variance)))
+            schedule = replace(schedule.adapted(run.variances), steps=most if 1.5 * steps > most else steps)

@@ -1,0 +1,60 @@
+"""A number that says how far it can be trusted."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Kind = Literal["exact", "estimate", "bound", "estimated bound"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Estimate:
+    """A log partition function or a mean log-likelihood, in nats. ``float()`` gives the value.
+
+    Attributes
+    ----------
+    value : float
+    stderr : float
+        The Monte Carlo standard error; 0 if nothing was sampled.
+    kind : {"exact", "estimate", "bound", "estimated bound"}
+        Bounds are lower bounds. An estimated one rests on sampling, and is not guaranteed.
+    reliable : bool
+        False if a check failed; a `ReliabilityWarning` said which.
+    ess : float or None
+        The effective sample size of the importance weights, if there were any.
+    per_row : array or None
+        The log-likelihood of each row.
+    row_stderr : float or None
+        The error that comes from the finite number of rows; NaN for a single row.
+    """
+
+    value: float
+    stderr: float = 0.0
+    kind: Kind = "exact"
+    reliable: bool = True
+    ess: float | None = None
+    per_row: Any = None
+    row_stderr: float | None = None
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec) if spec else str(self)
+
+    def __str__(self) -> str:
+        digits, notes = 4, [str(self.kind)]
+        if 0 < self.stderr < math.inf:
+            digits = min(6, max(0, 1 - math.floor(math.log10(self.stderr))))
+        error = f" ± {self.stderr:.{digits}f}" if self.stderr else ""
+        if self.ess is not None:
+            notes.append(f"effective sample size {self.ess:.0f}")
+        if self.row_stderr is not None and math.isfinite(self.row_stderr):
+            notes.append(f"± {self.row_stderr:.2g} from the choice of {len(self.per_row):,} rows")
+        if not self.reliable:
+            notes.append("NOT RELIABLE")
+        unit = "nats" if self.per_row is None else "nats per row"
+        return f"{self.value:.{digits}f}{error} {unit} ({'; '.join(notes)})"
+
+    def __repr__(self) -> str:
+        return f"<Estimate {self}>"

@@ -1,0 +1,195 @@
+"""Log-likelihoods: log Σₕ exp(-E(v, h)) for each row, minus log Z, with checks on both."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harmonium._backends.choice import engine_for
+from harmonium._data.rows import Rows
+from harmonium._inference import exact, meanfield
+from harmonium._inference.ais import Annealer, Run, Schedule
+from harmonium._inference.estimate import Estimate
+from harmonium._models.energy import Energy, States
+from harmonium._progress import bar
+from harmonium._sampling.starts import base_for, completed, fitted_base
+
+_PRECISION = 0.02  # the standard error that AIS aims at by default
+_FIRST_STEPS = 1024
+_DEFAULT_STEPS = 1 << 17
+_DEFAULT_WORK = 2.5e12  # temperatures × chains × couplings at which the default gives up
+_MOST_STEPS = 1 << 21  # where a requested precision gives up
+_LEAST_ESS = 0.2  # as a share of the chains
+_GAP = 1.0  # nats by which annealing from the data may exceed annealing from the base
+_ROW_CHAINS = 8
+_ROW_SMOOTHING = 0.1  # mean field sees one mode of a posterior, and the base must allow the others
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard to work. With neither ``temperatures`` nor ``precision``, AIS chooses."""
+
+    chains: int = 128
+    temperatures: int | None = None
+    precision: float | None = None
+    exact_cost: int = exact.QUICK  # the dearest exact sum that "auto" prefers to AIS
+
+
+def _spread(rows: Rows, count: int, like: Tensor) -> Tensor:
+    return rows.take(np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(np.int64), like)
+
+
+class Scorer:
+    """Scores one model. What speaks against its results gathers in ``doubts``."""
+
+    def __init__(
+        self,
+        energy: Energy,
+        moments: States | None,
+        effort: Effort,
+        backend: str,
+        generator: torch.Generator,
+        progress: bool | None,
+    ) -> None:
+        self._engine, self._energy = engine_for(energy, backend), energy.to(torch.float64)
+        self._moments, self._effort = moments, effort
+        self._generator, self._progress = generator, progress
+        self._schedule: Schedule | None = None
+        self.doubts: list[str] = []
+
+    @cached_property
+    def _annealer(self) -> Annealer:
+        base = fitted_base(self._engine, self._moments, self._generator)
+        return Annealer(self._engine, base, self._generator, self._progress)
+
+    def _enumerates(self, method: str, rows: int | None = None) -> bool:
+        if method == "exact":
+            exact.require_feasible(self._energy, rows)
+        cheap = exact.cost(self._energy, rows) <= self._effort.exact_cost
+        return method == "exact" or (method in {"auto", "bound"} and cheap)
+
+    def _anneal(self) -> tuple[Run, Schedule]:
+        effort = self._effort
+        if effort.temperatures is not None:
+            return self._annealer.fixed(effort.temperatures - 1, effort.chains)
+        most = _MOST_STEPS
+        if effort.precision is None:
+            work = effort.chains * (1 + sum(W.numel() for W in self._energy.couplings.values()))
+            most = min(_DEFAULT_STEPS, max(8 * _FIRST_STEPS, int(_DEFAULT_WORK / work)))
+        variance = min(0.5, effort.chains * (effort.precision or _PRECISION) ** 2)
+        return self._annealer.until(variance, effort.chains, _FIRST_STEPS, most)
+
+    def log_partition(self, method: str) -> Estimate:
+        if self._enumerates(method):
+            return Estimate(value=float(exact.log_sum(self._energy)))
+        run, self._schedule = self._anneal()
+        chains, precision = self._effort.chains, self._effort.precision
+        ess, stderr = float(run.ess), float(run.stderr)
+        if ess < max(_LEAST_ESS * chains, 10):
+            self.doubts.append(
+                f"A few AIS chains carry most of the weight (effective sample size {ess:.1f} of "
+                f"{chains}), so log Z is probably too low and the likelihood too high. Use more "
+                f"than {self._schedule.steps + 1:,} temperatures, more chains, or a precision."
+            )
+        elif precision is not None and stderr > precision:
+            self.doubts.append(
+                f"AIS stopped at {self._schedule.steps + 1:,} temperatures with a standard error of "
+                f"{stderr:.2g}, short of {precision:g}. Use more chains."
+            )
+        value = float(run.log_mean)
+        return Estimate(value=value, stderr=stderr, kind="estimate", reliable=not self.doubts, ess=ess)
+
+    def _clamped(self, v: Tensor) -> Annealer:
+        means = meanfield.posterior(self._energy, v, self._moments)
+        base = base_for(self._engine.energy, means, _ROW_SMOOTHING)
+        return Annealer(self._engine, base, self._generator)
+
+    def _clamped_ais(self, rows: Rows) -> tuple[Tensor, float]:
+        """Estimate each row's sum over hidden states; also return the error of their mean."""
+        like, effort = self._energy.like, self._effort
+        chains = min(effort.chains, max(_ROW_CHAINS, 4096 // len(rows)))
+        if effort.temperatures is None:
+            v = _spread(rows, 32, like)
+            # A row's estimate is low by about half its squared error, however many rows there are.
+            variance = chains * min(0.01, len(rows) * (effort.precision or _PRECISION) ** 2 / 4)
+            _, schedule = self._clamped(v).until(min(0.5, variance), chains, 64, 4096, v)
+        else:
+            schedule = Schedule.even(min(effort.temperatures - 1, 1024))
+        runs = []
+        with bar(self._progress, "Annealing rows", len(rows), "rows") as shown:
+            for chunk in rows.slices(chains * (sum(self._energy.sizes) + 64)):
+                v = rows.take(chunk, like)
+                runs.append(self._clamped(v).forward(schedule, chains, v))
+                shown.update(len(v))
+        run = replace(runs[0], log_weights=torch.cat([run.log_weights for run in runs]))
+        if float(run.ess.mean()) < chains / 2:
+            self.doubts.append(
+                "The sums over the hidden states have uneven weights, so the likelihood of each "
+                "row is probably too low. Leave the number of temperatures to the default."
+            )
+        return run.log_mean, float(run.stderr.norm()) / len(rows)
+
+    def _numerators(self, rows: Rows, method: str) -> tuple[Tensor, float, str]:
+        """Return log Σₕ exp(-E(v, h)) for each row, the error of their mean, and their kind."""
+        energy = self._energy
+        chunks = (rows.take(chunk, energy.like) for chunk in rows.slices(sum(energy.sizes)))
+        if energy.factorises:
+            return torch.cat([-energy.free_energy(v) for v in chunks]), 0.0, "exact"
+        if method == "bound":
+            means = (meanfield.posterior(energy, v, self._moments) for v in chunks)
+            return torch.cat([meanfield.bound(energy, mean) for mean in means]), 0.0, "bound"
+        if self._enumerates("auto" if method == "raise" else method, len(rows)):
+            return torch.cat([exact.log_sum(energy, v) for v in chunks]), 0.0, "exact"
+        return *self._clamped_ais(rows), "estimate"
+
+    def _from_data(self, rows: Rows, count: int, chains: int) -> tuple[float, float]:
+        """Return RAISE's stand-in for log Z over some of the rows, and its standard error.
+
+        Each row's chains melt from that row (Burda, Grosse and Salakhutdinov 2015). Rows that
+        are left out keep their own numerators, which makes this a control variate.
+        """
+        assert self._schedule is not None
+        v = _spread(rows, count, self._energy.like)
+        each = max(1, chains // len(v))
+        states = completed(self._engine, v.repeat_interleave(each, 0), self._generator, sweeps=200)
+        run = self._annealer.reverse(self._schedule, states, len(v))
+        values = -run.log_mean
+        if len(v) == len(rows) and each > 1:
+            return float(values.mean()), float(run.stderr.norm()) / len(v)
+        return float(values.mean()), float(values.std()) / math.sqrt(len(v))
+
+    def _cross_check(self, rows: Rows, log_z: Estimate) -> None:
+        """Look for a mode that holds data and that AIS missed: its standard error cannot see one."""
+        value, stderr = self._from_data(rows, 32, 32)
+        if value - log_z.value > _GAP + 2 * math.hypot(stderr, log_z.stderr):
+            self.doubts.append(
+                f"Annealing backwards from the rows gives a likelihood {value - log_z.value:.1f} nats "
+                "lower, so AIS may have missed a mode. Report method 'raise' beside it, or use "
+                "more temperatures."
+            )
+
+    def log_likelihood(self, rows: Rows, method: str, *, cross_check: bool = True) -> Estimate:
+        if method == "exact" and not self._energy.factorises:
+            exact.require_feasible(self._energy, len(rows))
+        log_z = self.log_partition(method)
+        if method == "raise":
+            self.doubts.clear()  # the forward run only chose the schedule
+            value, stderr = self._from_data(rows, self._effort.chains, 2 * self._effort.chains)
+            log_z = Estimate(value=value, stderr=stderr, kind="estimated bound")
+        elif log_z.kind == "estimate" and log_z.reliable and cross_check:
+            self._cross_check(rows, log_z)
+        numerators, error, kind = self._numerators(rows, method)
+        per_row, kinds = numerators - log_z.value, {kind, log_z.kind}
+        sampled, bounded = any("estimate" in k for k in kinds), any("bound" in k for k in kinds)
+        return Estimate(
+            value=float(per_row.mean()),
+            stderr=math.hypot(log_z.stderr, error),
+            kind=(("exact", "bound"), ("estimate", "estimated bound"))[sampled][bounded],
+            reliable=not self.doubts,
+            ess=log_z.ess,
+            per_row=rows.give_back(per_row),
+            row_stderr=float(per_row.std()) / math.sqrt(len(rows)) if len(rows) > 1 else math.nan,
+        )

@@ -1,0 +1,194 @@
+"""Flip-driven chains: each keeps the input to every unit, and adds one weight row for each flip.
+
+A trained model flips few units in a sweep, so this is far less work than a matrix product.
+Every kernel works on the chains ``first`` to ``last``, so that threads can share an ensemble.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harmonium._kernels.elementary import (
+    STREAM_WORDS,
+    close_stream,
+    exp,
+    log,
+    open_stream,
+    seed_stream,
+)
+from harmonium._kernels.jit import kernel, part
+from harmonium._kernels.layout import OWN, SIZE, START, SUMMED, WIDTH, Ensemble, Graph
+from harmonium._kernels.products import Floats, Sparse, add_product, empty_rows, list_row
+from harmonium._kernels.redraw import (
+    TOLERANCE,
+    average,
+    average_sites,
+    draw,
+    draw_sites,
+    is_free,
+    row_of,
+)
+from harmonium._kernels.vector import LANES, absolute, load, store, total, where, zeros
+
+TILE = 128  # chains that use one strip of weights while it is in cache
+_FACTORS = 64 * LANES  # a product of this many factors up to 2 cannot overflow its lanes
+
+
+@part
+def _push(
+    graph: Graph, chains: Ensemble, layer: int, first: int, count: int, flips: Sparse, own: bool
+) -> None:
+    """Add a layer's changes to the fields of its neighbours, and if ``own`` to its own."""
+    pitch = len(graph.bias)
+    for link in range(len(graph.links)):
+        source, target, origin = graph.links[link, 0], graph.links[link, 1], graph.links[link, 2]
+        if source == layer and (own or target != layer) and not (chains.frozen and target == 0):
+            at = first * pitch + graph.layers[target, START]
+            width, height = graph.layers[target, WIDTH], graph.layers[source, SIZE]
+            add_product(
+                chains.fields, at, pitch, flips, count, graph.weights, origin, width, height, np.int64(0)
+            )
+
+
+@kernel
+def refresh(graph: Graph, chains: Ensemble, first: int, last: int, drop_summed: bool) -> None:
+    """Compute the fields from the states.
+
+    With ``drop_summed``, the hidden layers that the next update replaces are set to zero instead
+    of being multiplied out.
+    """
+    pitch = len(graph.bias)
+    flips = empty_rows(min(TILE, last - first), pitch)
+    for tile in range(first, last, TILE):
+        count = min(TILE, last - tile)
+        for chain in range(tile, tile + count):
+            for unit in range(0, pitch, LANES):
+                store(chains.fields, chain * pitch + unit, load(graph.bias, unit))
+        for layer in range(len(graph.layers)):
+            start, width = graph.layers[layer, START], graph.layers[layer, WIDTH]
+            for row in range(count):
+                at = (tile + row) * pitch + start
+                if drop_summed and layer > 0 and graph.layers[layer, SUMMED]:
+                    for unit in range(0, width, LANES):
+                        store(chains.states, at + unit, zeros(LANES))
+                list_row(flips, row, chains.states, at, width)
+            _push(graph, chains, layer, tile, count, flips, True)
+
+
+@kernel
+def log_ratio(graph: Graph, chains: Ensemble, chain: int, beta: float, other: float) -> float:
+    """Return log p*(other) - log p*(beta) for one chain, with the summed layers summed out."""
+    at, base_at = chain * len(graph.bias), row_of(chains.base, chain)
+    # The energy of the whole state is a sum over units of x (bias + field) / 2. Taking x field
+    # away for each summed unit leaves the energy of the other units alone.
+    gain, summed = zeros(LANES), zeros(LANES)
+    for layer in range(len(graph.layers)):
+        start = graph.layers[layer, START]
+        stop = start + graph.layers[layer, WIDTH]
+        if not graph.layers[layer, SUMMED]:
+            for unit in range(start, stop, LANES):
+                half = 0.5 * (load(graph.bias, unit) + load(chains.fields, at + unit))
+                gain += load(chains.states, at + unit) * (half - load(chains.base, base_at + unit))
+            continue
+        for block in range(start, stop, _FACTORS):
+            # Softplus is max(f, 0) + log(1 + exp(-|f|)): multiply, and take one log for many units.
+            above, below = zeros(LANES) + 1, zeros(LANES) + 1
+            for unit in range(block, min(block + _FACTORS, stop), LANES):
+                x, field = load(chains.states, at + unit), load(chains.fields, at + unit)
+                base = load(chains.base, base_at + unit)
+                gain += 0.5 * x * (load(graph.bias, unit) - field)
+                new, old = base + other * (field - base), base + beta * (field - base)
+                if layer == 0 and len(chains.free):
+                    free = is_free(chains, chain, unit)
+                    gain += where(free, 0, x * (field - base))
+                    new = where(free, new, old)
+                summed += where(new > 0, new, 0) - where(old > 0, old, 0)
+                above *= 1 + exp(0 - absolute(new))
+                below *= 1 + exp(0 - absolute(old))
+            summed += log(above) - log(below)
+    return float(total(summed + (other - beta) * gain))
+
+
+@kernel
+def log_ratios(
+    graph: Graph,
+    chains: Ensemble,
+    first: int,
+    last: int,
+    beta: Floats,
+    other: Floats,
+    out: NDArray[np.float64],
+) -> None:
+    for chain in range(first, last):
+        out[chain] = log_ratio(graph, chains, chain, beta[chain], other[chain])
+
+
+@kernel
+def sweep(
+    graph: Graph,
+    chains: Ensemble,
+    first: int,
+    last: int,
+    key: int,
+    schedule: Floats,
+    scale: Floats,
+    log_weights: NDArray[np.float64],
+) -> None:
+    """Sweep once at each of ``schedule[1:]``, times the chain's own ``scale``.
+
+    Unless ``log_weights`` is empty, each change of temperature adds its importance weight there.
+    """
+    pitch, slots = len(graph.bias), min(TILE, last - first)
+    flips, change = empty_rows(slots, pitch), np.empty(pitch, np.float32)
+    streams = np.empty(slots * STREAM_WORDS, np.uint32)
+    for tile in range(first, last, TILE):
+        count = min(TILE, last - tile)
+        for slot in range(count):
+            seed_stream(streams, slot, key, tile + slot)
+        for step in range(1, len(schedule)):
+            before, now = schedule[step - 1], schedule[step]
+            for position in range(len(graph.order)):
+                layer = graph.order[position]
+                if layer == 0 and chains.frozen:
+                    continue
+                for slot in range(count):
+                    chain, stream = tile + slot, open_stream(streams, slot)
+                    if position == 0 and len(log_weights):
+                        log_weights[chain] += log_ratio(graph, chains, chain, before, now)
+                    beta = now * scale[chain]
+                    if graph.layers[layer, OWN] < 0:
+                        stream = draw(graph, chains, layer, chain, beta, stream, change)
+                    else:
+                        stream = draw_sites(graph, chains, layer, chain, beta, stream, change)
+                    close_stream(streams, slot, stream)
+                    list_row(flips, slot, change, np.int64(0), graph.layers[layer, WIDTH])
+                _push(graph, chains, layer, tile, count, flips, False)
+
+
+@kernel
+def relax(graph: Graph, chains: Ensemble, first: int, last: int, iterations: int) -> None:
+    """Run mean field at beta = 1."""
+    pitch = len(graph.bias)
+    flips, change = empty_rows(min(TILE, last - first), pitch), np.empty(pitch, np.float32)
+    for tile in range(first, last, TILE):
+        count = min(TILE, last - tile)
+        for _ in range(iterations):
+            for layer in graph.order:
+                if layer == 0 and chains.frozen:
+                    continue
+                for slot in range(count):
+                    if graph.layers[layer, OWN] < 0:
+                        average(graph, chains, layer, tile + slot, TOLERANCE, change)
+                    else:
+                        average_sites(graph, chains, layer, tile + slot, change)
+                    list_row(flips, slot, change, np.int64(0), graph.layers[layer, WIDTH])
+                _push(graph, chains, layer, tile, count, flips, False)
+
+
+@kernel
+def take_means(graph: Graph, chains: Ensemble, first: int, last: int) -> None:
+    """Replace the summed layers by their conditional means, which leaves the fields stale."""
+    change = np.empty(len(graph.bias), np.float32)
+    for layer in range(len(graph.layers)):
+        if graph.layers[layer, SUMMED] and not (layer == 0 and chains.frozen):
+            for chain in range(first, last):
+                average(graph, chains, layer, chain, 0.0, change)

@@ -1,0 +1,31 @@
+"""How kernels are compiled and cached."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SOURCES = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()[:12]
+
+
+def part(function: Function) -> Function:
+    """Compile a function that only other kernels call."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast("Function", numba.njit(error_model="numpy", **options)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a serial function that releases the GIL, and cache it between processes."""
+    # Numba names cache files after the function, and misses edits to helpers in other files.
+    function.__qualname__ += f"_{_SOURCES}"
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with contextlib.suppress(RuntimeError):  # raised where no cache directory is writable
+        compiled.enable_caching()
+    return cast("Function", compiled)

@@ -1,0 +1,1 @@
+"""The layered machine, its energy, and the models that are built on it."""

@@ -1,0 +1,63 @@
+"""The deep Boltzmann machine."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, Self
+
+from harmonium._data.rows import Array
+from harmonium._models.machine import Layer, Machine, as_units, parameter
+from harmonium._units.base import Units
+
+
+def stacked(visible: Layer, hidden: Sequence[Layer]) -> list[Units]:
+    """Return the layers of a deep model."""
+    if not isinstance(hidden, list | tuple) or not hidden:
+        raise TypeError(f"hidden must list the hidden layers, as in [500, 1000], not {hidden!r}.")
+    return [as_units(visible, "visible", 1), *(as_units(layer, "hidden", 1) for layer in hidden)]
+
+
+class DBM(Machine):
+    """A deep Boltzmann machine, with E = -vᵀW¹h¹ - h¹ᵀW²h² - … minus the bias terms.
+
+    Parameters
+    ----------
+    visible : int or units
+    hidden : list of int or units
+        The hidden layers, from the bottom up.
+
+    Examples
+    --------
+    >>> import harmonium as hm
+    >>> hm.DBM(64, [32, 16])
+    DBM(Bernoulli(n=64), [Bernoulli(n=32), Bernoulli(n=16)])
+    """
+
+    def __init__(self, visible: Layer, hidden: Sequence[Layer]) -> None:
+        layers = stacked(visible, hidden)
+        super().__init__(layers, pairwise(range(len(layers))))
+
+    def __repr__(self) -> str:
+        return f"DBM({self.layers[0]}, {list(self.layers[1:])})"
+
+    @classmethod
+    def from_parameters(cls, *, weights: Sequence[Array], biases: Sequence[Array]) -> Self:
+        """Build the model from its weights (lower × upper layer) and biases, from the bottom up.
+
+        They are copied. The model is in float64 if any of them is, and otherwise in float32.
+        """
+        if len(weights) < 1 or len(biases) != len(weights) + 1:
+            raise ValueError(
+                f"Give a bias for each layer and a matrix between each two, not {len(biases)} "
+                f"biases and {len(weights)} matrices."
+            )
+        vectors = [parameter(bias, f"biases[{i}]", None) for i, bias in enumerate(biases)]
+        sizes = [len(bias) for bias in vectors]
+        matrices = {
+            (i, i + 1): parameter(W, f"weights[{i}]", sizes[i], sizes[i + 1]) for i, W in enumerate(weights)
+        }
+        return cls(sizes[0], sizes[1:])._with(vectors, matrices)
+
+    def to_parameters(self) -> dict[str, Any]:
+        """Return what ``from_parameters`` takes, as NumPy copies."""
+        biases, weights = self._exported()
+        return {"weights": list(weights.values()), "biases": biases}

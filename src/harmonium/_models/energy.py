@@ -1,0 +1,127 @@
+"""The energy of layers of units with bilinear couplings: what every algorithm works on."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from harmonium._units.base import Units
+
+Pair = tuple[int, int]
+States = Sequence[Tensor]  # one tensor for each layer, with the units along the last axis
+
+
+@dataclass(frozen=True, eq=False)
+class Energy:
+    """-E(x) = Σₗ bₗ·xₗ + scale (Σ_{l<m} xₗ Wₗₘ xₘ + ½ Σₗ xₗ Wₗₗ xₗ). Layer 0 is the visible one.
+
+    Couplings within a layer are symmetric, with a zero diagonal. Biases and scale may differ from
+    row to row, so a tempered machine is one of these too.
+    """
+
+    layers: tuple[Units, ...]
+    biases: tuple[Tensor, ...]
+    couplings: Mapping[Pair, Tensor]
+    scale: Tensor | None = None
+
+    @property
+    def like(self) -> Tensor:
+        """A tensor with the dtype and device of the parameters."""
+        return self.biases[0]
+
+    @property
+    def sizes(self) -> list[int]:
+        return [units.n for units in self.layers]
+
+    @property
+    def hidden(self) -> range:
+        return range(1, len(self.layers))
+
+    def coupled(self, layer: int, other: int) -> bool:
+        return (min(layer, other), max(layer, other)) in self.couplings
+
+    def independent(self, candidates: Iterable[int]) -> tuple[int, ...]:
+        """Choose layers, first come first served, whose units are independent given the rest."""
+        chosen: list[int] = []
+        for layer in candidates:
+            if not any(self.coupled(layer, other) for other in [layer, *chosen]):
+                chosen.append(layer)
+        return tuple(chosen)
+
+    @cached_property
+    def summed(self) -> tuple[int, ...]:
+        """The layers that chains sum out: the odd ones, where the graph allows it."""
+        count = len(self.layers)
+        return self.independent([*range(1, count, 2), *range(0, count, 2)])
+
+    @cached_property
+    def order(self) -> tuple[int, ...]:
+        """The order of a sweep. Summed layers lead, as they are stale after a change of beta."""
+        rest = [layer for layer in reversed(range(len(self.layers))) if layer not in self.summed]
+        return (*self.summed, *rest)
+
+    @property
+    def factorises(self) -> bool:
+        """Whether the hidden units are independent given the visible ones."""
+        return len(self.independent(self.hidden)) == len(self.hidden)
+
+    def _scaled(self, value: Tensor) -> Tensor:
+        return value if self.scale is None else self.scale * value
+
+    def field(self, layer: int, states: States, without: Collection[int] = ()) -> Tensor:
+        """Return the input to each unit of a layer, from all layers but ``without``."""
+        field = self.biases[layer]
+        for (left, right), W in self.couplings.items():
+            if right == layer and left not in without:
+                field = field + self._scaled(states[left] @ W)
+            elif left == layer and right not in without:
+                field = field + self._scaled(states[right] @ W.T)
+        return field
+
+    def site_field(self, layer: int, site: int, outside: Tensor, x: Tensor) -> Tensor:
+        """Return one coupled unit's field, from the input that comes from ``outside`` its layer."""
+        unit = slice(site, site + 1)
+        return outside[..., unit] + self._scaled(x @ self.couplings[layer, layer][unit].T)
+
+    def log_weight(
+        self, states: States, summed: Collection[int] = (), clamped: Tensor | None = None
+    ) -> Tensor:
+        """Return log Σ exp(-E), summed over the states of the ``summed`` layers.
+
+        Their entries in ``states`` are ignored, except for the visible cells that are ``clamped``.
+        """
+        total = self.like.new_zeros(())
+        for layer, units in enumerate(self.layers):
+            x = states[layer]
+            if layer in summed:
+                field = self.field(layer, states)
+                terms = units.log_partition(field)
+                if layer == 0 and clamped is not None:
+                    terms = torch.where(clamped, x * field, terms)
+            else:  # each pair of layers is counted at its upper layer
+                field = self.field(layer, states, {*summed, *range(layer, len(self.layers))})
+                if self.coupled(layer, layer):
+                    field = field + self._scaled(x @ self.couplings[layer, layer]) / 2
+                terms = x * field
+            total = total + terms.sum(-1)
+        return total
+
+    def free_energy(self, v: Tensor) -> Tensor:
+        """Return -log Σₕ exp(-E(v, h)), for a machine that factorises."""
+        return -self.log_weight([v] * len(self.layers), self.hidden)
+
+    def tempered(self, base: States, beta: Tensor) -> "Energy":
+        """Return the machine at ``beta`` on the way from independent units with fields ``base``."""
+        beta = beta[..., None]
+        biases = tuple(a + beta * (b - a) for a, b in zip(base, self.biases, strict=True))
+        return replace(self, biases=biases, scale=beta)
+
+    def to(self, dtype: torch.dtype, *, copy: bool = False) -> "Energy":
+        """Return the same energy in another precision, cut loose from autograd."""
+        biases = tuple(b.detach().to(dtype, copy=copy) for b in self.biases)
+        couplings = {
+            pair: W.detach().to(dtype, copy=copy).contiguous() for pair, W in self.couplings.items()
+        }
+        return replace(self, biases=biases, couplings=couplings)

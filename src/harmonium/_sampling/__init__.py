@@ -1,0 +1,1 @@
+"""Samplers, their starting points, and measures of how well they mix."""

@@ -1,0 +1,50 @@
+"""Gibbs sampling, and what every sampler has in common."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from harmonium._backends.base import Clamp, Engine, Phase
+from harmonium._models.energy import States
+
+
+class Walk:
+    """``n`` running Gibbs chains. Other samplers extend this."""
+
+    def __init__(self, engine: Engine, states: States, clamp: Clamp, base: States | None = None) -> None:
+        self.chains = engine.chains(states, clamp, base)
+        self._like = engine.energy.like
+
+    @property
+    def states(self) -> list[Tensor]:
+        return self.chains.states
+
+    @property
+    def renewed(self) -> float:
+        """The share of chains of which the sampler has no reason to think they hold their start."""
+        return 1.0
+
+    def advance(self, sweeps: int, generator: torch.Generator, *, means: bool = False) -> None:
+        self.chains.sweep(sweeps, generator, means=means)
+
+    def tune(self) -> None:
+        """Adapt the sampler to what it has seen since it last did so."""
+
+    def phase(self) -> Phase:
+        return Phase(self.chains, self._like.new_full((len(self.chains),), 1 / len(self.chains)))
+
+    def saved(self) -> dict[str, Tensor]:
+        return {f"layer{layer}": x for layer, x in enumerate(self.chains.states)}
+
+    def restore(self, saved: Mapping[str, Tensor]) -> None:
+        self.chains.load([saved[f"layer{layer}"] for layer in range(len(self.chains.states))])
+
+
+@dataclass(frozen=True)
+class Gibbs:
+    """Gibbs sampling: whole layers at once where their units are independent, else unit by unit.
+
+    A sweep updates the odd layers first, so that in an RBM it goes from v to h and back to v.
+    """

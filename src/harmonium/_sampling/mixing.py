@@ -1,0 +1,75 @@
+"""How fast chains forget where they started."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from harmonium._sampling.gibbs import Walk
+
+R_HAT_LIMIT = 1.1
+_RENEWED = 0.95
+_POINTS = 32  # states recorded in one stretch of a run
+_DIRECTIONS = 8
+
+
+@dataclass(frozen=True)
+class Mixing:
+    sweeps: int  # how long the chains ran
+    r_hat: float  # in the slowest direction
+    autocorrelation_time: float  # in sweeps; too low if the chains have not mixed
+    mixed: bool
+
+
+def split_r_hat(trace: Tensor) -> Tensor:
+    """Return split R-hat for each summary in a trace of shape (times, groups, chains, summaries).
+
+    The chains of one group share a distribution; the variances are pooled over the groups.
+    """
+    half = len(trace) // 2
+    halves = torch.cat([trace[:half], trace[half : 2 * half]], 2).double()
+    within, between = halves.var(0).mean((0, 1)), halves.mean(0).var(1).mean(0)
+    ratio = ((half - 1) / half + between / within).sqrt()
+    return torch.where(between < 1e-10, 1.0, ratio)
+
+
+def autocorrelation_time(trace: Tensor) -> Tensor:
+    """Return 1 + 2 Σ ρ(lag) for each summary, summed until ρ first falls to zero."""
+    centred = (trace - trace.mean((0, 2), keepdim=True)).double()
+    lags = range(len(trace) // 2 + 1)
+    covariance = torch.stack([(centred[lag:] * centred[: len(trace) - lag]).mean((0, 1, 2)) for lag in lags])
+    rho = covariance[1:] / covariance[0].clamp(min=1e-10)
+    return 1 + 2 * (rho * (rho > 0).cumprod(0)).sum(0)
+
+
+def _slow_directions(averages: Tensor) -> Tensor:
+    """Return the directions in which the chains' own averages differ most, and the total activity."""
+    spread = (averages - averages.mean(1, keepdim=True)).flatten(0, 1)
+    directions = torch.linalg.svd(spread, full_matrices=False).Vh[:_DIRECTIONS]
+    return torch.cat([directions, torch.ones_like(directions[:1])]).T
+
+
+def measure(walk: Walk, groups: int, cap: int, generator: torch.Generator) -> Mixing:
+    """Double the length of a run until its later half has mixed, or it reaches ``cap`` sweeps.
+
+    The chains lie group after group. Each stretch is judged along directions that were chosen on
+    the stretch before, so that the choice cannot flatter or slander it.
+    """
+    elapsed, directions = 0, None
+    while True:
+        every, renewed = max(1, elapsed // _POINTS), walk.renewed
+        trace, sums = [], torch.zeros(())
+        for _ in range(_POINTS):
+            walk.advance(every, generator)
+            v = walk.states[0].unflatten(0, (groups, -1))
+            sums = sums + v
+            if directions is not None:
+                trace.append(v @ directions)
+        elapsed += every * _POINTS
+        if trace:
+            summaries = torch.stack(trace)
+            r_hat = float(split_r_hat(summaries).max())
+            mixed = r_hat < R_HAT_LIMIT and renewed >= _RENEWED
+            if mixed or elapsed >= cap:
+                return Mixing(elapsed, r_hat, every * float(autocorrelation_time(summaries).max()), mixed)
+        directions = _slow_directions(sums / _POINTS)

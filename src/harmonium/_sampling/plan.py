@@ -1,0 +1,133 @@
+"""Choosing a sampler and a burn-in from measured mixing, and starting chains accordingly."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from harmonium._backends.base import Engine
+from harmonium._errors import ReliabilityWarning
+from harmonium._models.energy import States
+from harmonium._sampling.gibbs import Gibbs, Walk
+from harmonium._sampling.mixing import R_HAT_LIMIT, Mixing, measure
+from harmonium._sampling.starts import completed, dispersed, fitted_base, independent
+from harmonium._sampling.tempering import Ladders, ParallelTempering, respaced
+
+Sampler = Gibbs | ParallelTempering
+
+GIBBS_CAP = 8192
+TEMPERING_CAP = 2048
+PILOT_CLAMPS = 16  # the pilot tries at most this many different clamps
+_PILOT_CHAINS = 64
+_MOST_TEMPERATURES = 64
+_CELLS = 1 << 22  # units, over all chains, that run together
+
+
+def checked(sampler: object) -> None:
+    if sampler is not None and not isinstance(sampler, Sampler):
+        raise TypeError(f"sampler must be hm.Gibbs() or hm.ParallelTempering(), not {sampler!r}.")
+
+
+class Plan:
+    """A sampler for one model. ``given`` holds a few of its clamps, with NaN in the free cells."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        moments: States | None,
+        sampler: Sampler | None,
+        given: Tensor | None,
+        generator: torch.Generator,
+    ) -> None:
+        checked(sampler)
+        self.engine, self.generator = engine, generator
+        self._moments, self._given, self._chosen = moments, given, sampler is not None
+        self._groups = 1 if given is None else len(given)
+        self._tempering: ParallelTempering | None = None
+        if isinstance(sampler, ParallelTempering):
+            self._temper(sampler)
+
+    @cached_property
+    def _base(self) -> list[Tensor]:
+        return fitted_base(self.engine, self._moments, self.generator)
+
+    def _walk(self, states: list[Tensor], given: Tensor | None) -> Walk:
+        clamp = None
+        if given is not None:
+            clamp = ~given.isnan()
+            states = [torch.where(clamp, given, states[0]), *states[1:]]
+        if self._tempering is None:
+            return Walk(self.engine, states, clamp)
+        return Ladders(self.engine, states, clamp, self._base, self._betas, self._tempering)
+
+    def _pilot(self) -> Walk:
+        each = max(8, _PILOT_CHAINS // self._groups)
+        given = None if self._given is None else self._given.repeat_interleave(each, 0)
+        return self._walk(dispersed(self.engine.energy, each * self._groups, self.generator), given)
+
+    def _temper(self, sampler: ParallelTempering) -> None:
+        """Tune a ladder on pilot chains. It then stays fixed, which keeps the sampler exact."""
+        self._tempering = sampler
+        self._betas = torch.linspace(0, 1, sampler.temperatures or 16)
+        for _ in range(3):
+            pilot = self._pilot()
+            assert isinstance(pilot, Ladders)
+            for sweeps in 8, 16:
+                pilot.advance(sweeps, self.generator)
+                pilot.tune()
+            pilot.advance(32, self.generator)
+            rejected = 1.01 - pilot.swap_rates
+            # Round trips are cheapest when about half of all swaps are rejected.
+            enough = min(_MOST_TEMPERATURES, 2 + math.ceil(2.5 * float(rejected.sum())))
+            self._betas = respaced(pilot.betas, rejected, sampler.temperatures or enough)
+
+    def mixing(self) -> tuple[Mixing, float]:
+        """Measure the present sampler, and return the share of its chains that were renewed too."""
+        pilot, cap = self._pilot(), GIBBS_CAP if self._tempering is None else TEMPERING_CAP
+        return measure(pilot, self._groups, cap, self.generator), pilot.renewed
+
+    def burn_in(self) -> int:
+        """Return enough sweeps to mix, turning to tempering if Gibbs fails and was not asked for."""
+        mixing, renewed = self.mixing()
+        tried = "Gibbs sampling" if self._tempering is None else "Parallel tempering"
+        if not mixing.mixed and not self._chosen:
+            self._temper(ParallelTempering())
+            tempered, renewed = self.mixing()
+            if renewed >= 0.5:
+                mixing, tried = tempered, "Parallel tempering"
+            else:
+                self._tempering, tried = None, "Gibbs sampling (tempering did no better)"
+        if not mixing.mixed:
+            evidence = f"split R-hat {mixing.r_hat:.3g}"
+            if mixing.r_hat < R_HAT_LIMIT:
+                evidence = "too few replicas have crossed the ladder"
+            other = "sampler=hm.ParallelTempering()" if tried == "Gibbs sampling" else "more sweeps"
+            warnings.warn(
+                f"{tried} had not mixed after {mixing.sweeps:,} sweeps ({evidence}), so the modes "
+                f"may appear in the wrong shares. Try {other}, or train with a larger l2 penalty.",
+                ReliabilityWarning,
+                stacklevel=3,
+            )
+        return mixing.sweeps
+
+    def chunks(self, n: int, each: int = 1) -> Iterator[slice]:
+        """Cut ``n`` rows of ``each`` chains into pieces that fit in memory."""
+        replicas = each * (1 if self._tempering is None else len(self._betas))
+        step = max(1, _CELLS // (replicas * (sum(self.engine.energy.sizes) + 32)))
+        return (slice(first, min(first + step, n)) for first in range(0, n, step))
+
+    def start(self, n: int, given: Tensor | None, start: Tensor | None) -> Walk:
+        """Start ``n`` chains. ``given`` and ``start`` have one row, or ``n``."""
+        energy = self.engine.energy
+        if start is not None:
+            v = start.expand(n, -1)
+            v = v if given is None else torch.where(given.isnan(), v, given)
+            states = completed(self.engine, v, self.generator)
+        elif self._moments is None:
+            states = dispersed(energy, n, self.generator)
+        else:
+            states = independent(energy, self._base, n, self.generator)
+        return self._walk(states, given)

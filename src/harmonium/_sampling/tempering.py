@@ -1,0 +1,137 @@
+"""Parallel tempering, with alternating swaps and an adaptive ladder (Syed et al. 2022)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harmonium._backends.base import Clamp, Engine, Phase
+from harmonium._errors import whole
+from harmonium._models.energy import States
+from harmonium._sampling.gibbs import Walk
+
+
+@dataclass
+class ParallelTempering:
+    """Gibbs chains at several temperatures that swap places, and so cross between modes.
+
+    The temperatures run from independent units with the data's means (beta = 0) to the model
+    (beta = 1), and move until all neighbours swap equally often.
+
+    Parameters
+    ----------
+    temperatures : int, optional
+        How many there are. By default ``sample`` measures how many the model needs, and ``fit``
+        takes 8.
+
+    Attributes
+    ----------
+    betas, swap_rates : tuple of float
+        After use: the ladder, and the share of swaps that each pair of neighbours accepted.
+    """
+
+    temperatures: int | None = None
+    betas: tuple[float, ...] = field(default=(), init=False, repr=False, compare=False)
+    swap_rates: tuple[float, ...] = field(default=(), init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.temperatures is not None:
+            self.temperatures = whole("temperatures", self.temperatures, least=2)
+
+
+def respaced(betas: Tensor, costs: Tensor, count: int) -> Tensor:
+    """Place ``count`` temperatures so that each gap takes an equal share of the gaps' costs."""
+    cumulative = np.concatenate([[0], np.cumsum(costs.cpu().double().numpy())])
+    placed = np.interp(np.linspace(0, cumulative[-1], count), cumulative, betas.cpu().numpy())
+    return torch.from_numpy(placed).to(betas)
+
+
+class Ladders(Walk):
+    """``n`` ladders of replicas. Replicas keep their states and swap their temperatures."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        states: States,
+        clamp: Clamp,
+        base: States,
+        betas: Tensor,
+        report: ParallelTempering,
+    ) -> None:
+        n, rungs = len(states[0]), len(betas)
+        if isinstance(clamp, Tensor) and len(clamp) > 1:
+            clamp = clamp.repeat_interleave(rungs, 0)
+        super().__init__(engine, [x.repeat_interleave(rungs, 0) for x in states], clamp, base)
+        self.betas, self._report = betas.to(self._like), report
+        device = self._like.device
+        self._replica = torch.arange(n * rungs, device=device).view(n, rungs)  # on each rung
+        self._visited_base = torch.zeros(n * rungs, dtype=torch.bool, device=device)
+        self._swaps = self._like.new_zeros(2, rungs - 1)  # accepted, offered
+        self._round = 0
+
+    @property
+    def states(self) -> list[Tensor]:
+        return [x[self._replica[:, -1]] for x in self.chains.states]
+
+    @property
+    def renewed(self) -> float:
+        """The share of cold replicas that have been at the base, where all memory is lost."""
+        return float(self._visited_base[self._replica[:, -1]].float().mean())
+
+    @property
+    def swap_rates(self) -> Tensor:
+        return self._swaps[0] / self._swaps[1].clamp(min=1)
+
+    def _of_replicas(self, of_rungs: Tensor) -> Tensor:
+        values = of_rungs.new_empty(self._replica.numel())
+        values[self._replica] = of_rungs
+        return values
+
+    def _swap(self, generator: torch.Generator) -> None:
+        first, rungs = self._round % 2, len(self.betas)
+        lower, upper = slice(first, rungs - 1, 2), slice(first + 1, rungs, 2)
+        offered = self.betas.clone()
+        offered[lower], offered[upper] = self.betas[upper], self.betas[lower]
+        gain = self.chains.log_ratio(self._of_replicas(self.betas), self._of_replicas(offered))
+        hot, cold = self._replica[:, lower], self._replica[:, upper]
+        chance = (gain[hot] + gain[cold]).clamp_(max=0).exp_()
+        swap = torch.rand(chance.shape, generator=generator, device=chance.device) < chance
+        hot, cold = torch.where(swap, cold, hot), torch.where(swap, hot, cold)
+        self._replica[:, lower], self._replica[:, upper] = hot, cold
+        self._swaps[0, lower] += chance.mean(0)
+        self._swaps[1, lower] += 1
+        self._round += 1
+
+    def advance(self, sweeps: int, generator: torch.Generator, *, means: bool = False) -> None:
+        for remaining in reversed(range(sweeps)):
+            # The sweep comes last, as a swap leaves the summed layers stale.
+            self._swap(generator)
+            beta = self._of_replicas(self.betas)
+            self.chains.sweep(1, generator, beta, means=means and not remaining)
+            self._visited_base[self._replica[:, 0]] = True
+        self._report.betas = tuple(self.betas.tolist())
+        self._report.swap_rates = tuple(self.swap_rates.tolist())
+
+    def tune(self) -> None:
+        self.betas = respaced(self.betas, 1.01 - self.swap_rates, len(self.betas))
+        self._swaps.zero_()
+
+    def phase(self) -> Phase:
+        weights = torch.zeros_like(self.betas)
+        weights[-1] = 1 / len(self._replica)
+        return Phase(self.chains, self._of_replicas(weights))
+
+    def saved(self) -> dict[str, Tensor]:
+        ladder = {"betas": self.betas, "replica": self._replica, "swaps": self._swaps}
+        return super().saved() | ladder | {"round": torch.tensor(self._round)}
+
+    def restore(self, saved: Mapping[str, Tensor]) -> None:
+        super().restore(saved)
+        self.betas.copy_(saved["betas"])
+        self._replica.copy_(saved["replica"])
+        self._swaps.copy_(saved["swaps"])
+        self._round = int(saved["round"])
+
+

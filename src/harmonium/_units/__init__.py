@@ -1,0 +1,1 @@
+"""Kinds of unit: one file for each, all answering the same few questions."""
