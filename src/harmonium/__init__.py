@@ -1,1 +1,31 @@
-"""Boltzmann machines."""
+"""Boltzmann machines: fast to train and sample, with likelihoods that can be trusted.
+
+The names in ``__all__`` are the public interface. Each is imported when first used, so that the
+command line can answer without waiting for PyTorch.
+"""
+
+# ruff: noqa: F403, F405
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "BM", "CD", "DBM", "DBN", "PCD", "RBM", "Bernoulli", "Diagnosis", "DivergenceError", "Estimate",
+    "Gibbs", "History", "ParallelTempering", "PseudoLikelihood", "RatioMatching",
+    "ReliabilityWarning", "backend", "bars_and_stripes", "diagnose", "fine_tune", "fit", "impute",
+    "infer", "load", "log_likelihood", "log_partition", "mean_field", "parity",
+    "pseudo_likelihood", "sample", "save", "statistics", "trajectory",
+]  # fmt: skip
+
+if TYPE_CHECKING:
+    from harmonium._public import *
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version(__name__)
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module("harmonium._public"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

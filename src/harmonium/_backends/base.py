@@ -34,7 +34,12 @@ class Chains(ABC):
 
     @abstractmethod
     def sweep(
-        self, count: int, generator: torch.Generator, beta: Tensor | None = None, *, means: bool = False
+        self,
+        count: int,
+        generator: torch.Generator,
+        beta: Tensor | None = None,
+        *,
+        means: bool = False,
     ) -> None:
         """Run Gibbs sweeps, each chain at its own ``beta``.
 
@@ -76,6 +81,9 @@ class Engine(ABC):
 
     def __init__(self, energy: Energy) -> None:
         self.energy = energy
+
+    def reload(self) -> None:  # noqa: B027
+        """Notice that the energy's tensors were overwritten."""
 
     def shift_biases(self, change: Tensor) -> None:
         """Add to the biases of all layers, which lie end to end in ``change``."""

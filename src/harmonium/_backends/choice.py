@@ -7,6 +7,7 @@ from harmonium._backends.base import Engine
 from harmonium._backends.cpu import NumbaEngine
 from harmonium._backends.reference import TorchEngine
 from harmonium._errors import one_of, whole
+from harmonium._models.dbn import DBN, Model, checked
 from harmonium._models.energy import Energy
 from harmonium._units.bernoulli import Bernoulli
 
@@ -32,3 +33,13 @@ def resolved(seed: int | None) -> int:
 def generator_for(seed: int | None, device: torch.device) -> torch.Generator:
     # PyTorch's CPU generator reads only the low 32 bits, so the others are mixed into them.
     return torch.Generator(device).manual_seed(resolved(seed))
+
+
+def backend(model: Model) -> str:
+    """Return the backend that ``backend="auto"`` chooses for a model.
+
+    That is ``"numba"``, the CPU kernels, which compute in float32, or ``"torch"``, plain PyTorch
+    in the model's own precision.
+    """
+    found = checked(model)
+    return engine_for((found.rbms[-1] if isinstance(found, DBN) else found)._energy()).name

@@ -46,12 +46,20 @@ class NumbaEngine(Engine):
         ends = [0, *accumulate(sizes[source] * self.widths[target] for source, target in directed)]
         self._origins = dict(zip(directed, ends, strict=False))
         layers = [
-            (self._starts[i], self.widths[i], size, i in energy.summed, self._origins.get((i, i), -1))
+            (
+                self._starts[i],
+                self.widths[i],
+                size,
+                i in energy.summed,
+                self._origins.get((i, i), -1),
+            )
             for i, size in enumerate(sizes)
         ]
         self.graph = Graph(
             layers=np.array(layers, np.int64),
-            links=np.array([(*link, at) for link, at in self._origins.items()], np.int64).reshape(-1, 3),
+            links=np.array([(*link, at) for link, at in self._origins.items()], np.int64).reshape(
+                -1, 3
+            ),
             order=np.array(energy.order, np.int64),
             weights=aligned_zeros(ends[-1]),
             bias=aligned_zeros(self.pitch),
@@ -60,9 +68,13 @@ class NumbaEngine(Engine):
         self.sweep_work = 2 * self.pitch + ends[-1] / 50  # at a typical share of flips
         self.version = 0  # counts the changes of the parameters
         self._gradients: dict[Pair, Floats] = {}
-        for pair in energy.couplings:
+        self.reload()
+
+    def reload(self) -> None:
+        for pair in self.energy.couplings:
             self._share_rows(pair, self._packer(pair), 2)
         self._pack_biases()
+        self.version += 1
 
     def _pack_biases(self) -> None:
         for span, bias in zip(self.spans, self.energy.biases, strict=True):
@@ -82,7 +94,9 @@ class NumbaEngine(Engine):
         W = self.energy.couplings[pair].numpy()
         origins = self._origins[pair], self._origins[right, left] if left != right else -1
         widths = self.widths[left], self.widths[right]
-        return lambda first, last: learning.pack(W, first, last, self.graph.weights, *origins, *widths)
+        return lambda first, last: learning.pack(
+            W, first, last, self.graph.weights, *origins, *widths
+        )
 
     def chains(self, states: States, clamp: Clamp = None, base: States | None = None) -> Chains:
         return NumbaChains(self, states, clamp, base)
@@ -105,7 +119,9 @@ class NumbaEngine(Engine):
             self._gradients[pair] = aligned_zeros(height, self.widths[right])
         out, starts = self._gradients[pair], (self._starts[left], self._starts[right])
         cases = sum(len(weights) for _, weights in phases)
-        self._share_rows(pair, lambda *rows: learning.pair_sums(out, *rows, *starts, phases), cases / 2)
+        self._share_rows(
+            pair, lambda *rows: learning.pair_sums(out, *rows, *starts, phases), cases / 2
+        )
         return torch.from_numpy(out[:, :width])
 
     def ascend(
@@ -144,11 +160,15 @@ def _buffer(phase: Phase) -> Floats:
 
 
 class NumbaChains(Chains):
-    def __init__(self, engine: NumbaEngine, states: States, clamp: Clamp, base: States | None) -> None:
+    def __init__(
+        self, engine: NumbaEngine, states: States, clamp: Clamp, base: States | None
+    ) -> None:
         self._engine = engine
         count, fields, free = len(states[0]), _NOTHING, _NOTHING
         if base is not None:
-            fields = aligned_zeros(max(len(torch.atleast_2d(field)) for field in base), engine.pitch)
+            fields = aligned_zeros(
+                max(len(torch.atleast_2d(field)) for field in base), engine.pitch
+            )
             fields[:] = PADDING_BIAS
             for span, field in zip(engine.spans, base, strict=True):
                 fields[:, span] = field.numpy()
@@ -168,7 +188,9 @@ class NumbaChains(Chains):
 
     @property
     def states(self) -> list[Tensor]:
-        return [torch.from_numpy(self.ensemble.states[:, span].copy()) for span in self._engine.spans]
+        return [
+            torch.from_numpy(self.ensemble.states[:, span].copy()) for span in self._engine.spans
+        ]
 
     def load(self, states: Sequence[Tensor | None]) -> None:
         for span, x in zip(self._engine.spans, states, strict=True):
@@ -208,7 +230,12 @@ class NumbaChains(Chains):
         return torch.from_numpy(log_weights)
 
     def sweep(
-        self, count: int, generator: torch.Generator, beta: Tensor | None = None, *, means: bool = False
+        self,
+        count: int,
+        generator: torch.Generator,
+        beta: Tensor | None = None,
+        *,
+        means: bool = False,
     ) -> None:
         scale = self._ones if beta is None else self._ones * _floats(beta)
         self._follow(np.ones(count + 1, np.float32), scale, generator, False, means)

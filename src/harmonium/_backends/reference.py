@@ -42,7 +42,9 @@ def update_layers(
         states[layer] = x
 
 
-def optimiser_step(values: Tensor, gradient: Tensor, memory: tuple[Tensor, Tensor], rule: Rule) -> Tensor:
+def optimiser_step(
+    values: Tensor, gradient: Tensor, memory: tuple[Tensor, Tensor], rule: Rule
+) -> Tensor:
     """Return ``values`` after one step of ascent. The L1 penalty is applied by shrinkage."""
     velocity, square = memory
     velocity.lerp_(gradient, 1 - rule.momentum)
@@ -78,7 +80,12 @@ class TorchChains(Chains):
         return self._energy.tempered(self._base, beta.to(self._energy.like))
 
     def sweep(
-        self, count: int, generator: torch.Generator, beta: Tensor | None = None, *, means: bool = False
+        self,
+        count: int,
+        generator: torch.Generator,
+        beta: Tensor | None = None,
+        *,
+        means: bool = False,
     ) -> None:
         def draw(units: Units, field: Tensor, _old: Tensor) -> Tensor:
             return units.sample(field, generator)
@@ -132,8 +139,13 @@ class TorchEngine(Engine):
 
     def contrast(self, positive: Phase, negative: Phase) -> dict[Pair, Tensor]:
         weights = torch.cat([positive.weights, -negative.weights])[:, None]
-        x = [torch.cat(both) for both in zip(positive.chains.states, negative.chains.states, strict=True)]
-        return {(left, right): (weights * x[left]).T @ x[right] for left, right in self.energy.couplings}
+        x = [
+            torch.cat(both)
+            for both in zip(positive.chains.states, negative.chains.states, strict=True)
+        ]
+        return {
+            (left, right): (weights * x[left]).T @ x[right] for left, right in self.energy.couplings
+        }
 
     def ascend(
         self,

@@ -196,6 +196,11 @@ class Rows:
         dtype = np.float64 if like.dtype == torch.float64 else np.float32
         return torch.from_numpy(np.array(self._dense(index), dtype, order="C")).to(like.device)
 
+    def spread(self, count: int, like: Tensor) -> Tensor:
+        """Return at most ``count`` rows, evenly spaced."""
+        index = np.linspace(0, len(self) - 1, min(count, len(self))).astype(np.int64)
+        return self.take(index, like)
+
     def mean(self, weights: NDArray[np.float64] | None = None) -> Tensor:
         sums = np.zeros(self.width)
         for chunk in self.slices():

@@ -104,13 +104,17 @@ class Annealer:
     def reverse(self, schedule: Schedule, states: States, rows: int) -> Run:
         """Melt ``states`` into the base. If they are true samples, the mean weight estimates 1 / Z."""
         walkers = self.engine.chains(states, None, self.base)
-        return self._follow(walkers, schedule.betas().flip(0), rows, -self._log_base(None).expand(rows))
+        return self._follow(
+            walkers, schedule.betas().flip(0), rows, -self._log_base(None).expand(rows)
+        )
 
     def fixed(self, steps: int, chains: int, v: Tensor | None = None) -> tuple[Run, Schedule]:
         """Run exactly ``steps`` temperatures, which a short pilot places if there are enough."""
         schedule = Schedule.even(steps)
         if steps >= 32 * _SEGMENTS:
-            schedule = schedule.adapted(self.forward(Schedule.even(steps // 32), chains, v).variances)
+            schedule = schedule.adapted(
+                self.forward(Schedule.even(steps // 32), chains, v).variances
+            )
         return self.forward(schedule, chains, v), schedule
 
     def until(
@@ -126,4 +130,6 @@ class Annealer:
                 return run, schedule
             # The variance falls as 1 / steps once the chains keep up with the schedule.
             steps = math.ceil(schedule.steps * min(8, max(2, 1.4 * seen / variance)))
-            schedule = replace(schedule.adapted(run.variances), steps=most if 1.5 * steps > most else steps)
+            schedule = replace(
+                schedule.adapted(run.variances), steps=most if 1.5 * steps > most else steps
+            )

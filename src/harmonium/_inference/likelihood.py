@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,7 +11,7 @@ from harmonium._backends.choice import engine_for
 from harmonium._data.rows import Rows
 from harmonium._inference import exact, meanfield
 from harmonium._inference.ais import Annealer, Run, Schedule
-from harmonium._inference.estimate import Estimate
+from harmonium._inference.estimate import Estimate, Kind
 from harmonium._models.energy import Energy, States
 from harmonium._progress import bar
 from harmonium._sampling.starts import base_for, completed, fitted_base
@@ -24,6 +23,7 @@ _DEFAULT_WORK = 2.5e12  # temperatures × chains × couplings at which the defau
 _MOST_STEPS = 1 << 21  # where a requested precision gives up
 _LEAST_ESS = 0.2  # as a share of the chains
 _GAP = 1.0  # nats by which annealing from the data may exceed annealing from the base
+_KINDS: list[list[Kind]] = [["exact", "bound"], ["estimate", "estimated bound"]]
 _ROW_CHAINS = 8
 _ROW_SMOOTHING = 0.1  # mean field sees one mode of a posterior, and the base must allow the others
 
@@ -36,10 +36,6 @@ class Effort:
     temperatures: int | None = None
     precision: float | None = None
     exact_cost: int = exact.QUICK  # the dearest exact sum that "auto" prefers to AIS
-
-
-def _spread(rows: Rows, count: int, like: Tensor) -> Tensor:
-    return rows.take(np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(np.int64), like)
 
 
 class Scorer:
@@ -100,7 +96,9 @@ class Scorer:
                 f"{stderr:.2g}, short of {precision:g}. Use more chains."
             )
         value = float(run.log_mean)
-        return Estimate(value=value, stderr=stderr, kind="estimate", reliable=not self.doubts, ess=ess)
+        return Estimate(
+            value=value, stderr=stderr, kind="estimate", reliable=not self.doubts, ess=ess
+        )
 
     def _clamped(self, v: Tensor) -> Annealer:
         means = meanfield.posterior(self._energy, v, self._moments)
@@ -112,7 +110,7 @@ class Scorer:
         like, effort = self._energy.like, self._effort
         chains = min(effort.chains, max(_ROW_CHAINS, 4096 // len(rows)))
         if effort.temperatures is None:
-            v = _spread(rows, 32, like)
+            v = rows.spread(32, like)
             # A row's estimate is low by about half its squared error, however many rows there are.
             variance = chains * min(0.01, len(rows) * (effort.precision or _PRECISION) ** 2 / 4)
             _, schedule = self._clamped(v).until(min(0.5, variance), chains, 64, 4096, v)
@@ -152,7 +150,7 @@ class Scorer:
         are left out keep their own numerators, which makes this a control variate.
         """
         assert self._schedule is not None
-        v = _spread(rows, count, self._energy.like)
+        v = rows.spread(count, self._energy.like)
         each = max(1, chains // len(v))
         states = completed(self._engine, v.repeat_interleave(each, 0), self._generator, sweeps=200)
         run = self._annealer.reverse(self._schedule, states, len(v))
@@ -161,13 +159,15 @@ class Scorer:
             return float(values.mean()), float(run.stderr.norm()) / len(v)
         return float(values.mean()), float(values.std()) / math.sqrt(len(v))
 
-    def _cross_check(self, rows: Rows, log_z: Estimate) -> None:
+    def cross_check(self, rows: Rows, log_z: Estimate) -> None:
         """Look for a mode that holds data and that AIS missed: its standard error cannot see one."""
+        if log_z.kind != "estimate" or not log_z.reliable:
+            return
         value, stderr = self._from_data(rows, 32, 32)
         if value - log_z.value > _GAP + 2 * math.hypot(stderr, log_z.stderr):
             self.doubts.append(
-                f"Annealing backwards from the rows gives a likelihood {value - log_z.value:.1f} nats "
-                "lower, so AIS may have missed a mode. Report method 'raise' beside it, or use "
+                f"Annealing backwards from the rows gives a likelihood {value - log_z.value:.1f} "
+                "nats lower, so AIS may have missed a mode. Report method 'raise' beside it, or use "
                 "more temperatures."
             )
 
@@ -179,17 +179,23 @@ class Scorer:
             self.doubts.clear()  # the forward run only chose the schedule
             value, stderr = self._from_data(rows, self._effort.chains, 2 * self._effort.chains)
             log_z = Estimate(value=value, stderr=stderr, kind="estimated bound")
-        elif log_z.kind == "estimate" and log_z.reliable and cross_check:
-            self._cross_check(rows, log_z)
-        numerators, error, kind = self._numerators(rows, method)
-        per_row, kinds = numerators - log_z.value, {kind, log_z.kind}
-        sampled, bounded = any("estimate" in k for k in kinds), any("bound" in k for k in kinds)
-        return Estimate(
-            value=float(per_row.mean()),
-            stderr=math.hypot(log_z.stderr, error),
-            kind=(("exact", "bound"), ("estimate", "estimated bound"))[sampled][bounded],
-            reliable=not self.doubts,
-            ess=log_z.ess,
-            per_row=rows.give_back(per_row),
-            row_stderr=float(per_row.std()) / math.sqrt(len(rows)) if len(rows) > 1 else math.nan,
-        )
+        elif cross_check:
+            self.cross_check(rows, log_z)
+        found = likelihood(rows, *self._numerators(rows, method), log_z)
+        return replace(found, reliable=not self.doubts)
+
+
+def likelihood(
+    rows: Rows, numerators: Tensor, error: float, kind: str, log_z: Estimate
+) -> Estimate:
+    """Join each row's log p*(v), whose mean has this ``error`` and ``kind``, with log Z."""
+    per_row, kinds = numerators - log_z.value, {kind, log_z.kind}
+    sampled, bounded = any("estimate" in k for k in kinds), any("bound" in k for k in kinds)
+    return Estimate(
+        value=float(per_row.mean()),
+        stderr=math.hypot(log_z.stderr, error),
+        kind=_KINDS[sampled][bounded],
+        ess=log_z.ess,
+        per_row=rows.give_back(per_row),
+        row_stderr=float(per_row.std()) / math.sqrt(len(rows)) if len(rows) > 1 else math.nan,
+    )

@@ -51,7 +51,7 @@ def iterate(energy: Energy, means: list[Tensor], iterations: int, damping: float
 
 
 def posterior(energy: Energy, v: Tensor, moments: States | None) -> list[Tensor]:
-    """Return v and the hidden means at a fixed point. They are exact if the posterior factorises."""
+    """Return v and the hidden means at a fixed point; exact if the posterior factorises."""
     means = first_guess(energy, v, moments)
     if energy.factorises:
         update_layers(energy, means, energy.hidden, to_mean)

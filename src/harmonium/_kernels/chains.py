@@ -45,7 +45,16 @@ def _push(
             at = first * pitch + graph.layers[target, START]
             width, height = graph.layers[target, WIDTH], graph.layers[source, SIZE]
             add_product(
-                chains.fields, at, pitch, flips, count, graph.weights, origin, width, height, np.int64(0)
+                chains.fields,
+                at,
+                pitch,
+                flips,
+                count,
+                graph.weights,
+                origin,
+                width,
+                height,
+                np.int64(0),
             )
 
 

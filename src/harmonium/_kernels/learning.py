@@ -60,7 +60,9 @@ def _list_columns(
             continue
         bits = 0
         for lane in range(0, width, LANES):
-            bits |= lane_bits(absolute(load(states, case * pitch + at + lane)) > _NEGLIGIBLE) << lane
+            bits |= (
+                lane_bits(absolute(load(states, case * pitch + at + lane)) > _NEGLIGIBLE) << lane
+            )
         if width < 64:
             bits &= (1 << width) - 1
         while bits:
@@ -103,7 +105,9 @@ def pair_sums(
             for case in range(0, cases, _CASES):
                 stop = min(case + _CASES, cases)
                 _list_columns(columns, states, weights, left + top, rows, case, stop)
-                add_product(out, top * width, width, columns, rows, states, right, width, cases, pitch)
+                add_product(
+                    out, top * width, width, columns, rows, states, right, width, cases, pitch
+                )
 
 
 @kernel
@@ -195,6 +199,9 @@ def pack(
                     store(packed, at + row * across, line)
                 store(square, row * LANES, line)
             if backward >= 0:
-                at, lines = backward + address(column, top, width, padded_height), transposed(square)
+                at, lines = (
+                    backward + address(column, top, width, padded_height),
+                    transposed(square),
+                )
                 for row in range(min(LANES, width - column)):
                     store(packed, at + row * down, lines[row])

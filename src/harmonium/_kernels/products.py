@@ -54,7 +54,9 @@ class Sparse(NamedTuple):
 @part
 def empty_rows(rows: int, width: int) -> Sparse:
     size = rows * width
-    return Sparse(np.empty(size, np.int32), np.empty(size, np.float32), np.zeros(rows + 1, np.int64))
+    return Sparse(
+        np.empty(size, np.int32), np.empty(size, np.float32), np.zeros(rows + 1, np.int64)
+    )
 
 
 @part

@@ -150,7 +150,10 @@ def store_first(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = _pointer(context, builder, signature, values, _FLOATS)
         whole = builder.icmp_signed(">=", values[2], values[2].type(LANES))
-        with builder.if_else(whole, likely=True) as (plain, masked):  # masks are slow before AVX-512
+        with builder.if_else(whole, likely=True) as (
+            plain,
+            masked,
+        ):  # masks are slow before AVX-512
             with plain:
                 builder.store(values[3], pointer, align=4)
             with masked:
@@ -167,7 +170,9 @@ def transposed(_: Any, square: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         starts = [(values[0], ir.IntType(64)(row * LANES)) for row in range(LANES)]
-        rows = [builder.load(_pointer(context, builder, signature, s, _FLOATS), align=4) for s in starts]
+        rows = [
+            builder.load(_pointer(context, builder, signature, s, _FLOATS), align=4) for s in starts
+        ]
         half = LANES // 2
         zips = [[top + i // 2 + i % 2 * LANES for i in range(LANES)] for top in (0, half)]
         for _round in range(4):  # interleaving the two halves four times transposes 16 rows

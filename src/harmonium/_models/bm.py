@@ -104,7 +104,13 @@ class BM(Machine):
             hidden = parameter(W, "W", len(b), None).shape[1]
         elif S is not None:
             hidden = len(parameter(S, "S", None, None))
-        model = cls(len(b), hidden, visible_couplings=R is not None, hidden_couplings=S is not None, mask=mask)
+        model = cls(
+            len(b),
+            hidden,
+            visible_couplings=R is not None,
+            hidden_couplings=S is not None,
+            mask=mask,
+        )
         sizes, masks, weights = (len(b), hidden), model._masks(), {}
         for (name, pair), values in zip(_MATRICES.items(), (R, W, S), strict=True):
             if values is None:
@@ -112,8 +118,12 @@ class BM(Machine):
             matrix = parameter(values, name, sizes[pair[0]], sizes[pair[1]])
             if pair in masks:
                 outside = (matrix != 0) & ~masks[pair].numpy()
-                if edges := [(i, j) for i, j in np.argwhere(outside).tolist() if name == "W" or i != j]:
-                    raise ValueError(f"{name}{list(edges[0])} is not zero, but the mask forbids it.")
+                if edges := [
+                    (i, j) for i, j in np.argwhere(outside).tolist() if name == "W" or i != j
+                ]:
+                    raise ValueError(
+                        f"{name}{list(edges[0])} is not zero, but the mask forbids it."
+                    )
             if pair in model._pairs:
                 weights[pair] = matrix
         c = np.zeros(hidden, np.float32) if c is None else parameter(c, "c", hidden)
@@ -127,4 +137,6 @@ class BM(Machine):
         biases, weights = self._exported()
         exported = dict(zip("bc", biases, strict=False))
         exported |= {name: weights[pair] for name, pair in _MATRICES.items() if pair in weights}
-        return exported if self._mask is None else exported | {"mask": self._mask.cpu().numpy().copy()}
+        return (
+            exported if self._mask is None else exported | {"mask": self._mask.cpu().numpy().copy()}
+        )

@@ -53,7 +53,8 @@ class DBM(Machine):
         vectors = [parameter(bias, f"biases[{i}]", None) for i, bias in enumerate(biases)]
         sizes = [len(bias) for bias in vectors]
         matrices = {
-            (i, i + 1): parameter(W, f"weights[{i}]", sizes[i], sizes[i + 1]) for i, W in enumerate(weights)
+            (i, i + 1): parameter(W, f"weights[{i}]", sizes[i], sizes[i + 1])
+            for i, W in enumerate(weights)
         }
         return cls(sizes[0], sizes[1:])._with(vectors, matrices)
 

@@ -32,7 +32,9 @@ def as_units(layer: Layer, name: str, least: int = 0) -> Units:
 def parameter(values: Array, name: str, *shape: int | None) -> NDArray[Any]:
     """Check a user's parameter against a shape, in which None stands for any length."""
     array = to_numpy(values, name)
-    if array.ndim != len(shape) or any(n not in {None, m} for n, m in zip(shape, array.shape, strict=True)):
+    if array.ndim != len(shape) or any(
+        n not in {None, m} for n, m in zip(shape, array.shape, strict=True)
+    ):
         wanted = ", ".join("any" if n is None else str(n) for n in shape)
         remedy = " Transpose it." if array.shape[::-1] == shape else ""
         raise ValueError(f"{name} must have shape ({wanted}), not {array.shape}.{remedy}")
@@ -120,10 +122,16 @@ class Machine(nn.Module):
     def _rows(self, X: Array, **allowed: Any) -> Rows:
         return Rows(X, self.layers[0].n, self.columns, **allowed)
 
-    def _states(self, states: Sequence[Array], unused: Sequence[int] = ()) -> tuple[Rows, list[Tensor]]:
+    def _states(
+        self, states: Sequence[Array], unused: Sequence[int] = ()
+    ) -> tuple[Rows, list[Tensor]]:
         """Check a state for each layer. The first one given decides the type of the answer."""
         given = {layer: state for layer, state in enumerate(states) if state is not None}
-        if len(states) != len(self.layers) or not given or {*given, *unused} != {*range(len(states))}:
+        if (
+            len(states) != len(self.layers)
+            or not given
+            or {*given, *unused} != {*range(len(states))}
+        ):
             raise ValueError(
                 f"Give a state for each of the model's {len(self.layers)} layers, the visible one "
                 f"first; {len(given)} came."
@@ -135,7 +143,9 @@ class Machine(nn.Module):
             for layer, state in given.items()
         }
         if len(lengths := {len(state) for state in rows.values()} - {1}) > 1:
-            raise ValueError(f"The layers' states differ in their numbers of rows: {sorted(lengths)}.")
+            raise ValueError(
+                f"The layers' states differ in their numbers of rows: {sorted(lengths)}."
+            )
         like = self._biases[0]
         tensors = [
             rows[layer].take(slice(None), like) if layer in rows else like.new_zeros(1, units.n)

@@ -13,7 +13,9 @@ from harmonium._models.energy import States
 class Walk:
     """``n`` running Gibbs chains. Other samplers extend this."""
 
-    def __init__(self, engine: Engine, states: States, clamp: Clamp, base: States | None = None) -> None:
+    def __init__(
+        self, engine: Engine, states: States, clamp: Clamp, base: States | None = None
+    ) -> None:
         self.chains = engine.chains(states, clamp, base)
         self._like = engine.energy.like
 

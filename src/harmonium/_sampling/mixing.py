@@ -37,13 +37,15 @@ def autocorrelation_time(trace: Tensor) -> Tensor:
     """Return 1 + 2 Σ ρ(lag) for each summary, summed until ρ first falls to zero."""
     centred = (trace - trace.mean((0, 2), keepdim=True)).double()
     lags = range(len(trace) // 2 + 1)
-    covariance = torch.stack([(centred[lag:] * centred[: len(trace) - lag]).mean((0, 1, 2)) for lag in lags])
+    covariance = torch.stack(
+        [(centred[lag:] * centred[: len(trace) - lag]).mean((0, 1, 2)) for lag in lags]
+    )
     rho = covariance[1:] / covariance[0].clamp(min=1e-10)
     return 1 + 2 * (rho * (rho > 0).cumprod(0)).sum(0)
 
 
 def _slow_directions(averages: Tensor) -> Tensor:
-    """Return the directions in which the chains' own averages differ most, and the total activity."""
+    """Return the directions in which the chains' averages differ most, and total activity."""
     spread = (averages - averages.mean(1, keepdim=True)).flatten(0, 1)
     directions = torch.linalg.svd(spread, full_matrices=False).Vh[:_DIRECTIONS]
     return torch.cat([directions, torch.ones_like(directions[:1])]).T
@@ -71,5 +73,7 @@ def measure(walk: Walk, groups: int, cap: int, generator: torch.Generator) -> Mi
             r_hat = float(split_r_hat(summaries).max())
             mixed = r_hat < R_HAT_LIMIT and renewed >= _RENEWED
             if mixed or elapsed >= cap:
-                return Mixing(elapsed, r_hat, every * float(autocorrelation_time(summaries).max()), mixed)
+                return Mixing(
+                    elapsed, r_hat, every * float(autocorrelation_time(summaries).max()), mixed
+                )
         directions = _slow_directions(sums / _POINTS)

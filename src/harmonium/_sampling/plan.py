@@ -90,7 +90,7 @@ class Plan:
         return measure(pilot, self._groups, cap, self.generator), pilot.renewed
 
     def burn_in(self) -> int:
-        """Return enough sweeps to mix, turning to tempering if Gibbs fails and was not asked for."""
+        """Return enough sweeps to mix; turn to tempering if Gibbs fails and was not asked for."""
         mixing, renewed = self.mixing()
         tried = "Gibbs sampling" if self._tempering is None else "Parallel tempering"
         if not mixing.mixed and not self._chosen:
@@ -113,17 +113,22 @@ class Plan:
             )
         return mixing.sweeps
 
+    @property
+    def replicas(self) -> int:
+        """How many chains run for each one that is reported."""
+        return 1 if self._tempering is None else len(self._betas)
+
     def chunks(self, n: int, each: int = 1) -> Iterator[slice]:
         """Cut ``n`` rows of ``each`` chains into pieces that fit in memory."""
-        replicas = each * (1 if self._tempering is None else len(self._betas))
-        step = max(1, _CELLS // (replicas * (sum(self.engine.energy.sizes) + 32)))
+        step = max(1, _CELLS // (each * self.replicas * (sum(self.engine.energy.sizes) + 32)))
         return (slice(first, min(first + step, n)) for first in range(0, n, step))
 
     def start(self, n: int, given: Tensor | None, start: Tensor | None) -> Walk:
         """Start ``n`` chains. ``given`` and ``start`` have one row, or ``n``."""
         energy = self.engine.energy
+        given = None if given is None else given.to(energy.like)
         if start is not None:
-            v = start.expand(n, -1)
+            v = start.to(energy.like).expand(n, -1)
             v = v if given is None else torch.where(given.isnan(), v, given)
             states = completed(self.engine, v, self.generator)
         elif self._moments is None:

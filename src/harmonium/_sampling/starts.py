@@ -24,7 +24,9 @@ def dispersed(energy: Energy, n: int, generator: torch.Generator) -> list[Tensor
     return independent(energy, [level] * len(energy.layers), n, generator)
 
 
-def completed(engine: Engine, v: Tensor, generator: torch.Generator, sweeps: int = 20) -> list[Tensor]:
+def completed(
+    engine: Engine, v: Tensor, generator: torch.Generator, sweeps: int = 20
+) -> list[Tensor]:
     """Add hidden states that suit ``v``; they are exact draws where the posterior factorises."""
     energy = engine.energy
     states = dispersed(energy, len(v), generator)

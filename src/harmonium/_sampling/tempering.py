@@ -64,6 +64,7 @@ class Ladders(Walk):
         if isinstance(clamp, Tensor) and len(clamp) > 1:
             clamp = clamp.repeat_interleave(rungs, 0)
         super().__init__(engine, [x.repeat_interleave(rungs, 0) for x in states], clamp, base)
+        self._engine, self._clamp, self._base = engine, clamp, base
         self.betas, self._report = betas.to(self._like), report
         device = self._like.device
         self._replica = torch.arange(n * rungs, device=device).view(n, rungs)  # on each rung
@@ -118,6 +119,11 @@ class Ladders(Walk):
         self.betas = respaced(self.betas, 1.01 - self.swap_rates, len(self.betas))
         self._swaps.zero_()
 
+    def rebase(self, base: States) -> None:
+        """Follow a model whose moments have moved in training."""
+        self._base = base
+        self.chains = self._engine.chains(self.chains.states, self._clamp, base)
+
     def phase(self) -> Phase:
         weights = torch.zeros_like(self.betas)
         weights[-1] = 1 / len(self._replica)
@@ -125,13 +131,13 @@ class Ladders(Walk):
 
     def saved(self) -> dict[str, Tensor]:
         ladder = {"betas": self.betas, "replica": self._replica, "swaps": self._swaps}
-        return super().saved() | ladder | {"round": torch.tensor(self._round)}
+        ladder |= {"round": torch.tensor(self._round), "base": torch.cat(list(self._base))}
+        return super().saved() | ladder
 
     def restore(self, saved: Mapping[str, Tensor]) -> None:
         super().restore(saved)
+        self.rebase(saved["base"].to(self._like).split(self._engine.energy.sizes))
         self.betas.copy_(saved["betas"])
         self._replica.copy_(saved["replica"])
         self._swaps.copy_(saved["swaps"])
         self._round = int(saved["round"])
-
-

@@ -1,0 +1,156 @@
+"""Passes through a DBN's directed layers, and its likelihood."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from harmonium._data.rows import CHUNK_CELLS, Rows
+from harmonium._inference import exact
+from harmonium._inference.estimate import Estimate
+from harmonium._inference.likelihood import Effort, Scorer, likelihood
+from harmonium._models.dbn import DBN
+from harmonium._models.energy import Energy
+from harmonium._progress import bar
+
+_BOUND_DRAWS = 8  # for each row
+_IMPORTANCE_DRAWS = 256
+_FEW_ROWS = 1 << 16  # draws that are shared among the rows when those are few
+
+
+def _up(rbm: Energy, lower: Tensor) -> Tensor:
+    return rbm.field(1, [lower])
+
+
+def _down(rbm: Energy, upper: Tensor) -> Tensor:
+    return rbm.field(0, [upper, upper])
+
+
+def upward(rbms: Sequence[Energy], v: Tensor) -> list[Tensor]:
+    """Return v and the means of the hidden layers, each from the means below it."""
+    means = [v]
+    for rbm in rbms:
+        means.append(rbm.layers[1].mean(_up(rbm, means[-1])))
+    return means
+
+
+def downward(rbms: Sequence[Energy], x: Tensor, generator: torch.Generator) -> list[Tensor]:
+    """Draw the layers below ``x``, the visible layer of the top RBM. They come bottom first."""
+    states: list[Tensor] = []
+    for rbm in reversed(rbms[:-1]):
+        x = rbm.layers[0].sample(_down(rbm, x.to(rbm.like)), generator)
+        states.insert(0, x)
+    return states
+
+
+def _log_conditional(rbm: Energy, layer: int, x: Tensor, field: Tensor) -> Tensor:
+    return (x * field - rbm.layers[layer].log_partition(field)).sum(-1)
+
+
+def _exact_cost(rbms: Sequence[Energy], rows: int) -> int:
+    counts = [rows, *(rbm.layers[1].count for rbm in rbms[:-1])]
+    return sum(a * b * sum(rbm.sizes) for a, b, rbm in zip(counts, counts[1:], rbms, strict=False))
+
+
+def _marginal(rbm: Energy, lower: Tensor, above: Tensor) -> Tensor:
+    """Return log Σₕ p(lower | h) exp(above[h]), over all states h of the RBM's hidden layer."""
+    total = lower.new_full((len(lower),), -torch.inf)
+    step = max(1, CHUNK_CELLS // max(len(lower), *rbm.sizes))
+    for index in torch.arange(len(above), device=lower.device).split(step):
+        field = _down(rbm, rbm.layers[1].states(index).to(lower))
+        terms = lower @ field.T + above[index] - rbm.layers[0].log_partition(field).sum(-1)
+        total = total.logaddexp(terms.logsumexp(1))
+    return total
+
+
+def _first_hidden_table(rbms: Sequence[Energy]) -> Tensor:
+    """Return log p*(h) for every state of the first hidden layer, working down from the top."""
+    table = None
+    for rbm in reversed(rbms[1:]):
+        units = rbm.layers[0]
+        pieces = torch.arange(units.count, device=rbm.like.device).split(
+            max(1, CHUNK_CELLS // sum(rbm.sizes))
+        )
+        states = (units.states(index).to(rbm.like) for index in pieces)
+        table = torch.cat(
+            [-rbm.free_energy(x) if table is None else _marginal(rbm, x, table) for x in states]
+        )
+    assert table is not None
+    return table
+
+
+def _log_weights(
+    rbms: Sequence[Energy], v: Tensor, draws: int, generator: torch.Generator
+) -> Tensor:
+    """Return log p*(v, h) - log q(h | v) for draws of the upward pass, as (rows, draws)."""
+    x, total = v[:, None], v.new_zeros((), dtype=torch.float64)
+    for rbm in rbms[:-1]:
+        field = _up(rbm, x)
+        h = rbm.layers[1].sample(field.expand(-1, draws, -1), generator)
+        total = (
+            total + _log_conditional(rbm, 0, x, _down(rbm, h)) - _log_conditional(rbm, 1, h, field)
+        )
+        x = h
+    return total - rbms[-1].free_energy(x)
+
+
+def _sampled(
+    rbms: Sequence[Energy],
+    rows: Rows,
+    bound: bool,
+    generator: torch.Generator,
+    progress: bool | None,
+) -> tuple[Tensor, float]:
+    """Return each row's mean log weight or log mean weight, and the error of their average."""
+    draws = max(_BOUND_DRAWS if bound else _IMPORTANCE_DRAWS, min(4096, _FEW_ROWS // len(rows)))
+    values, variance = [], 0.0
+    with bar(progress, "Scoring rows", len(rows), "rows") as shown:
+        for chunk in rows.slices(draws * max(max(rbm.sizes) for rbm in rbms)):
+            log_weights = _log_weights(rbms, rows.take(chunk, rbms[0].like), draws, generator)
+            if bound:
+                values.append(log_weights.mean(1))
+                variance += float(log_weights.var(1).sum()) / draws
+            else:
+                values.append(log_weights.logsumexp(1) - math.log(draws))
+                # Uneven weights hide their own variance, but show it between two halves.
+                first, second = (
+                    half.logsumexp(1) - math.log(half.shape[1]) for half in log_weights.chunk(2, 1)
+                )
+                variance += float((first - second).square().sum()) / 4
+            shown.update(len(log_weights))
+    return torch.cat(values), math.sqrt(variance) / len(rows)
+
+
+def log_likelihood(
+    model: DBN,
+    rows: Rows,
+    method: str,
+    top: Scorer,
+    effort: Effort,
+    generator: torch.Generator,
+    progress: bool | None,
+) -> Estimate:
+    """Score a DBN, given a scorer of its top RBM."""
+    rbms = [rbm._energy().to(rbm._biases[0].dtype) for rbm in model.rbms]
+    cost = _exact_cost(rbms, len(rows))
+    if method == "exact" and cost > exact.LIMIT:
+        raise ValueError(
+            "An exact sum over this DBN's hidden layers would visit too many states. "
+            "Use method 'bound' or 'importance'."
+        )
+    log_z = top.log_partition("exact" if method == "exact" else "auto")
+    states = rows.spread(32, rbms[0].like)
+    for rbm in rbms[:-1]:
+        states = rbm.layers[1].sample(_up(rbm, states), generator)
+    top.cross_check(Rows(states, None), log_z)
+    if method == "exact" or (method == "auto" and cost <= effort.exact_cost):
+        rbms = [rbm.to(torch.float64) for rbm in rbms]
+        table, chunks = _first_hidden_table(rbms), rows.slices(1024)
+        sums = torch.cat([_marginal(rbms[0], rows.take(chunk, table), table) for chunk in chunks])
+        found = likelihood(rows, sums, 0.0, "exact", log_z)
+    else:
+        sums, error = _sampled(rbms, rows, method != "importance", generator, progress)
+        found = likelihood(rows, sums, error, "estimated bound", log_z)
+    return replace(found, reliable=not top.doubts)

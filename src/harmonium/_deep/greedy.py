@@ -1,0 +1,91 @@
+"""Greedy training, one RBM on top of another: for a DBN, and to give a DBM its start."""
+
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from harmonium._backends.base import Chains
+from harmonium._backends.choice import engine_for
+from harmonium._models.dbm import DBM
+from harmonium._models.dbn import DBN
+from harmonium._models.energy import Energy
+from harmonium._models.rbm import RBM
+from harmonium._training.feed import Feed, Lift
+from harmonium._training.history import History
+from harmonium._training.loop import Course
+from harmonium._training.objective import Gradient
+from harmonium._training.settings import Wishes
+
+
+def _upward(energy: Energy, backend: str) -> Lift:
+    """Return a function that draws a frozen RBM's hidden units, given its visible ones."""
+    engine = engine_for(energy, backend)
+    kept: dict[int, Chains] = {}
+
+    def lift(v: Tensor, generator: torch.Generator) -> Tensor:
+        if len(v) not in kept:
+            kept.clear()
+            kept[len(v)] = engine.chains([v, v.new_zeros(len(v), energy.sizes[1])], clamp=True)
+        chains = kept[len(v)]
+        chains.load([v, None])
+        chains.sweep(1, generator)
+        return chains.states[1].to(v)
+
+    return lift
+
+
+def train_dbn(model: DBN, feed: Feed, wishes: Wishes, course: Course) -> History:
+    """Train the layers from the lowest new one upwards or, if none is new, all of them."""
+    new = [index for index, rbm in enumerate(model.rbms) if rbm._untouched]
+    first = course.choice("first layer", min(new, default=0))
+    for index, rbm in enumerate(model.rbms):
+        if index >= first:
+            history = course.train(rbm, feed, wishes, f"Layer {index + 1}")
+        feed = feed.through(_upward(rbm._energy(), wishes.backend))
+    return history
+
+
+def _twice(v: Tensor, _generator: torch.Generator) -> Tensor:
+    return torch.cat([v, v], 1)
+
+
+def _tie(sizes: list[int], layer: int, gradient: Gradient) -> None:
+    """Give both halves of one layer of an RBM their average."""
+    vectors = [vector.split(sizes)[layer] for vector in (gradient.biases, gradient.means)]
+    for values in [*vectors, *(g.movedim(layer, 0) for g in gradient.couplings.values())]:
+        first, second = values.chunk(2)
+        second.copy_(first.lerp_(second, 0.5))
+
+
+def pretrain_dbm(model: DBM, feed: Feed, wishes: Wishes, course: Course) -> None:
+    """Start a DBM from a stack of RBMs (Salakhutdinov and Hinton 2009).
+
+    Each inner layer of a DBM hears both of its neighbours, so each RBM must account for half of
+    that layer's input. The two end RBMs hold their outer layer twice, with tied weights, and
+    the DBM keeps one copy; the RBMs between them have their weights halved.
+    """
+    like, top = model._biases[0], len(model.layers) - 1
+    biases = [torch.zeros_like(bias) for bias in model._biases]
+    couplings, moments = {}, []
+    for lower in range(top):
+        own = list(model.layers[lower : lower + 2])
+        doubled = {0: 0, top - 1: 1}.get(lower)
+        wide = [
+            replace(units, n=units.n * (1 + (side == doubled))) for side, units in enumerate(own)
+        ]
+        rbm = RBM(*wide).to(like)
+        tie = None if doubled is None else partial(_tie, [units.n for units in wide], doubled)
+        feed = feed.through(_twice) if doubled == 0 else feed
+        course.train(rbm, feed, wishes, f"Pretraining layer {lower + 1}", tie)
+        energy, means = rbm._energy(), rbm._known_moments()
+        assert means is not None
+        feed = feed.through(_upward(energy, wishes.backend))
+        W = energy.couplings[0, 1][: own[0].n, : own[1].n]
+        couplings[lower, lower + 1] = W / 2 if doubled is None else W
+        for side, units in enumerate(own):
+            biases[lower + side] += energy.biases[side][: units.n] / (1 if side == doubled else 2)
+            if side or not lower:
+                moments.append(means[side][: units.n])
+    model._adopt(Energy(model.layers, tuple(biases), couplings), torch.cat(moments))

@@ -1,0 +1,1 @@
+"""Files: tables of rows, and models."""

@@ -1,0 +1,125 @@
+"""The deep belief network."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from itertools import pairwise
+from typing import Any, NoReturn, Self
+
+from torch import nn
+
+from harmonium._data.rows import Array, Rows
+from harmonium._models.dbm import stacked
+from harmonium._models.machine import Layer, Machine, as_units
+from harmonium._models.mlp import FeedForward
+from harmonium._models.rbm import RBM
+from harmonium._units.base import Units
+
+
+class DBN(nn.Module):
+    """A deep belief network: an RBM over the top two layers, and directed layers below it.
+
+    Each lower RBM gives the model its p(lower | upper), and the upward pass its q(upper | lower).
+
+    Parameters
+    ----------
+    visible : int or units
+    hidden : list of int or units
+        The hidden layers, from the bottom up.
+
+    Examples
+    --------
+    >>> import harmonium as hm
+    >>> hm.DBN(64, [32]).add_layer(16)
+    DBN(Bernoulli(n=64), [Bernoulli(n=32), Bernoulli(n=16)])
+    """
+
+    def __init__(self, visible: Layer, hidden: Sequence[Layer]) -> None:
+        super().__init__()
+        self._rbms = nn.ModuleList(RBM(*pair) for pair in pairwise(stacked(visible, hidden)))
+
+    @property
+    def rbms(self) -> list[RBM]:
+        """The RBMs themselves, from the bottom up."""
+        return [rbm for rbm in self._rbms if isinstance(rbm, RBM)]
+
+    @property
+    def layers(self) -> tuple[Units, ...]:
+        return (self.rbms[0].layers[0], *(rbm.layers[1] for rbm in self.rbms))
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        return self.rbms[0].columns
+
+    def __repr__(self) -> str:
+        return f"DBN({self.layers[0]}, {list(self.layers[1:])})"
+
+    @classmethod
+    def from_rbms(cls, rbms: Sequence[RBM]) -> Self:
+        """Stack copies of these RBMs, the first at the bottom."""
+        if not isinstance(rbms, list | tuple) or {type(rbm) for rbm in rbms} != {RBM}:
+            raise TypeError(f"rbms must be a list of one or more hm.RBM, not {rbms!r}.")
+        for index, (lower, upper) in enumerate(pairwise(rbms)):
+            if lower.layers[1] != upper.layers[0]:
+                raise ValueError(
+                    f"The hidden layer of rbms[{index}] is {lower.layers[1]}, but the visible "
+                    f"layer of rbms[{index + 1}] is {upper.layers[0]}. They must be the same."
+                )
+        model = cls(rbms[0].layers[0], [rbm.layers[1] for rbm in rbms])
+        model._rbms = nn.ModuleList(deepcopy(rbm) for rbm in rbms)
+        return model.double() if any(p.dtype.itemsize == 8 for p in model.parameters()) else model
+
+    @classmethod
+    def from_parameters(cls, *, rbms: Sequence[Mapping[str, Any]]) -> Self:
+        """Build the model from what `RBM.from_parameters` takes, for each RBM."""
+        return cls.from_rbms([RBM.from_parameters(**parameters) for parameters in rbms])
+
+    def to_parameters(self) -> dict[str, Any]:
+        """Return what ``from_parameters`` takes, as NumPy copies."""
+        return {"rbms": [rbm.to_parameters() for rbm in self.rbms]}
+
+    def add_layer(self, hidden: Layer) -> Self:
+        """Put a new layer on top. The next `fit` trains it, and leaves the trained ones frozen."""
+        rbm = RBM(self.layers[-1], as_units(hidden, "hidden", 1))
+        self._rbms.append(rbm.to(self.rbms[0]._biases[0]))
+        return self
+
+    def to_mlp(self, outputs: int | None = None, *, dropout: float = 0.0) -> FeedForward:
+        """Return the upward pass as a trainable network, with copies of the weights.
+
+        With ``outputs``, a linear layer of that width, at zero, follows the top hidden layer.
+        """
+        return FeedForward([rbm._energy() for rbm in self.rbms], outputs, dropout)
+
+    def energy(self, *_states: Array) -> NoReturn:
+        """Refuse: a DBN has no energy function."""
+        raise TypeError(
+            "A DBN has directed layers, so it has no energy, free energy or Gibbs conditionals. "
+            "Use log_likelihood or infer, ask one of its rbms, or train a DBM."
+        )
+
+    free_energy = conditional_mean = energy
+
+    def _rows(self, X: Array, **allowed: Any) -> Rows:
+        return self.rbms[0]._rows(X, **allowed)
+
+
+Model = Machine | DBN
+
+
+def checked(model: object) -> Model:
+    """Return the model or, for a DBN with one hidden layer, the RBM that it is."""
+    if not isinstance(model, Model):
+        remedy = " Open the file with hm.load." if isinstance(model, str) else ""
+        raise TypeError(f"model must be an RBM, BM, DBM or DBN, not {model!r:.80}.{remedy}")
+    return model.rbms[0] if isinstance(model, DBN) and len(model.rbms) == 1 else model
+
+
+def undirected(model: object, job: str, remedy: str = "Train a DBM or an RBM for this.") -> Machine:
+    """Return the model, if it has the energy function that ``job`` needs."""
+    machine = checked(model)
+    if isinstance(machine, DBN):
+        raise TypeError(
+            f"{job} needs an undirected model. A DBN's lower layers are directed, and passing up "
+            f"and down through them does not follow its distribution. {remedy}"
+        )
+    return machine

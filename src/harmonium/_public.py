@@ -1,0 +1,27 @@
+"""Where each public name is defined."""
+
+from harmonium._backends.choice import backend as backend
+from harmonium._errors import DivergenceError as DivergenceError
+from harmonium._errors import ReliabilityWarning as ReliabilityWarning
+from harmonium._files.model import load as load
+from harmonium._files.model import save as save
+from harmonium._inference.estimate import Estimate as Estimate
+from harmonium._models.bm import BM as BM
+from harmonium._models.dbm import DBM as DBM
+from harmonium._models.dbn import DBN as DBN
+from harmonium._models.rbm import RBM as RBM
+from harmonium._sampling.gibbs import Gibbs as Gibbs
+from harmonium._sampling.tempering import ParallelTempering as ParallelTempering
+from harmonium._training.history import History as History
+from harmonium._training.local import CD as CD
+from harmonium._training.local import PCD as PCD
+from harmonium._units.bernoulli import Bernoulli as Bernoulli
+from harmonium._verbs.fit import fit as fit
+from harmonium._verbs.impute import impute as impute
+from harmonium._verbs.infer import infer as infer
+from harmonium._verbs.infer import mean_field as mean_field
+from harmonium._verbs.sample import sample as sample
+from harmonium._verbs.sample import trajectory as trajectory
+from harmonium._verbs.score import log_likelihood as log_likelihood
+from harmonium._verbs.score import log_partition as log_partition
+from harmonium._verbs.statistics import statistics as statistics

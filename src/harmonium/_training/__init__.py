@@ -1,0 +1,1 @@
+"""Objectives, the centred optimiser, and the one loop that joins them."""

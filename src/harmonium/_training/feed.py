@@ -1,0 +1,66 @@
+"""The rows that one machine is trained on."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from harmonium._data.rows import Rows
+
+Lift = Callable[[Tensor, torch.Generator], Tensor]
+
+_ENOUGH = 8192  # rows that fix the mean of a lifted layer
+
+
+@dataclass(frozen=True)
+class Feed:
+    """A user's rows, and the frozen layers through which each batch is drawn afresh."""
+
+    rows: Rows
+    weights: NDArray[np.float64] | None = None
+    valid: Rows | None = None
+    lifts: tuple[Lift, ...] = ()
+
+    def through(self, lift: Lift) -> "Feed":
+        return replace(self, lifts=(*self.lifts, lift))
+
+    def lifted(self, v: Tensor, generator: torch.Generator) -> Tensor:
+        for lift in self.lifts:
+            v = lift(v, generator)
+        return v
+
+    def some(self, n: int, like: Tensor, generator: torch.Generator) -> Tensor:
+        """Return ``n`` rows from all over the data, in proportion to their weights."""
+        points = (np.arange(n) + 0.5) / n
+        if self.weights is None:
+            index = (points * len(self.rows)).astype(np.int64)
+        else:
+            cumulative = np.cumsum(self.weights)
+            index = np.searchsorted(cumulative, points * cumulative[-1])
+        return self.lifted(self.rows.take(index, like), generator)
+
+    def mean(self, like: Tensor, generator: torch.Generator) -> Tensor:
+        if self.lifts:
+            return self.some(_ENOUGH, like, generator).mean(0)
+        return self.rows.mean(self.weights).to(like)
+
+    def fingerprint(self) -> dict[str, str]:
+        """Return enough to notice that a run is being resumed on other data."""
+
+        def digest(rows: Rows | None) -> str:
+            if rows is None:
+                return "none"
+            cells = rows.spread(64, torch.zeros((), dtype=torch.float32)).numpy().tobytes()
+            total = float(rows.mean().sum()) * len(rows)
+            return f"{len(rows):,} rows, sum {total:.8g}, {_short(cells)}"
+
+        weights = "none" if self.weights is None else _short(self.weights.tobytes())
+        return {"X": digest(self.rows), "valid": digest(self.valid), "sample_weight": weights}
+
+
+def _short(content: bytes) -> str:
+    return f"digest {hashlib.sha256(content).hexdigest()[:8]}"

@@ -1,0 +1,166 @@
+"""The local rule: pair statistics with the data clamped, minus those of the free-running model.
+
+CD, PCD, tempered SML, variational SML and classic Boltzmann learning differ only in the
+posterior of the first phase and the sampler of the second.
+"""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+
+import torch
+from torch import Tensor
+
+from harmonium._backends.base import Chains, Engine, Phase
+from harmonium._errors import one_of, whole
+from harmonium._sampling.gibbs import Walk
+from harmonium._sampling.plan import Sampler, checked
+from harmonium._sampling.starts import base_for, completed
+from harmonium._sampling.tempering import Ladders, ParallelTempering
+from harmonium._training.objective import Context, Gradient, Method, Objective
+
+POSTERIORS = ("mean-field", "gibbs")
+_RUNGS = 8
+_TUNE_EVERY = 50  # steps
+
+
+@dataclass(frozen=True)
+class _Local(Method):
+    k: int
+    _: KW_ONLY
+    posterior: str = "mean-field"
+    iterations: int = 10
+
+    def __post_init__(self) -> None:
+        for name in "k", "iterations":
+            object.__setattr__(self, name, whole(name, getattr(self, name)))
+        one_of("posterior", self.posterior, POSTERIORS)
+
+
+@dataclass(frozen=True)
+class CD(_Local):
+    """Contrastive divergence (Hinton 2002): chains start at the batch and run for ``k`` sweeps.
+
+    It learns features quickly, but its gradient is biased: `PCD` gives better likelihoods.
+
+    Parameters
+    ----------
+    k : int
+    posterior, iterations
+        As for `PCD`.
+    """
+
+    k: int = 1
+
+    def _objective(self, context: Context) -> Objective:
+        return _Restarting(self, context)
+
+
+@dataclass(frozen=True)
+class PCD(_Local):
+    """Persistent contrastive divergence, or stochastic maximum likelihood (Tieleman 2008).
+
+    Parameters
+    ----------
+    k : int
+        Sweeps between two updates.
+    chains : int
+        Chains that run on from update to update.
+    sampler : Gibbs or ParallelTempering, optional
+        Tempering crosses between modes, at the cost of a replica for each temperature.
+    posterior : {"mean-field", "gibbs"}
+        How coupled hidden units are inferred from the data. Independent ones are exact.
+    iterations : int
+        Passes of mean field, or clamped sweeps.
+    """
+
+    k: int = 10
+    chains: int = 256
+    _: KW_ONLY
+    sampler: Sampler | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "chains", whole("chains", self.chains))
+        checked(self.sampler)
+
+    def _objective(self, context: Context) -> Objective:
+        return _Persistent(self, context)
+
+    def _chains(self) -> int:
+        if isinstance(self.sampler, ParallelTempering):
+            return self.chains * (self.sampler.temperatures or _RUNGS)
+        return self.chains
+
+
+def _blank(engine: Engine, n: int) -> list[Tensor]:
+    return [engine.energy.like.new_zeros(n, size) for size in engine.energy.sizes]
+
+
+class _LocalRule(Objective):
+    def __init__(self, method: _Local, context: Context) -> None:
+        self._method, self._engine, self._generator = method, context.engine, context.generator
+        self._moments = context.moments.split(self._engine.energy.sizes)
+        self._clamped: Chains | None = None
+
+    def _positive(self, v: Tensor, weights: Tensor) -> Phase:
+        if self._clamped is None:
+            self._clamped = self._engine.chains(_blank(self._engine, len(v)), clamp=True)
+        chains = self._clamped
+        if self._engine.energy.factorises:
+            chains.load([v, *[None] * len(self._moments[1:])])
+            chains.relax(0)
+        else:
+            chains.load([v, *self._moments[1:]])
+            if self._method.posterior == "gibbs":
+                chains.sweep(self._method.iterations, self._generator, means=True)
+            else:
+                chains.relax(self._method.iterations)
+        return Phase(chains, weights)
+
+    def _contrast(self, positive: Phase, negative: Phase) -> Gradient:
+        means = self._engine.means(positive)
+        couplings = self._engine.contrast(positive, negative)
+        return Gradient(means - self._engine.means(negative), couplings, means)
+
+
+class _Restarting(_LocalRule):
+    _free: Chains | None = None
+
+    def gradient(self, v: Tensor, weights: Tensor) -> Gradient:
+        positive = self._positive(v, weights)
+        if self._free is None:
+            self._free = self._engine.chains(_blank(self._engine, len(v)))
+        self._free.load(positive.chains.states)
+        self._free.sweep(self._method.k, self._generator, means=True)
+        return self._contrast(positive, Phase(self._free, weights))
+
+
+class _Persistent(_LocalRule):
+    def __init__(self, method: PCD, context: Context) -> None:
+        super().__init__(method, context)
+        engine, sampler = context.engine, method.sampler
+        states = completed(engine, context.rows(method.chains), context.generator)
+        self._steps = 0
+        if isinstance(sampler, ParallelTempering):
+            betas = torch.linspace(0, 1, sampler.temperatures or _RUNGS)
+            self._walk: Walk = Ladders(engine, states, None, self._base(), betas, sampler)
+        else:
+            self._walk = Walk(engine, states, None)
+
+    def _base(self) -> list[Tensor]:
+        return base_for(self._engine.energy, self._moments)
+
+    def gradient(self, v: Tensor, weights: Tensor) -> Gradient:
+        if isinstance(self._walk, Ladders) and self._steps and self._steps % _TUNE_EVERY == 0:
+            self._walk.tune()
+            self._walk.rebase(self._base())
+        self._steps += 1
+        self._walk.advance(self._method.k, self._generator, means=True)
+        return self._contrast(self._positive(v, weights), self._walk.phase())
+
+    def saved(self) -> dict[str, Tensor]:
+        return self._walk.saved() | {"steps": torch.tensor(self._steps)}
+
+    def restore(self, saved: Mapping[str, Tensor]) -> None:
+        self._walk.restore(saved)
+        self._steps = int(saved["steps"])

@@ -1,0 +1,78 @@
+"""The optimiser, with centring (Montavon and Müller 2012) as a reparameterisation around its step.
+
+Centred, the energy couples x - μ in place of x. The step is taken on the centred parameters and
+mapped back, so the model itself always stays uncentred.
+"""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from harmonium._backends.base import Centre, Engine
+from harmonium._backends.reference import optimiser_step
+from harmonium._kernels.learning import Rule
+from harmonium._models.energy import Pair
+from harmonium._training.objective import Gradient
+from harmonium._training.settings import OPTIMISERS, SCHEDULES, Settings
+
+# Gradients below this are not scaled up: they belong to units that are almost never on.
+_EPSILON = 1e-6
+
+
+def allowed(engine: Engine, masks: Mapping[Pair, Tensor]) -> dict[Pair, Tensor]:
+    """Return 1 for each coupling that may change and 0 for the rest, where any is fixed."""
+    found = {}
+    for pair, W in engine.energy.couplings.items():
+        if pair in masks or pair[0] == pair[1]:
+            mask = torch.ones_like(W) * masks.get(pair, 1)
+            found[pair] = mask.fill_diagonal_(0) if pair[0] == pair[1] else mask
+    return found
+
+
+class Optimiser:
+    def __init__(self, engine: Engine, masks: Mapping[Pair, Tensor], settings: Settings) -> None:
+        self._engine, self._settings, energy = engine, settings, engine.energy
+        self._masks, self._sizes = allowed(engine, masks), energy.sizes
+        self._zeros = energy.like.new_zeros(sum(self._sizes))
+        self._bias_memory = self._zeros.clone(), self._zeros.clone()
+        self._memory = {
+            pair: (torch.zeros_like(W), torch.zeros_like(W)) for pair, W in energy.couplings.items()
+        }
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Return the tensors that it carries from step to step, not copies of them."""
+        memories = {f"{left}_{right}": both for (left, right), both in self._memory.items()}
+        return {
+            f"{kind}/{name}": values
+            for name, both in (memories | {"bias": self._bias_memory}).items()
+            for kind, values in zip(("velocity", "square"), both, strict=True)
+        }
+
+    def _rule(self, step: int) -> Rule:
+        settings = self._settings
+        momentum, memory = OPTIMISERS[settings.optimizer]
+        rate = settings.learning_rate * SCHEDULES[settings.schedule](step / settings.steps)
+        # Both running averages start at zero, and these shares of them have been filled.
+        first, second = 1 - momentum ** (step + 1), (1 - memory ** (step + 1)) ** 0.5
+        rate *= second / first
+        return Rule(rate, momentum, memory, _EPSILON * second, settings.l1 * first, settings.l2)
+
+    def step(self, step: int, gradient: Gradient, moments: Tensor) -> None:
+        rule = self._rule(step)
+        offsets = (moments if self._settings.centering else self._zeros).split(self._sizes)
+        centres = list(map(Centre, offsets, gradient.biases.split(self._sizes)))
+        change = optimiser_step(
+            self._zeros, gradient.biases, self._bias_memory, rule._replace(l1=0)
+        )
+        changes = change.split(self._sizes)
+        for pair, g in gradient.couplings.items():
+            left, right = pair
+            sides = centres[left], centres[right]
+            shifts = self._engine.ascend(
+                pair, g, self._memory[pair], self._masks.get(pair), sides, rule
+            )
+            changes[left].sub_(shifts[0])
+            if left != right:
+                changes[right].sub_(shifts[1])
+        self._engine.shift_biases(change)

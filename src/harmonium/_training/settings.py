@@ -1,0 +1,86 @@
+"""The settings of a run, and defaults that suit the model and the data."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from harmonium._errors import one_of, real, whole
+from harmonium._models.energy import Energy
+from harmonium._training.local import PCD
+from harmonium._training.objective import Method
+
+# The momentum, and the memory of the squared gradient.
+OPTIMISERS = {"adam": (0.9, 0.999), "rmsprop": (0.0, 0.99), "sgd": (0.0, 0.0)}
+# The share of the learning rate, by the share of the run that is over.
+SCHEDULES: dict[str, Callable[[float], float]] = {
+    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+    "linear": lambda done: 1 - done,
+    "constant": lambda _: 1.0,
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: Method
+    steps: int
+    batch_size: int
+    optimizer: str
+    learning_rate: float
+    schedule: str
+    l1: float
+    l2: float
+    centering: bool
+    backend: str
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The settings that a user gave; None leaves the choice to `settle`."""
+
+    method: Method | None
+    steps: int | None
+    batch_size: int | None
+    optimizer: str
+    learning_rate: float | None
+    schedule: str
+    l1: float | None
+    l2: float | None
+    centering: bool
+    backend: str
+
+    def __post_init__(self) -> None:
+        if self.method is not None and not isinstance(self.method, Method):
+            raise TypeError(
+                "method must be hm.PCD(), hm.CD(), hm.RatioMatching() or hm.PseudoLikelihood(), "
+                f"not {self.method!r}."
+            )
+        one_of("optimizer", self.optimizer, OPTIMISERS)
+        one_of("schedule", self.schedule, SCHEDULES)
+
+    def settle(self, energy: Energy, rows: int) -> Settings:
+        batch_size = whole("batch_size", 256 if self.batch_size is None else self.batch_size)
+        steps, rate = self.steps, self.learning_rate
+        if steps is None:
+            steps = min(20_000, max(2_000, 200 * rows // min(batch_size, rows)))
+        if rate is None:
+            rate = _learning_rate(energy) * (10 if self.optimizer == "sgd" else 1)
+        # The penalties are priors on the weights, so they fade as the rows grow.
+        strength = min(1.0, energy.sizes[0] / 100) / (rows + 1000)
+        sparse = energy.coupled(0, 0)
+        return Settings(
+            method=self.method or PCD(),
+            steps=whole("steps", steps),
+            batch_size=batch_size,
+            optimizer=self.optimizer,
+            learning_rate=real("learning_rate", rate, positive=True),
+            schedule=self.schedule,
+            l1=real("l1", 4 * strength * sparse if self.l1 is None else self.l1),
+            l2=real("l2", (1 if sparse else 5) * strength if self.l2 is None else self.l2),
+            centering=bool(self.centering),
+            backend=self.backend,
+        )
+
+
+def _learning_rate(energy: Energy) -> float:
+    """Adam moves every weight about equally, so a unit with more inputs needs smaller steps."""
+    return min(0.02, 0.1 / math.sqrt(sum(energy.sizes)))

@@ -1,0 +1,109 @@
+"""One machine in training: its parameters, chains, optimiser and position."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from harmonium._backends.choice import engine_for
+from harmonium._data.batches import Batches
+from harmonium._errors import require_memory
+from harmonium._files.container import Tensors, prefixed, under
+from harmonium._inference.meanfield import posterior
+from harmonium._models.energy import Energy
+from harmonium._models.machine import Machine
+from harmonium._training.feed import Feed
+from harmonium._training.objective import Context, Gradient
+from harmonium._training.optimiser import Optimiser
+from harmonium._training.settings import Settings
+
+# Changes a gradient in place, so that a step keeps some parameters equal.
+Tie = Callable[[Gradient], None]
+
+_FIRST_WEIGHTS = 0.01
+_FIRST_HIDDEN_MEAN = 0.5
+_FORGETTING = 0.01  # of the hidden units' running means, in each step
+
+
+def _initialised(model: Machine, mean: Tensor, rows: int, generator: torch.Generator) -> Energy:
+    """Return a copy of the energy that is ready for training."""
+    energy, masks, fresh = (
+        model._energy().to(mean.dtype, copy=True),
+        model._masks(),
+        model._untouched,
+    )
+    offsets = [mean, *(mean.new_full((n,), _FIRST_HIDDEN_MEAN) for n in energy.sizes[1:])]
+    if fresh:
+        for units, bias, offset in zip(energy.layers, energy.biases, offsets, strict=True):
+            bias.copy_(units.field_for(offset, 1 / (rows + 1)))
+    for (left, right), W in energy.couplings.items():
+        # Hidden units with no weights at all have no gradient, so even given ones need a nudge.
+        if left != right and not W.any():
+            W.normal_(std=_FIRST_WEIGHTS if fresh else 1e-6, generator=generator)
+            W.mul_(masks.get((left, right), 1))
+            energy.biases[left].sub_(W @ offsets[right])
+            energy.biases[right].sub_(offsets[left] @ W)
+    return energy
+
+
+class Trainer:
+    def __init__(
+        self, model: Machine, feed: Feed, settings: Settings, seed: int, tie: Tie | None
+    ) -> None:
+        like, sizes = model._biases[0], [units.n for units in model.layers]
+        chains = min(settings.batch_size, len(feed.rows)) + settings.method._chains()
+        cells = 8 * sum(values.numel() for values in model.parameters()) + 4 * chains * sum(sizes)
+        remedy = "Use fewer units, fewer chains or a smaller batch."
+        require_memory(like.element_size() * cells, f"Training {model!r}", remedy)
+
+        self.step, self._feed, self._tie = 0, feed, tie
+        self._generator = generator = torch.Generator(like.device).manual_seed(seed)
+        mean = feed.mean(like, generator)
+        energy = _initialised(model, mean, len(feed.rows), generator)
+        if tie is not None:
+            biases = torch.cat(energy.biases)
+            tie(Gradient(biases, energy.couplings, biases))
+            energy = replace(energy, biases=biases.split(sizes))
+        self._engine = engine_for(energy, settings.backend)
+        self.backend, like = self._engine.name, self.energy.like
+
+        self.probe = feed.some(min(256, len(feed.rows)), like, generator).to(like)
+        hidden = posterior(self.energy, self.probe, model._known_moments())[1:]
+        self.moments = torch.cat([mean.to(like), *(h.mean(0) for h in hidden)])
+        self._batches = Batches(feed.rows, feed.weights, settings.batch_size, seed, like)
+        self._optimiser = Optimiser(self._engine, model._masks(), settings)
+        self._objective = settings.method._objective(
+            Context(self._engine, self.moments, generator, lambda n: feed.some(n, like, generator))
+        )
+
+    @property
+    def energy(self) -> Energy:
+        return self._engine.energy
+
+    def advance(self) -> None:
+        v, weights = self._batches.at(self.step)
+        gradient = self._objective.gradient(self._feed.lifted(v, self._generator), weights)
+        if self._tie is not None:
+            self._tie(gradient)
+        hidden = slice(self.energy.sizes[0], None)
+        self.moments[hidden].lerp_(gradient.means[hidden], _FORGETTING)
+        self._optimiser.step(self.step, gradient, self.moments)
+        self.step += 1
+
+    def _tensors(self) -> Tensors:
+        tensors = {f"bias/{layer}": bias for layer, bias in enumerate(self.energy.biases)}
+        tensors |= {f"weight/{i}_{j}": W for (i, j), W in self.energy.couplings.items()}
+        return tensors | self._optimiser.tensors() | {"moments": self.moments}
+
+    def saved(self) -> Tensors:
+        position = {"step": torch.tensor(self.step), "generator": self._generator.get_state()}
+        return self._tensors() | position | prefixed("method", self._objective.saved())
+
+    def restore(self, saved: Mapping[str, Tensor]) -> None:
+        for name, target in self._tensors().items():
+            target.copy_(saved[name])
+        self._engine.reload()
+        self._objective.restore(under("method", saved))
+        self._generator.set_state(saved["generator"])
+        self.step = int(saved["step"])

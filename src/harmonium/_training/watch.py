@@ -1,0 +1,82 @@
+"""Watching a run: whether it has diverged, and how it scores on validation rows.
+
+Neither draws from the trainer's generator, so watching does not change the course of training.
+"""
+
+import math
+
+import torch
+
+from harmonium._data.rows import Rows
+from harmonium._errors import DivergenceError
+from harmonium._inference.estimate import Estimate
+from harmonium._inference.likelihood import Effort, Scorer
+from harmonium._inference.meanfield import first_guess, iterate
+from harmonium._training.feed import Feed
+from harmonium._training.history import History
+from harmonium._training.settings import Settings
+from harmonium._training.trainer import Trainer
+
+_RUNAWAY = 3  # times the reconstruction loss that independent units would have
+_VALID_CELLS = 1 << 23
+_MEAN_FIELD_ROWS = 1000
+
+
+def reconstruction(trainer: Trainer) -> float:
+    energy, v = trainer.energy, trainer.probe
+    means = first_guess(energy, v, trainer.moments.split(energy.sizes))
+    for _ in iterate(energy, means, 1 if energy.factorises else 5, 0.0):
+        pass
+    field = energy.field(0, means)
+    return float((energy.layers[0].log_partition(field) - v * field).sum(-1).mean())
+
+
+class Alarm:
+    def __init__(self, trainer: Trainer, settings: Settings) -> None:
+        units = trainer.energy.layers[0]
+        independent = float(units.entropy(trainer.moments[: units.n].clamp(0, 1)).sum())
+        self._limit = _RUNAWAY * max(independent, reconstruction(trainer), 1.0)
+        self._trainer, self._rate = trainer, settings.learning_rate
+
+    def check(self) -> float:
+        """Return the reconstruction loss, unless it shows that training has run away."""
+        loss = reconstruction(self._trainer)
+        if not loss <= self._limit:
+            raise DivergenceError(
+                f"Training had diverged by step {self._trainer.step:,}: the model reconstructs its "
+                f"own rows far worse than it did at the start. Lower the learning rate from "
+                f"{self._rate:g} to {self._rate / 10:g} or less, or leave it to the default."
+            )
+        return loss
+
+
+class Validator:
+    def __init__(self, trainer: Trainer, feed: Feed, settings: Settings, seed: int) -> None:
+        assert feed.valid is not None
+        energy, self._trainer, self._seed = trainer.energy, trainer, seed
+        self._generator = torch.Generator(energy.like.device).manual_seed(seed + 1)
+        most = _VALID_CELLS // max(feed.valid.width, *energy.sizes)
+        count = max(1, most if energy.factorises else min(most, _MEAN_FIELD_ROWS))
+        v = feed.lifted(feed.valid.spread(count, energy.like), self._generator)
+        self._rows = Rows(torch.bernoulli(v, generator=self._generator), None)
+        # Twenty of these runs cost about a sixth of default training.
+        temperatures = min(10_000, max(500, settings.steps // 3))
+        self._effort = Effort(chains=64, temperatures=temperatures, exact_cost=1 << 25)
+
+    def score(self) -> Estimate:
+        trainer = self._trainer
+        self._generator.manual_seed(self._seed + 1 + trainer.step)
+        moments = trainer.moments.split(trainer.energy.sizes)
+        scorer = Scorer(
+            trainer.energy, moments, self._effort, trainer.backend, self._generator, False
+        )
+        return scorer.log_likelihood(self._rows, "bound", cross_check=False)
+
+
+def latest_is_best(history: History) -> bool:
+    """Prefer the latest model, which has the least noise, unless an earlier one clearly beat it."""
+    latest, error = history.valid[-1], history.valid_stderr[-1]
+    return all(
+        latest >= value - 2 * math.hypot(error, stderr)
+        for value, stderr in zip(history.valid, history.valid_stderr, strict=True)
+    )

@@ -1,0 +1,106 @@
+"""``hm.infer`` and ``hm.mean_field``."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+
+from harmonium._data.rows import Array, Rows
+from harmonium._deep.belief import upward
+from harmonium._errors import real, require_memory, whole
+from harmonium._inference import meanfield
+from harmonium._models.dbn import DBN, Model, checked, undirected
+
+
+def infer(model: Model, X: Array) -> list[Array]:
+    """Return the posterior means of the hidden units: for each hidden layer, (rows, units).
+
+    They are exact for an RBM, and for a BM without hidden couplings. Other machines get a fixed
+    point of mean field, and a DBN its upward pass. A row's answer does not depend on the others.
+
+    Examples
+    --------
+    >>> import harmonium as hm
+    >>> hm.infer(hm.RBM(3, 2), [[0, 1, 1]])
+    [array([[0.5, 0.5]], dtype=float32)]
+    """
+    found = checked(model)
+    rows, sizes = found._rows(X, fractions=True), [units.n for units in found.layers]
+    machines = found.rbms if isinstance(found, DBN) else [found]
+    like, moments = machines[0]._biases[0], machines[0]._known_moments()
+    size = like.element_size() * len(rows) * sum(sizes[1:])
+    require_memory(size, "The hidden means", "Give fewer rows at a time.")
+    # In float64, rounding cannot tip a row towards another fixed point in another batch.
+    energies = [machine._energy().to(torch.float64) for machine in machines]
+    results = [like.new_empty(len(rows), n) for n in sizes[1:]]
+    for chunk in rows.slices(sum(sizes)):
+        v = rows.take(chunk, energies[0].like)
+        means = (
+            upward(energies, v)
+            if isinstance(found, DBN)
+            else meanfield.posterior(energies[0], v, moments)
+        )
+        for result, mean in zip(results, means[1:], strict=True):
+            result[chunk] = mean
+    return [rows.give_back(result) for result in results]
+
+
+class MeanField(NamedTuple):
+    means: list[Array]
+    bounds: Array
+
+
+def mean_field(
+    model: Model,
+    X: Array,
+    *,
+    start: Sequence[Array] | None = None,
+    iterations: int = meanfield.ITERATIONS,
+    damping: float = 0.0,
+) -> MeanField:
+    """Run mean field as `infer` does, and keep the bound after each iteration.
+
+    Parameters
+    ----------
+    model : RBM, BM or DBM
+    X : rows
+    start : list of arrays, optional
+        The first means of each hidden layer: one row, or one for each row of ``X``. By default
+        they are the means over the training rows, or one half.
+    iterations : int
+        The most passes. Each row stops when no mean moves by more than 1e-6.
+    damping : float
+        The share of its old value that a mean keeps, below 1.
+
+    Returns
+    -------
+    means : list of arrays
+        One for each hidden layer.
+    bounds : array of shape (passes + 1, rows)
+        The lower bound on log Σₕ exp(-E(v, h)), at the start and after each pass. It never falls.
+    """
+    machine = undirected(model, "Mean field", "Use infer for its upward pass.")
+    if real("damping", damping) >= 1:
+        raise ValueError(f"damping must be below 1, not {damping}.")
+    rows, energy = machine._rows(X, fractions=True), machine._energy().to(torch.float64)
+    require_memory(
+        48 * len(rows) * sum(energy.sizes), "Mean field", "Give fewer rows, or use infer."
+    )
+    means = meanfield.first_guess(
+        energy, rows.take(slice(None), energy.like), machine._known_moments()
+    )
+    if start is not None:
+        if len(start) != len(energy.hidden):
+            raise ValueError(
+                f"start must list {len(energy.hidden)} hidden layers, not {len(start)}."
+            )
+        for layer, source in enumerate(start, 1):
+            first = Rows(source, energy.sizes[layer], name=f"start[{layer - 1}]", fractions=True)
+            if len(first) not in {1, len(rows)}:
+                raise ValueError(f"{first.name} has {len(first)} rows. Give one, or {len(rows)}.")
+            means[layer][:] = first.take(slice(None), energy.like)
+    bounds = [meanfield.bound(energy, means)]
+    for _ in meanfield.iterate(energy, means, whole("iterations", iterations, least=0), damping):
+        bounds.append(meanfield.bound(energy, means))
+    hidden = [rows.give_back(mean.to(machine._biases[0])) for mean in means[1:]]
+    return MeanField(hidden, rows.give_back(torch.stack(bounds)))

@@ -1,0 +1,181 @@
+"""``hm.sample`` and ``hm.trajectory``."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from harmonium._backends.choice import engine_for, generator_for
+from harmonium._data.rows import Array, Rows
+from harmonium._deep.belief import downward, upward
+from harmonium._errors import require_memory, whole
+from harmonium._models.dbn import DBN, Model, checked, undirected
+from harmonium._progress import bar
+from harmonium._sampling.gibbs import Walk
+from harmonium._sampling.plan import PILOT_CLAMPS, Plan, Sampler
+
+_STRETCH = 256  # sweeps between two looks at the progress bar and at Ctrl-C
+
+
+class Request:
+    """``n`` chains of a model, with a user's clamps and starts. A DBN's run in its top RBM."""
+
+    def __init__(
+        self,
+        model: Model,
+        n: int,
+        given: Array,
+        start: Array,
+        sampler: Sampler | None,
+        seed: int | None,
+        backend: str,
+    ) -> None:
+        model = checked(model) if given is None else undirected(model, "Conditional sampling")
+        self._rbms = [rbm._energy() for rbm in model.rbms] if isinstance(model, DBN) else []
+        top = model.rbms[-1] if isinstance(model, DBN) else model
+        self.n, self.like = whole("n", n), top._biases[0].detach()
+        self._given = self._one_or_n(model, given, name="given", missing=True)
+        self._start = self._one_or_n(model, start, name="start", fractions=True)
+        self.generator = generator_for(seed, self.like.device)
+        engine = engine_for(top._energy(), backend)
+        clamps = (
+            None if self._given is None else self._given.spread(PILOT_CLAMPS, engine.energy.like)
+        )
+        self.plan = Plan(engine, top._known_moments(), sampler, clamps, self.generator)
+
+    def _one_or_n(self, model: Model, source: Array, **allowed: str | bool) -> Rows | None:
+        rows = None if source is None else model._rows(source, **allowed)
+        if rows is not None and len(rows) not in {1, self.n}:
+            raise ValueError(
+                f"{rows.name} has {len(rows):,} rows, but n is {self.n:,}. Give one row for all "
+                "chains, or one for each."
+            )
+        return rows
+
+    def walk(self, chunk: slice) -> Walk:
+        given, start = (
+            None if rows is None else rows.take(chunk if len(rows) > 1 else slice(1), self.like)
+            for rows in (self._given, self._start)
+        )
+        if start is not None:
+            start = upward(self._rbms[:-1], start)[-1]
+        return self.plan.start(chunk.stop - chunk.start, given, start)
+
+    def states(self, walk: Walk) -> list[Tensor]:
+        states = walk.states
+        return [
+            x.to(self.like) for x in [*downward(self._rbms, states[0], self.generator), *states]
+        ]
+
+    def give_back(self, x: Tensor) -> Array:
+        for rows in self._given, self._start:
+            if rows is not None and isinstance(rows.source, Tensor):
+                return rows.give_back(x)
+        return x.cpu().numpy()
+
+
+def sample(
+    model: Model,
+    n: int,
+    *,
+    given: Array = None,
+    start: Array = None,
+    sweeps: int | None = None,
+    sampler: Sampler | None = None,
+    seed: int | None = None,
+    progress: bool | None = None,
+    backend: str = "auto",
+) -> Array:
+    """Draw ``n`` rows, each the last state of a chain of its own.
+
+    Parameters
+    ----------
+    model : RBM, BM, DBM or DBN
+        A DBN's chains run in its top RBM, and one directed pass leads down from there.
+    n : int
+    given : one row or ``n`` rows, optional
+        Cells to clamp, with NaN in the free ones.
+    start : one row or ``n`` rows, optional
+        Where the chains start.
+    sweeps : int, optional
+        How long they run. By default pilot chains measure how long the model takes to mix, up to
+        8,192 sweeps of Gibbs or 2,048 of tempering.
+    sampler : Gibbs or ParallelTempering, optional
+        By default Gibbs, or tempering if the pilot finds that Gibbs does not mix.
+    seed : int, optional
+    progress : bool, optional
+    backend : {"auto", "numba", "torch"}
+
+    Returns
+    -------
+    rows of shape (n, visible units)
+        A tensor if ``given`` or ``start`` is one, else a data frame if the model has column names,
+        else an array.
+
+    Warns
+    -----
+    ReliabilityWarning
+        If the pilot chains had not mixed by the cap.
+
+    Examples
+    --------
+    >>> import harmonium as hm
+    >>> hm.sample(hm.RBM(3, 2), 4, given=[1, float("nan"), 0], seed=0)[:, 0]
+    array([1., 1., 1., 1.], dtype=float32)
+    """
+    sweeps = None if sweeps is None else whole("sweeps", sweeps, least=0)
+    request = Request(model, n, given, start, sampler, seed, backend)
+    shape = request.n, model.layers[0].n
+    require_memory(
+        shape[0] * shape[1] * request.like.element_size(), f"Drawing {n:,} rows", "Draw fewer."
+    )
+    sweeps = request.plan.burn_in() if sweeps is None else sweeps
+    drawn, chunks = torch.empty(shape, dtype=request.like.dtype), list(request.plan.chunks(n))
+    with bar(progress, "Sampling", sweeps * len(chunks), "sweeps") as shown:
+        for chunk in chunks:
+            walk = request.walk(chunk)
+            for done in range(0, sweeps, _STRETCH):
+                walk.advance(min(_STRETCH, sweeps - done), request.generator)
+                shown.update(min(_STRETCH, sweeps - done))
+            drawn[chunk] = request.states(walk)[0]
+    rows = request.give_back(drawn)
+    if model.columns is None or isinstance(rows, Tensor):
+        return rows
+    return pd.DataFrame(rows, columns=list(model.columns))
+
+
+def trajectory(
+    model: Model,
+    n: int,
+    *,
+    sweeps: int,
+    every: int = 1,
+    given: Array = None,
+    start: Array = None,
+    sampler: Sampler | None = None,
+    seed: int | None = None,
+    backend: str = "auto",
+) -> Iterator[list[Array]]:
+    """Run ``n`` chains, and yield the states of all layers after each ``every`` sweeps.
+
+    There is no burn-in. The other arguments are those of `sample`.
+
+    Examples
+    --------
+    >>> import harmonium as hm
+    >>> [h.shape for v, h in hm.trajectory(hm.RBM(3, 2), 5, sweeps=4, every=2)]
+    [(5, 2), (5, 2)]
+    """
+    count = whole("sweeps", sweeps, least=0) // whole("every", every)
+    request = Request(model, n, given, start, sampler, seed, backend)
+    size = 16 * request.n * request.plan.replicas * sum(units.n + 16 for units in model.layers)
+    require_memory(size, f"Running {n:,} chains together", "Use fewer.")
+    walk = request.walk(slice(0, request.n))
+
+    def run() -> Iterator[list[Array]]:
+        for _ in range(count):
+            walk.advance(every, request.generator)
+            yield [request.give_back(x) for x in request.states(walk)]
+
+    return run()

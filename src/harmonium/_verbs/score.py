@@ -1,0 +1,165 @@
+"""``hm.log_partition`` and ``hm.log_likelihood``."""
+
+import warnings
+
+import torch
+
+from harmonium._backends.choice import generator_for
+from harmonium._data.rows import Array
+from harmonium._deep import belief
+from harmonium._errors import ReliabilityWarning, one_of, real, require_memory, whole
+from harmonium._inference.estimate import Estimate
+from harmonium._inference.likelihood import Effort, Scorer
+from harmonium._inference.meanfield import posterior
+from harmonium._models.dbn import DBN, Model, checked, undirected
+from harmonium._models.energy import States
+from harmonium._models.machine import Machine
+
+
+def _effort(model: Model, chains: int, temperatures: int | None, precision: float | None) -> Effort:
+    if temperatures is not None and precision is not None:
+        raise ValueError("Give temperatures or precision, not both: each decides the other.")
+    effort = Effort(
+        chains=whole("chains", chains, least=2),
+        temperatures=None if temperatures is None else whole("temperatures", temperatures, least=2),
+        precision=None if precision is None else real("precision", precision, positive=True),
+    )
+    size = 16 * effort.chains * sum(units.n + 16 for units in model.layers) + 32 * (
+        temperatures or 0
+    )
+    require_memory(size, "AIS", "Use fewer chains or temperatures.")
+    return effort
+
+
+def _moments(model: Model, base: Array) -> States | None:
+    """Return the means of the layers that AIS anneals: on ``base``, or else as stored."""
+    top = model.rbms[-1] if isinstance(model, DBN) else model
+    if base is None:
+        return top._known_moments()
+    rows = model._rows(base, name="base", fractions=True)
+    v = rows.spread(1024, top._biases[0])
+    if isinstance(model, DBN):
+        return [x.mean(0) for x in belief.upward([rbm._energy() for rbm in model.rbms], v)[-2:]]
+    hidden = posterior(top._energy(), v, top._known_moments())[1:]
+    return [rows.mean().to(v), *(h.mean(0) for h in hidden)]
+
+
+def _scorer(
+    model: Model, base: Array, effort: Effort, backend: str, seed: int | None, progress: bool | None
+) -> tuple[Scorer, torch.Generator]:
+    top: Machine = model.rbms[-1] if isinstance(model, DBN) else model
+    generator = generator_for(seed, top._biases[0].device)
+    return Scorer(
+        top._energy(), _moments(model, base), effort, backend, generator, progress
+    ), generator
+
+
+def _warn(scorer: Scorer) -> None:
+    for doubt in scorer.doubts:
+        warnings.warn(doubt, ReliabilityWarning, stacklevel=3)
+
+
+def log_partition(
+    model: Model,
+    *,
+    method: str = "auto",
+    base: Array = None,
+    seed: int | None = None,
+    chains: int = 128,
+    temperatures: int | None = None,
+    precision: float | None = None,
+    progress: bool | None = None,
+    backend: str = "auto",
+) -> Estimate:
+    """Return log Z, exactly or by annealed importance sampling (AIS).
+
+    Parameters
+    ----------
+    model : RBM, BM or DBM
+    method : {"auto", "exact", "ais"}
+        "auto" is exact where that takes no more than some seconds.
+    base : rows, optional
+        AIS starts from independent units with the means of these rows. By default it takes those
+        of the training rows, which a fitted model stores, or else those of pilot chains.
+    seed : int, optional
+    chains : int
+    temperatures : int, optional
+        The length of the schedule. By default it grows until the standard error is about 0.02,
+        within a cap of a minute or two.
+    precision : float, optional
+        Run on until the standard error is at most this, up to two million temperatures.
+    progress : bool, optional
+    backend : {"auto", "numba", "torch"}
+
+    Warns
+    -----
+    ReliabilityWarning
+        If the importance weights show that the estimate should not be trusted.
+
+    Examples
+    --------
+    >>> import harmonium as hm
+    >>> print(hm.log_partition(hm.RBM(6, 4)))
+    6.9315 nats (exact)
+    """
+    remedy = "Its only partition function is that of model.rbms[-1]."
+    machine = undirected(model, "log_partition", remedy)
+    one_of("method", method, ("auto", "exact", "ais"))
+    effort = _effort(machine, chains, temperatures, precision)
+    scorer, _ = _scorer(machine, base, effort, backend, seed, progress)
+    estimate = scorer.log_partition(method)
+    _warn(scorer)
+    return estimate
+
+
+def log_likelihood(
+    model: Model,
+    X: Array,
+    *,
+    method: str = "auto",
+    base: Array = None,
+    seed: int | None = None,
+    chains: int = 128,
+    temperatures: int | None = None,
+    precision: float | None = None,
+    progress: bool | None = None,
+    backend: str = "auto",
+) -> Estimate:
+    """Return the mean log-likelihood of the rows of ``X``, in nats per row.
+
+    Parameters
+    ----------
+    model : RBM, BM, DBM or DBN
+    X : rows of 0 and 1
+    method : {"auto", "exact", "ais", "raise", "bound", "importance"}
+        "auto" is exact where that takes no more than some seconds; otherwise it is "ais" or, for a
+        DBN, "bound". "ais" errs high, and "raise", which anneals backwards from the rows, errs
+        low. "bound" is the variational bound. "importance", for a DBN only, is a tighter bound
+        from many draws of the upward pass.
+    base, seed, chains, temperatures, precision, progress, backend
+        As for `log_partition`.
+
+    Warns
+    -----
+    ReliabilityWarning
+        If the importance weights are uneven, or if annealing back from the rows disagrees.
+
+    Examples
+    --------
+    >>> import harmonium as hm
+    >>> print(hm.log_likelihood(hm.RBM(3, 2), [0, 1, 1]))
+    -2.0794 nats per row (exact)
+    """
+    found = checked(model)
+    if isinstance(model, DBN):
+        one_of("For a DBN, method", method, ("auto", "exact", "bound", "importance"))
+    else:
+        one_of("method", method, ("auto", "exact", "ais", "raise", "bound"))
+    rows, effort = found._rows(X), _effort(found, chains, temperatures, precision)
+    scorer, generator = _scorer(found, base, effort, backend, seed, progress)
+    if isinstance(found, DBN):
+        estimate = belief.log_likelihood(found, rows, method, scorer, effort, generator, progress)
+    else:
+        estimate = scorer.log_likelihood(rows, "auto" if method == "importance" else method)
+    _warn(scorer)
+    return estimate

@@ -1,0 +1,113 @@
+"""``hm.statistics``: the two phases of the local rule."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from harmonium._backends.choice import engine_for, generator_for
+from harmonium._data.rows import Array, Rows
+from harmonium._errors import one_of, whole
+from harmonium._inference import meanfield
+from harmonium._models.dbn import Model, undirected
+from harmonium._models.energy import Energy, Pair
+from harmonium._models.machine import Machine
+from harmonium._sampling.plan import Sampler
+from harmonium._sampling.starts import completed
+from harmonium._training.local import POSTERIORS
+from harmonium._verbs.sample import Request
+
+
+class Statistics(NamedTuple):
+    means: list[Array]
+    pairs: dict[Pair, Array]
+
+
+def _averaged(
+    energy: Energy, batches: Iterable[list[Tensor]]
+) -> tuple[list[Tensor], dict[Pair, Tensor]]:
+    count, means = 0, [torch.zeros_like(bias) for bias in energy.biases]
+    pairs = {pair: torch.zeros_like(W) for pair, W in energy.couplings.items()}
+    for batch in batches:
+        states = [x.to(energy.like) for x in batch]
+        count += len(states[0])
+        for mean, x in zip(means, states, strict=True):
+            mean += x.sum(0)
+        for (left, right), products in pairs.items():
+            products.addmm_(states[left].T, states[right])
+            if left == right:  # x² = x, also where a mean stands in for x
+                products.diagonal().copy_(means[left])
+    return [mean / count for mean in means], {pair: total / count for pair, total in pairs.items()}
+
+
+def _clamped(
+    machine: Machine, rows: Rows, n: int, sweeps: int | None, seed: int | None, backend: str
+) -> Iterator[list[Tensor]]:
+    engine = engine_for(machine._energy(), backend)
+    like, each = engine.energy.like, -(-n // len(rows))
+    generator = generator_for(seed, like.device)
+    for chunk in rows.slices(each * sum(engine.energy.sizes)):
+        yield completed(engine, rows.take(chunk, like).repeat(each, 1), generator, sweeps or 200)
+
+
+def _free(request: Request, sweeps: int) -> Iterator[list[Tensor]]:
+    for chunk in request.plan.chunks(request.n):
+        walk = request.walk(chunk)
+        walk.advance(sweeps, request.generator)
+        yield walk.states
+
+
+def statistics(
+    model: Model,
+    X: Array = None,
+    *,
+    posterior: str = "mean-field",
+    n: int = 4096,
+    sweeps: int | None = None,
+    sampler: Sampler | None = None,
+    seed: int | None = None,
+    backend: str = "auto",
+) -> Statistics:
+    """Return one phase of learning: with ``X`` clamped or, without it, of the free-running model.
+
+    The first minus the second is the gradient of the mean log-likelihood.
+
+    Parameters
+    ----------
+    model : RBM, BM or DBM
+    X : rows, optional
+    posterior : {"mean-field", "gibbs"}
+        How coupled hidden units are inferred from ``X``. Independent ones are exact.
+    n : int
+        Chains; with ``X``, at least one for each row.
+    sweeps, sampler, seed, backend
+        As for `sample`. Clamped chains use Gibbs, by default for 200 sweeps.
+
+    Returns
+    -------
+    means : list of arrays
+        ⟨x⟩ for each layer.
+    pairs : dict of arrays
+        ⟨x yᵀ⟩ for each two layers that are coupled. For a BM, ``pairs[0, 0]`` goes with R,
+        ``pairs[0, 1]`` with W and ``pairs[1, 1]`` with S.
+    """
+    machine = undirected(model, "The local rule", "Ask one of its rbms.")
+    one_of("posterior", posterior, POSTERIORS)
+    sweeps = None if sweeps is None else whole("sweeps", sweeps)
+    energy = machine._energy().to(torch.float64)
+    if X is None:
+        request = Request(machine, n, None, None, sampler, seed, backend)
+        batches, give_back = _free(request, sweeps or request.plan.burn_in()), request.give_back
+    else:
+        rows = machine._rows(X, fractions=True)
+        give_back = rows.give_back
+        if posterior == "gibbs" and not energy.factorises:
+            batches = _clamped(machine, rows, whole("n", n), sweeps, seed, backend)
+        else:
+            chunks = (rows.take(chunk, energy.like) for chunk in rows.slices(sum(energy.sizes)))
+            batches = (meanfield.posterior(energy, v, machine._known_moments()) for v in chunks)
+    means, pairs = _averaged(energy, batches)
+    return Statistics(
+        list(map(give_back, means)), {pair: give_back(x) for pair, x in pairs.items()}
+    )
