@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from harmonium._data.rows import Array
 from harmonium._models.machine import Layer, Machine, as_units, parameter
+from harmonium._models.mlp import Dropout, FeedForward
 from harmonium._units.base import Units
 
 
@@ -62,3 +63,11 @@ class DBM(Machine):
         """Return what ``from_parameters`` takes, as NumPy copies."""
         biases, weights = self._exported()
         return {"weights": list(weights.values()), "biases": biases}
+
+    def to_mlp(self, outputs: int | None = None, *, dropout: Dropout = 0.0) -> FeedForward:
+        """Return a trainable network that starts at the mean-field fixed point, given plain rows.
+
+        Each layer keeps its top-down input: the marginals of the layer above, which come from a
+        frozen copy of this model. The arguments are those of `DBN.to_mlp`.
+        """
+        return FeedForward([self], outputs, dropout)

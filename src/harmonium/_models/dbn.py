@@ -10,7 +10,7 @@ from torch import nn
 from harmonium._data.rows import Array, Rows
 from harmonium._models.dbm import stacked
 from harmonium._models.machine import Layer, Machine, as_units
-from harmonium._models.mlp import FeedForward
+from harmonium._models.mlp import Dropout, FeedForward
 from harmonium._models.rbm import RBM
 from harmonium._units.base import Units
 
@@ -83,12 +83,13 @@ class DBN(nn.Module):
         self._rbms.append(rbm.to(self.rbms[0]._biases[0]))
         return self
 
-    def to_mlp(self, outputs: int | None = None, *, dropout: float = 0.0) -> FeedForward:
+    def to_mlp(self, outputs: int | None = None, *, dropout: Dropout = 0.0) -> FeedForward:
         """Return the upward pass as a trainable network, with copies of the weights.
 
         With ``outputs``, a linear layer of that width, at zero, follows the top hidden layer.
+        ``dropout`` is the rate of the hidden layers, or a list with the visible layer's first.
         """
-        return FeedForward([rbm._energy() for rbm in self.rbms], outputs, dropout)
+        return FeedForward(self.rbms, outputs, dropout)
 
     def energy(self, *_states: Array) -> NoReturn:
         """Refuse: a DBN has no energy function."""

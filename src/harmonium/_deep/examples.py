@@ -1,0 +1,81 @@
+"""Labelled rows as a network reads them, with a DBM's marginals computed once."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from harmonium._backends.choice import engine_for
+from harmonium._data.rows import Rows
+from harmonium._models.mlp import FeedForward
+from harmonium._progress import bar
+
+Index = NDArray[np.int64]
+
+_MOST_HELD_OUT = 5000
+_ROUNDS, _ITERATIONS = 100, 10
+_SETTLED = 1e-3  # over a round; about the precision in which the marginals are kept
+
+
+def _marginals(network: FeedForward, rows: Rows, progress: bool | None) -> NDArray[np.float16]:
+    """Return μ for every row. It lies in a nameless file, as it can be far larger than the rows."""
+    if network.dbm is None:
+        return np.empty((len(rows), 0), np.float16)
+    engine = engine_for(network.dbm._energy())
+    with tempfile.TemporaryFile() as file, bar(progress, "Mean field", len(rows), "rows") as shown:
+        for chunk in rows.slices(sum(engine.energy.sizes)):
+            v = rows.take(chunk, engine.energy.like)
+            means = [v, *(mean.to(v) for mean in network._first_means(len(v)))]
+            moving = torch.arange(len(v), device=v.device)
+            for _ in range(_ROUNDS):
+                old = [mean[moving] for mean in means]
+                chains = engine.chains(old, clamp=True)
+                chains.relax(_ITERATIONS)
+                new = chains.states
+                for mean, x in zip(means[1:], new[1:], strict=True):
+                    mean[moving] = x
+                change = (torch.cat(new[1:], 1) - torch.cat(old[1:], 1)).abs_().amax(1)
+                if not len(moving := moving[change > _SETTLED]):
+                    break
+            file.write(torch.cat(means[2:], 1).half().cpu().numpy().tobytes())
+            shown.update(len(v))
+        file.flush()
+        return np.memmap(file, np.float16, "c").reshape(len(rows), -1)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Those of some rows that ``index`` lists, with their coded targets."""
+
+    rows: Rows
+    targets: Tensor
+    marginals: NDArray[np.float16]
+    index: Index
+
+    @classmethod
+    def of(cls, network: FeedForward, rows: Rows, targets: Tensor, progress: bool | None) -> Self:
+        return cls(rows, targets, _marginals(network, rows, progress), np.arange(len(rows)))
+
+    def only(self, index: Index) -> Self:
+        return replace(self, index=index)
+
+    def take(self, index: Index, network: FeedForward) -> tuple[Tensor, list[Tensor], Tensor]:
+        """Return some rows, their marginals and their targets, ready for the network."""
+        like, y = network._like, self.targets[torch.from_numpy(index)]
+        sizes = [units.n for units in network.layers[2:]] if network.down else []
+        marginals = torch.from_numpy(self.marginals[index]).to(like).split(sizes, 1)
+        y = y.to(like) if y.is_floating_point() else y.to(like.device)
+        return self.rows.take(index, like), list(marginals), y
+
+
+def hold_out(targets: Tensor, seed: int) -> tuple[Index, Index]:
+    """Split off a tenth of the rows for validation. Every class keeps a row to train on."""
+    order = np.random.default_rng(seed).permutation(len(targets))
+    if not targets.is_floating_point():
+        order = np.delete(order, np.unique(targets.numpy()[order], return_index=True)[1])
+    held = np.sort(order[: min(len(targets) // 10, _MOST_HELD_OUT)])
+    return np.delete(np.arange(len(targets)), held), held
