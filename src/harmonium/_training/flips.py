@@ -1,0 +1,69 @@
+"""Methods that compare each row with its neighbours one flip away, and so run no chains."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from harmonium._inference.flips import Flips, require_closed_form
+from harmonium._models.energy import Energy
+from harmonium._training.objective import Context, Gradient, Method, Objective
+
+
+@dataclass(frozen=True)
+class _Flipwise(Method):
+    @abstractmethod
+    def _slopes(self, gains: Tensor) -> Tensor:
+        """Return the derivative of a row's objective by the gain in log p under each flip."""
+
+    def _check(self, energy: Energy) -> None:
+        remedy = "Train it with hm.PCD(), or use an RBM, a DBN or hidden_couplings=False."
+        require_closed_form(energy, f"hm.{self!r}", remedy)
+
+    def _objective(self, context: Context) -> Objective:
+        self._check(context.engine.energy)
+        return _Neighbours(self, context)
+
+
+@dataclass(frozen=True)
+class PseudoLikelihood(_Flipwise):
+    """Maximise Σᵢ log p(vᵢ | the other visible units), summed over every unit (Besag 1975).
+
+    It suits any model whose hidden units are not coupled to each other. It sees only the rows and
+    their neighbours, so it cannot weigh one distant mode against another.
+
+    Examples
+    --------
+    >>> import harmonium as hm
+    >>> model = hm.BM(2)
+    >>> _ = hm.fit(model, [[0, 0], [1, 1]], method=hm.PseudoLikelihood(), steps=50)
+    >>> bool(model.to_parameters()["R"][0, 1] > 0)
+    True
+    """
+
+    def _slopes(self, gains: Tensor) -> Tensor:
+        return -gains.sigmoid()
+
+
+@dataclass(frozen=True)
+class RatioMatching(_Flipwise):
+    """Minimise Σᵢ (1 - p(vᵢ | the other visible units))², over every unit (Hyvärinen 2007).
+
+    It has the scope and the cost of `PseudoLikelihood`, and gives less weight to outlying rows.
+    """
+
+    def _slopes(self, gains: Tensor) -> Tensor:
+        return -2 * gains.sigmoid().square() * (-gains).sigmoid()
+
+
+class _Neighbours(Objective):
+    def __init__(self, method: _Flipwise, context: Context) -> None:
+        self._method, self._engine, self._generator = method, context.engine, context.generator
+
+    def gradient(self, v: Tensor, weights: Tensor) -> Gradient:
+        # Only 0 and 1 can be flipped; the draw leaves those as they are.
+        v = torch.rand(v.shape, generator=self._generator, dtype=v.dtype, device=v.device).lt_(v)
+        flips = Flips(self._engine.energy, v, self._engine.name)
+        biases, couplings = flips.gradient(weights[:, None] * self._method._slopes(flips.gains))
+        return Gradient(biases, couplings, weights @ torch.cat(flips.means, 1))

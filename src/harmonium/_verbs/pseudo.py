@@ -1,0 +1,53 @@
+"""``hm.pseudo_likelihood``."""
+
+import math
+
+import torch
+from torch.nn.functional import logsigmoid
+
+from harmonium._backends.choice import engine_for
+from harmonium._data.rows import Array
+from harmonium._inference.estimate import Estimate
+from harmonium._inference.flips import Flips, require_closed_form
+from harmonium._models.dbn import Model, undirected
+
+
+class PseudoEstimate(Estimate):
+    """A mean pseudo-log-likelihood, which says so when printed."""
+
+    def __str__(self) -> str:
+        return f"pseudo-log-likelihood {super().__str__()}"
+
+
+def pseudo_likelihood(model: Model, X: Array) -> Estimate:
+    """Return the mean over the rows of Σᵢ log p(vᵢ | the other visible units), in nats.
+
+    Every unit counts and nothing is sampled; the sums are in the model's own precision. The score
+    needs no log Z, but it is not a log-likelihood, and is usually much higher than one.
+
+    Parameters
+    ----------
+    model : RBM, or BM without hidden couplings
+    X : rows of 0 and 1
+
+    Examples
+    --------
+    >>> import harmonium as hm
+    >>> print(hm.pseudo_likelihood(hm.RBM(3, 2), [0, 1, 1]))
+    pseudo-log-likelihood -2.0794 nats per row (exact)
+    """
+    remedy = "Use log_likelihood."
+    machine = undirected(model, "pseudo_likelihood", remedy)
+    energy = machine._energy()
+    require_closed_form(energy, "pseudo_likelihood", remedy)
+    rows = machine._rows(X)
+    engine = engine_for(energy, "torch" if energy.like.dtype == torch.float64 else "auto")
+    per_row = energy.like.new_empty(len(rows), dtype=torch.float64)
+    for chunk in rows.slices(sum(energy.sizes)):
+        gains = Flips(engine.energy, rows.take(chunk, energy.like), engine.name).gains
+        per_row[chunk] = logsigmoid(-gains.double()).sum(1)
+    return PseudoEstimate(
+        value=float(per_row.mean()),
+        per_row=rows.give_back(per_row),
+        row_stderr=float(per_row.std()) / math.sqrt(len(rows)) if len(rows) > 1 else math.nan,
+    )
