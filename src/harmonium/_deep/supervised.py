@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim.adamw import adamw
 
-from harmonium._data.rows import CHUNK_CELLS
+from harmonium._data.rows import CHUNK_CELLS, Rows
 from harmonium._deep.examples import Examples
 from harmonium._errors import DivergenceError, real, whole
 from harmonium._files.container import Tensors, prefixed
@@ -65,16 +65,26 @@ def settle(
 
 
 @torch.no_grad()
-def randomised(machine: Machine, generator: torch.Generator) -> Machine:
-    """Return a copy with Glorot and Bengio's weights for sigmoids, and no field at the middle."""
-    machine = deepcopy(machine)
-    energy = machine._energy()
-    for W in energy.couplings.values():
-        W.normal_(0, 4 * math.sqrt(2 / sum(W.shape)), generator=generator)
-    middle = [units.mean(energy.like.new_zeros(units.n)) for units in energy.layers]
-    for layer in energy.hidden:
-        energy.biases[layer].sub_(energy.field(layer, middle))
-    return machine
+def starting_point(
+    machines: Sequence[Machine], rows: Rows, generator: torch.Generator
+) -> list[Machine]:
+    """Replace untrained machines by ones with Glorot's random weights for sigmoids.
+
+    Their biases cancel the average input, so that no unit starts saturated.
+    """
+    start = [deepcopy(machine) if machine._untouched else machine for machine in machines]
+    for index, machine in enumerate(start):
+        if machine._untouched:
+            energy = machine._energy()
+            for (lower, _), W in energy.couplings.items():
+                # Strong loops would give mean field many fixed points, and features that jump.
+                gain = 1.5 if lower else 4
+                W.normal_(0, gain * math.sqrt(2 / sum(W.shape)), generator=generator)
+            means = [units.mean(energy.like.new_zeros(units.n)) for units in energy.layers]
+            means[0] = means[0] if index else rows.mean().to(energy.like)
+            for layer in energy.hidden:
+                energy.biases[layer].sub_(energy.field(layer, means))
+    return start
 
 
 def _losses(outputs: Tensor, y: Tensor, smoothing: float = 0.0) -> Tensor:
@@ -160,9 +170,9 @@ class Tuner:
         The latest has the least noise, so it is kept unless an earlier one was clearly better.
         """
         network, history, targets = self._network, self._kept.history, self._kept._targets
-        cells = len(valid.index) * (targets.width + sum(units.n for units in network.layers))
+        step = max(1, CHUNK_CELLS // (targets.width + sum(units.n for units in network.layers)))
         parts, error = [], 0.0
-        for index in np.array_split(valid.index, math.ceil(cells / CHUNK_CELLS)):
+        for index in np.split(valid.index, range(step, len(valid.index), step)):
             v, marginals, y = valid.take(index, network)
             outputs = network._pass(v, marginals, drop=False)
             parts.append(_losses(outputs, y))
@@ -178,7 +188,7 @@ class Tuner:
         if len(history.loss) == 1 or losses.mean() <= self._least.mean():
             self._least.copy_(losses)
         excess = losses - self._least
-        return bool(excess.mean() <= excess.std(correction=0) / math.sqrt(len(excess)))
+        return not (excess.mean() > excess.std(correction=0) / math.sqrt(len(excess)))
 
     def _state(self) -> Tensors:
         tensors = {"least": self._least}

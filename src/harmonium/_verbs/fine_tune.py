@@ -13,7 +13,7 @@ from harmonium._backends.choice import generator_for, resolved
 from harmonium._data.rows import Array, Rows
 from harmonium._data.targets import targets_for
 from harmonium._deep.examples import Examples, hold_out
-from harmonium._deep.supervised import Tuner, randomised, settle
+from harmonium._deep.supervised import Tuner, settle, starting_point
 from harmonium._errors import require_memory
 from harmonium._files.container import FilePath
 from harmonium._models.dbm import DBM
@@ -39,8 +39,8 @@ def _machines(model: object) -> list[Machine]:
     return [*found.rbms] if isinstance(found, DBN) else [found]
 
 
-def _digest(tensors: Iterable[Tensor]) -> str:
-    digest = hashlib.sha256()
+def _digest(tensors: Iterable[Tensor], text: str = "") -> str:
+    digest = hashlib.sha256(text.encode())
     for values in tensors:
         digest.update(values.detach().cpu().numpy().tobytes())
     return f"digest {digest.hexdigest()[:8]}"
@@ -137,14 +137,13 @@ def fine_tune(
             "job": "fine_tune",
             "model": f"{model!r}, {_digest(model.parameters())}",
             **Feed(rows, None, coded[1][0] if valid else None).fingerprint(),
-            "y": f"{_digest(codes for _, codes in coded)}, {targets}",
+            "y": _digest((codes for _, codes in coded), repr(targets)),
             "holding out": valid is None,
             "seed": None if seed is None else int(seed),
             **history.settings,
         }
         key = notes.get("seed", key)
-    generator = generator_for(key, like.device)
-    start = [randomised(each, generator) if each._untouched else each for each in machines]
+    start = starting_point(machines, rows, generator_for(key, like.device))
     network = FeedForward(start, targets.width, settings.dropout)
     network.columns = columns
     result = Predictor(network, targets, history)
