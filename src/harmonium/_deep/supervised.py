@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim.adamw import adamw
 
 from harmonium._data.rows import CHUNK_CELLS, Rows
-from harmonium._deep.examples import Examples
+from harmonium._deep.examples import Examples, Index
 from harmonium._errors import DivergenceError, real, whole
 from harmonium._files.container import Tensors, prefixed
 from harmonium._models.machine import Machine
@@ -20,6 +21,9 @@ from harmonium._models.mlp import Dropout, dropout_rates
 from harmonium._models.predictor import Predictor
 from harmonium._training.settings import SCHEDULES
 
+Centre = tuple[Tensor, Tensor, Tensor]  # a matrix, the bias of its units, and its mean input
+
+_PROBE = 256  # rows
 _WARM_UP = 0.03  # of the run: Adam's first steps are all full-sized, and would undo pretraining
 _SMOOTHING = 0.02
 _DECAY = 0.01
@@ -142,13 +146,15 @@ class Tuner:
         settings, network, total = self._settings, self._network, 0.0
         order = np.random.default_rng([self._seed, epoch]).permutation(self._train.index)
         count = math.ceil(len(order) / settings.batch_size)
+        centres = self._centres(order[:_PROBE])
         for step, index in enumerate(np.array_split(order, count), epoch * count):
             v, marginals, y = self._train.take(index, network)
             outputs = network._pass(v, marginals, drop=True, generator=self._generator)
             loss = _losses(outputs, y, _SMOOTHING).mean()
+            gradients = torch.autograd.grad(loss, self._weights)
             done = (step + 0.5) / (settings.epochs * count)
             share = min(1, done / _WARM_UP) * SCHEDULES["cosine"](done)
-            self._step(torch.autograd.grad(loss, self._weights), share * settings.learning_rate)
+            self._step(gradients, centres, share * settings.learning_rate)
             if step % 256 == 0:  # a silent input's memory would decay into slow, denormal numbers
                 for values in self._memory["velocity"]:
                     values.copy_(functional.hardshrink(values, 1e-20))
@@ -156,12 +162,41 @@ class Tuner:
         return total / count
 
     @torch.no_grad()
-    def _step(self, gradients: Sequence[Tensor], rate: float) -> None:
+    def _centres(self, index: Index) -> list[Centre]:
+        """Return each matrix with the mean of its input on some rows."""
+        network, means = self._network, {}
+
+        def record(linear: nn.Module, inputs: tuple[Tensor]) -> None:
+            means[linear] = inputs[0].mean(0)
+
+        linears = [*network.up, network.output, *network.down]
+        with ExitStack() as hooks:
+            for linear in linears:
+                hooks.enter_context(linear.register_forward_pre_hook(record))
+            network._pass(*self._train.take(index, network)[:2], drop=False)
+        owners = [*network.up, network.output, *network.up]
+        return [
+            (linear.get_parameter("weight"), owner.get_parameter("bias"), means[linear])
+            for linear, owner in zip(linears, owners, strict=False)
+        ]
+
+    @torch.no_grad()
+    def _step(self, gradients: Sequence[Tensor], centres: Sequence[Centre], rate: float) -> None:
+        """Take Adam's step in the parameters of W (x - mean) + bias.
+
+        Sigmoids are all positive, so without centring a unit's weights would move as one.
+        """
+        gradient = dict(zip(self._weights, gradients, strict=True))
+        for W, bias, mean in centres:
+            gradient[W].addr_(gradient[bias], mean, alpha=-1)
+            bias.addmv_(W, mean)
         velocity, square, steps = self._memory.values()
         adamw(
             self._weights, list(gradients), velocity, square, [], steps, fused=True, amsgrad=False,
             beta1=0.9, beta2=0.999, lr=rate, weight_decay=_DECAY, eps=1e-8, maximize=False,
         )  # fmt: skip
+        for W, bias, mean in centres:
+            bias.addmv_(W, mean, alpha=-1)
 
     @torch.no_grad()
     def _validate(self, valid: Examples) -> bool:
