@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from harmonium._files import delimited
-from harmonium._files.tables import check_table_output, read_table, write_table
+from harmonium._files.tables import check_table_output, read_column, read_table, write_table
 
 NAN = np.nan
 ROWS = [[0, 1, 1], [1, 0, 1], [0, 0, 1]]
@@ -124,9 +124,9 @@ def test_a_first_line_with_two_readings_is_reported_and_can_be_settled(read):
 
 
 def test_a_header_is_matched_to_the_models_columns(read):
-    with pytest.warns(UserWarning, match="left out: 'note'"):
-        frame = read("B,note,a\n0,fine,1\n1,odd,1\n", columns=["a", "b"])
-    assert frame.to_dict("list") == {"b": [0, 1], "a": [1, 1]}
+    frame = read("B,note,a\n0,007,1\n1,NA,1\n", columns=["a", "b"])
+    assert list(frame.columns) == ["b", "note", "a"]
+    assert frame.to_dict("list") == {"b": [0, 1], "note": ["007", "NA"], "a": [1, 1]}
     with pytest.raises(ValueError, match="columns 'b' are not in the header, which has 'a', 'c'"):
         read("a,c\n0,1\n", columns=["a", "b"])
 
@@ -190,10 +190,39 @@ def test_npy_is_memory_mapped(tmp_path):
 def test_npz_with_several_arrays_needs_a_key(tmp_path):
     path = tmp_path / "X.npz"
     np.savez(path, train=ROWS, test=ROWS[:1])
-    assert read_table(path, key="test").tolist() == ROWS[:1]
-    for key in (None, "valid"):
-        with pytest.raises(ValueError, match="--key: train, test"):
-            read_table(path, key=key)
+    assert read_table(f"{path}:test").tolist() == ROWS[:1]
+    for source in (path, f"{path}:valid"):
+        with pytest.raises(ValueError, match=r"X\.npz:NAME, with one of 'train', 'test'"):
+            read_table(source)
+
+
+@pytest.mark.parametrize("text", ["a b\nc\nc\n", 'label\r\n"a b"\r\n\r\nc\r\nc', "a b,\nc,\nc,\n"])
+def test_a_column_has_a_name_only_if_it_has_a_line_to_spare(tmp_path, text):
+    (tmp_path / "y.csv").write_text(text, newline="")
+    assert read_column(tmp_path / "y.csv", 3, None).tolist() == ["a b", "c", "c"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1\n2\n3\n", "each of the 2 rows"),
+        ("a\nb\na\n", "each of the 2"),
+        ("0;a\n1;b\n", "2 cells"),
+    ],
+)
+def test_a_column_of_another_shape_is_refused(tmp_path, text, message):
+    (tmp_path / "y.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        read_column(tmp_path / "y.csv", 2, None)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".txt"])
+def test_text_columns_stay_text_and_come_back(tmp_path, suffix):
+    frame = pd.DataFrame({"a": [1, 0, 1], "note": ["=A1", "-3", "x, y"], "b": [0, 0, 1]})
+    write_table(tmp_path / f"X{suffix}", frame)
+    assert "'=A1" in (tmp_path / f"X{suffix}").read_text()
+    assert "'-3" not in (tmp_path / f"X{suffix}").read_text()
+    assert read_table(tmp_path / f"X{suffix}", text=["note"]).to_dict() == frame.to_dict()
 
 
 def test_sparse_stays_sparse(tmp_path):

@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from harmonium._files.cells import MISSING, escape, folded, thousands_mark, unescape, value
-from harmonium._files.layout import WHITESPACE, Layout, Line, find_layout, lines_of
+from harmonium._files.layout import WHITESPACE, Layout, Line, find_delimiter, find_layout, lines_of
 
 # The layout is judged on this many rows. The rest are parsed a block at a time, since pandas
 # spends eight bytes on a cell that we keep in one.
@@ -22,9 +22,11 @@ _FIRST_ROWS = 100
 _BLOCK_CELLS = 2**21
 _BLOCK_ROWS = 256
 
+Names = dict[int, str]  # of columns, by their place in the file
+
 
 def read_delimited(
-    file: TextIO, *, header: bool | None, columns: Sequence[str] | int | None
+    file: TextIO, *, header: bool | None, columns: Sequence[str] | int | None, text: Sequence[str]
 ) -> NDArray[Any] | pd.DataFrame:
     """Return the table in a text file: a frame if it has column names, else an array."""
     lines = lines_of(file)
@@ -36,49 +38,77 @@ def read_delimited(
         if rows == _FIRST_ROWS:
             break
     layout = find_layout(first, header)
-
-    by_name = layout.names is not None and not _is_counting(layout.names[layout.row_names :])
-    known = _matched(layout, columns) if by_name and isinstance(columns, Sequence) else None
-    taken = list(known or range(layout.row_names, layout.width))
+    numeric, verbatim = _roles(layout, columns, text)
 
     body = _body(chain(first, lines), layout)
-    blocks, row_names = [], []
+    blocks, texts = [], []
+    as_text = [0] * layout.row_names + list(verbatim)
     while block := list(islice(body, max(_BLOCK_ROWS, _BLOCK_CELLS // layout.width))):
-        frame = _parse(block, layout)
-        if layout.row_names:
-            row_names += [unescape(name) for name in frame.iloc[:, 0].fillna("")]
-        blocks.append(_narrowed(_numbers(frame.iloc[:, taken], block, layout)))
+        frame = _parse(block, layout, as_text)
+        texts.append(frame[as_text].map(unescape))
+        blocks.append(narrowed(_numbers(frame[list(numeric)], block, layout)))
     if not blocks:
         raise ValueError(
             "there is a header but no rows of numbers. Cells must be separated by commas, "
             "tabs, semicolons or spaces."
         )
-    X = np.concatenate(blocks)
+    X, cells = np.concatenate(blocks), pd.concat(texts, ignore_index=True)
 
     if layout.names is None:
         expected = len(columns) if isinstance(columns, Sequence) else columns
         return X if X.shape[1] == expected else _without_margins(X, layout.used)
-    names = known or {j: layout.names[j] for j in taken}
-    return _named(X, names, row_names)
+    X, numeric = _without_nameless(X, numeric)
+    # pandas numbers the columns and rows that have no names.
+    if _is_counting(list(numeric.values())) and not verbatim:
+        return X
+    table = pd.DataFrame(X, columns=list(numeric), copy=False)
+    names = dict(sorted((numeric | verbatim).items()))
+    if verbatim:
+        table = pd.concat([table, cells[list(verbatim)]], axis=1)[list(names)]
+    table.columns = pd.Index(list(names.values()))
+    if layout.row_names and not _is_counting(row_names := list(cells[0])):
+        table.index = pd.Index(row_names)
+    return table
+
+
+def read_cells(file: TextIO) -> list[str]:
+    """Return the cells of a text file that has one column, its name included if it has one."""
+    lines = [line for line in lines_of(file) if not (line.is_blank or line.is_comment)]
+    delimiter = find_delimiter(lines[:_FIRST_ROWS])
+    cells = []
+    for line in lines:
+        row = [cell for cell in line.cells(delimiter.replace(WHITESPACE, "\t")) if cell]
+        if len(row) > 1:
+            raise ValueError(
+                f"line {line.number} ({_shown(line.text)}) has {len(row)} cells. Give a file with "
+                "one value on each line, and decimal points in numbers."
+            )
+        cells.append(unescape(row[0]))
+    return cells
 
 
 def write_delimited(file: TextIO, table: NDArray[Any] | pd.DataFrame, delimiter: str) -> None:
     """Write a table so that `read_delimited` gives it back."""
     # DataFrame.to_csv pays for each column every few rows, which is far too slow on wide tables.
     writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-    rows = _rows(np.asarray(table))
     if not isinstance(table, pd.DataFrame):
-        writer.writerows(rows)
+        writer.writerows(_rows(table))
         return
+    if not isinstance(table.index, pd.RangeIndex):
+        table = pd.concat([table.index.to_series().astype(str).rename(""), table], axis=1)
     names = [escape(str(name)) for name in table.columns]
     # Quotes tell a header from a row of data, a comment or another delimiter.
     plain = delimiter != WHITESPACE and all(n.isidentifier() and value(n) is None for n in names)
     quoting = csv.writer(file, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    if not isinstance(table.index, pd.RangeIndex):
-        names = ["", *names]
-        rows = ([escape(str(name)), *row] for name, row in zip(table.index, rows, strict=True))
     (writer if plain else quoting).writerow(names)
-    writer.writerows(rows)
+
+    numeric = np.array([dtype.kind in "biuf" for dtype in table.dtypes])
+    places, empty = np.flatnonzero(~numeric).tolist(), "NA" * (delimiter == WHITESPACE)
+    texts = table.loc[:, ~numeric].to_numpy(object).tolist()
+    for row, cells in zip(_rows(table.loc[:, numeric].to_numpy()), texts, strict=True):
+        for place, cell in zip(places, cells, strict=True):
+            row.insert(place, (escape(cell) if value(cell) is None else cell) or empty)
+        writer.writerow(row)
 
 
 def _rows(X: NDArray[Any]) -> Iterator[list[Any]]:
@@ -95,21 +125,39 @@ def _rows(X: NDArray[Any]) -> Iterator[list[Any]]:
         yield from block.tolist()
 
 
-def _matched(layout: Layout, wanted: Sequence[str]) -> dict[int, str]:
-    """Return the wanted name for each column that has one, forgiving case and stray spaces."""
-    names = {j: name for j, name in enumerate(layout.names or ()) if name}
-    exact = set(wanted)
-    absent = exact - set(names.values())
-    loose = {folded(name): name for name in wanted if name in absent}
-    found = {j: name if name in exact else loose.get(folded(name)) for j, name in names.items()}
-    if missing := absent - set(found.values()):
+def _roles(
+    layout: Layout, wanted: Sequence[str] | int | None, text: Sequence[str]
+) -> tuple[Names, Names]:
+    """Return the columns to read as numbers, and those to keep as text."""
+    names = dict(enumerate(layout.names or [""] * layout.width))
+    if layout.row_names:
+        del names[0]
+    for name, count in Counter(filter(None, names.values())).items():
+        if count > 1:
+            raise ValueError(
+                f"{count} columns are named {_shown(name)}. Give each a name of its own."
+            )
+    verbatim = _matched(names, text, "the columns")
+    numeric = {j: name for j, name in names.items() if j not in verbatim}
+    if isinstance(wanted, Sequence) and not _is_counting(list(names.values())):
+        numeric = _matched(numeric, wanted, "the model's columns")
+        verbatim = {j: name for j, name in (names | verbatim).items() if name and j not in numeric}
+    if not numeric:
+        raise ValueError("no columns are left for the model. Keep at least one.")
+    return numeric, verbatim
+
+
+def _matched(names: Names, wanted: Sequence[str], what: str) -> Names:
+    """Return the places of the wanted columns, forgiving case and stray spaces."""
+    exact = {name: j for j, name in names.items() if name}
+    loose = {folded(name): exact[name] for name in sorted(exact.keys() - set(wanted))}
+    found = {name: exact[name] if name in exact else loose.pop(folded(name), -1) for name in wanted}
+    if missing := [name for name, j in found.items() if j < 0]:
+        header = f", which has {listed(list(exact))}" if exact else ": there is none"
         raise ValueError(
-            f"the model's columns {_listed([name for name in wanted if name in missing])} are "
-            f"not in the header, which has {_listed(list(names.values()))}. Add or rename them."
+            f"{what} {listed(missing)} are not in the header{header}. Add or rename them."
         )
-    if extra := [names[j] for j, name in found.items() if name is None]:
-        warnings.warn(f"columns not in the model were left out: {_listed(extra)}.", stacklevel=2)
-    return {j: name for j, name in found.items() if name is not None}
+    return dict(sorted((j, name) for name, j in found.items()))
 
 
 def _body(lines: Iterable[Line], layout: Layout) -> Iterator[Line]:
@@ -151,15 +199,15 @@ def _fitted(line: Line, layout: Layout) -> Line:
     return Line(line.number, text.getvalue())
 
 
-def _parse(block: list[Line], layout: Layout) -> pd.DataFrame:
+def _parse(block: list[Line], layout: Layout, as_text: list[int]) -> pd.DataFrame:
     spaced = layout.delimiter == WHITESPACE
     return pd.read_csv(
         io.StringIO("\n".join(line.text for line in block)),
         sep=r"\s+" if spaced else layout.delimiter,
         header=None,
         decimal="." if layout.delimiter == "," else layout.decimal,
-        dtype={0: str} if layout.row_names else None,
-        na_values=list(MISSING),
+        dtype=dict.fromkeys(as_text, str),
+        na_values=dict.fromkeys(sorted({*range(layout.width)} - {*as_text}), MISSING),
         keep_default_na=False,
         skipinitialspace=True,
         low_memory=False,
@@ -194,6 +242,8 @@ def _not_a_number(line: Line, column: int, layout: Layout) -> str:
     remedy = "Write a number, true/false, yes/no or NA there, or remove the row or column."
     if layout.names is None and line.number == layout.start:
         remedy += " If that line names the columns, give --header."
+    elif layout.names and line.number == layout.start:
+        remedy += " A new model can leave a column out with --ignore."
     return f"{where}, which is not a finite number. {remedy}"
 
 
@@ -201,12 +251,12 @@ def _shown(text: str) -> str:
     return repr(text if len(text) <= 40 else f"{text[:37]}...")
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     more = f" and {len(names) - 5} more" if len(names) > 5 else ""
     return ", ".join(map(_shown, names[:5])) + more
 
 
-def _narrowed(X: NDArray[Any]) -> NDArray[Any]:
+def narrowed(X: NDArray[Any]) -> NDArray[Any]:
     """Return the same values in the smallest type that holds them exactly."""
     with np.errstate(invalid="ignore", over="ignore"):
         if np.array_equal(small := X.astype(np.uint8), X):
@@ -219,29 +269,18 @@ def _without_margins(X: NDArray[Any], used: range) -> NDArray[Any]:
     """Drop the empty columns that a spreadsheet or a trailing delimiter leaves at the sides."""
     margins = [j for j in range(X.shape[1]) if j not in used]
     kept = [used.start, used.stop - 1, *(j for j in margins if not np.isnan(X[:, j]).all())]
-    return _narrowed(X[:, min(kept) : max(kept) + 1]) if margins else X
+    return narrowed(X[:, min(kept) : max(kept) + 1]) if margins else X
 
 
-def _named(
-    X: NDArray[Any], columns: dict[int, str], row_names: list[str]
-) -> NDArray[Any] | pd.DataFrame:
-    """Return ``X`` under the names in ``columns``, which are keyed by place in the file."""
-    names = [name for name in columns.values() if name]
-    if len(names) < len(columns):
-        for values, (j, name) in zip(X.T, columns.items(), strict=True):
-            if not name and not np.isnan(values).all():
-                raise ValueError(f"column {j + 1} has no name. Name it or remove it.")
-        X = _narrowed(X[:, [bool(name) for name in columns.values()]])
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise ValueError(
-                f"{count} columns are named {_shown(name)}. Give each a name of its own."
-            )
-    # pandas numbers the columns and rows that have no names.
-    if _is_counting(names):
-        return X
-    index = None if _is_counting(row_names) else row_names
-    return pd.DataFrame(X, columns=names, index=index, copy=False)
+def _without_nameless(X: NDArray[Any], names: Names) -> tuple[NDArray[Any], Names]:
+    """Drop the columns that have neither a name nor a value."""
+    if all(names.values()):
+        return X, names
+    for values, (j, name) in zip(X.T, names.items(), strict=True):
+        if not name and not np.isnan(values).all():
+            raise ValueError(f"column {j + 1} has no name. Name it or remove it.")
+    kept = [bool(name) for name in names.values()]
+    return narrowed(X[:, kept]), {j: name for j, name in names.items() if name}
 
 
 def _is_counting(names: list[str]) -> bool:

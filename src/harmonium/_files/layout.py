@@ -87,7 +87,7 @@ def find_layout(first_lines: Sequence[Line], header: bool | None) -> Layout:
         raise ValueError("there are no rows. Give a file with one row for each case.")
     # Titles and the header come first, so the later lines are the typical ones.
     later = len(lines) // 2
-    delimiter = _delimiter(lines[later:])
+    delimiter = find_delimiter(lines[later:])
     rows = [line.cells(delimiter) for line in lines]
     width = Counter(map(len, rows[later:])).most_common(1)[0][0]
     used = _used(rows[later:], width)
@@ -119,7 +119,8 @@ def find_layout(first_lines: Sequence[Line], header: bool | None) -> Layout:
     return Layout(delimiter, "," if commas else ".", start, width, used, names, row_names)
 
 
-def _delimiter(lines: Sequence[Line]) -> str:
+def find_delimiter(lines: Sequence[Line]) -> str:
+    """Return the delimiter of some typical lines."""
     texts = [_QUOTED.sub("_", line.text) for line in lines]
     tabs = {text.count("\t") for text in texts}
     if len(tabs) > 1 and len({len(text.split()) for text in texts}) == 1:
