@@ -1,11 +1,51 @@
 """What the commands print. Results go to standard output, and all else to standard error."""
 
+import json
+import math
 import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from typing import Any
+
+import harmonium as hm
+
+# The library's remedies, as they are typed on the command line.
+_FLAGS = {
+    r"sampler=hm\.ParallelTempering\(\)": "--sampler tempering",
+    r"Give valid= to fit": "Give --valid to train",
+    r"hm\.PCD and a larger k": "--method pcd and a larger --k",
+    r"\(hm\.BM\)": "(--model bm)",
+    r"Give task='classification', with one label for each row, or task='regression'": (
+        "Give --task classification or --task regression"
+    ),
+    r"labels that y lacks(.*)give y some": r"labels that the training rows lack\1train on some",
+    r"^pseudo_likelihood needs(.*)Use log_likelihood": r"--method pseudo needs\1Use --method auto",
+    r"^fine_tune needs": "Fine-tuning needs",
+    r"Lower (bits|size), or give n to": "Lower --size, or give -n to",
+    r"Lower n or (bits|size)": "Lower -n or --size",
+    r"^bits must": "--size must",
+    r"\bmethod '(\w+)'": r"--method \1",
+    r"^For a DBN, method": "For a DBN, --method",
+    r"^learning_rate must": "--learning-rate must",
+    r"^(l1|l2|precision|damping|dropout|method) must": r"--\1 must",
+    r"^Give temperatures or precision": "Give --temperatures or --precision",
+    r"^pretrain is": "--pretrain is",
+    r", but n is ": ", but -n is ",
+    r"Lower the learning rate": "Lower --learning-rate",
+    r"a larger l2 penalty": "a larger --l2",
+    r"\bmore (sweeps|chains|temperatures)\b": r"more --\1",
+    r"load it and fit it, with another file as the checkpoint": "give it as --from",
+    r" (Its only partition function is that of model\.rbms\[-1\]|Ask one of its rbms)\.": "",
+    r"Use infer for its upward pass": "Leave out the options of mean field for its upward pass",
+}
+
+
+def in_flags(message: str) -> str:
+    for pattern, flag in _FLAGS.items():
+        message = re.sub(pattern, flag, message)
+    return message
 
 
 def note(message: str) -> None:
@@ -14,13 +54,41 @@ def note(message: str) -> None:
 
 def show(facts: Mapping[str, object]) -> None:
     """Print labels and values in two columns, never wrapped, so that they can be searched."""
-    width = max(map(len, facts))
     for label, fact in facts.items():
-        print(f"{label:<{width}}  {fact}")
+        if fact is not None:
+            print(f"{label:<{max(map(len, facts))}}  {fact}")
+
+
+def show_json(facts: Mapping[str, object]) -> None:
+    print(json.dumps(_plain(facts), allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    """Return what JSON can hold: it has no arrays of NumPy's, no NaN and no infinity."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def outline(model: "hm.RBM | hm.BM | hm.DBM | hm.DBN") -> str:
+    return f"{type(model).__name__} {'-'.join(str(units.n) for units in model.layers)}"
+
+
+def error_of(error: float, classes: bool) -> str:
+    return f"{error:.2%} wrong" if classes else f"{error:.4g} (root mean square)"
+
+
+def swap_rates(sampler: object) -> str | None:
+    if not isinstance(sampler, hm.ParallelTempering) or not sampler.swap_rates:
+        return None
+    return " ".join(f"{rate:.2f}" for rate in sampler.swap_rates)
 
 
 @contextmanager
@@ -28,17 +96,17 @@ def plain_warnings() -> Iterator[None]:
     """Print each warning as one line, without the place in the source that raised it."""
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {in_flags(str(message))}")
         yield
 
 
 @contextmanager
-def naming(**files: Path | None) -> Iterator[None]:
+def naming(**files: object) -> Iterator[None]:
     """Make an error about one of the library's arguments name the file that it came from."""
     try:
         yield
     except ValueError as error:
-        argument = re.match(r"(\w+) (?=has|lacks|must|holds|repeats)", str(error))
-        if argument and (path := files.get(argument[1])):
+        argument = re.match(r"([\w\[\]]+) (?=has|lacks|must|holds|repeats|is )", str(error))
+        if argument and (path := files.get(argument[1].replace("[", "").replace("]", ""))):
             raise ValueError(f"{path}{str(error).removeprefix(argument[1])}") from error
         raise

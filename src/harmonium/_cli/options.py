@@ -5,44 +5,81 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-READING = "Reading tables"
+import harmonium as hm
+
+
+def option(help: str, *names: str, **settings: Any) -> Any:
+    return Option(*names, help=help, **settings)
+
+
+def count(help: str, *names: str, least: int = 1) -> Any:
+    return option(help, *names, metavar="N", min=least)
+
+
+def file(help: str, *names: str) -> Any:
+    return option(help, *names, metavar="FILE")
+
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Data = Annotated[
-    Path, Argument(metavar="DATA", help="One row for each case: .npy, .npz or delimited text.")
+    Path,
+    Argument(metavar="DATA", help="One row for each case: delimited text, .npy or .npz."),
 ]
 TableOutput = Annotated[
-    Path,
-    Option("--output", "-o", metavar="FILE", help=".csv, .tsv, .txt (or gzipped), .npy or .npz."),
+    Path, file(".csv, .tsv, .txt (or gzipped), .npy or .npz.", "--output", "-o")
 ]
-Seed = Annotated[int | None, Option(min=0, metavar="N", help="Makes the result repeatable.")]
-Backend = Annotated[
-    Literal["auto", "numba", "torch"], Option(help="The CPU kernels, or plain PyTorch.")
-]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Seed = Annotated[int | None, count("Makes the result repeatable.", least=0)]
+Backend = Annotated[Literal["auto", "numba", "torch"], option("The CPU kernels, or plain PyTorch.")]
+Json = Annotated[bool, option("Print one JSON object.", "--json")]
 
-Key = Annotated[
-    str | None,
-    Option(metavar="NAME", help="The array to take from a .npz file.", rich_help_panel=READING),
-]
 Header = Annotated[
     bool | None,
-    Option(
+    option(
+        "Whether text has a line of column names. By default that is judged from the lines.",
         "--header/--no-header",
-        help="Whether text has a line of column names. By default that is detected.",
-        rich_help_panel=READING,
     ),
 ]
 Encoding = Annotated[
     str | None,
-    Option(
-        metavar="NAME",
-        help="For text that is not UTF-8, such as cp1252 or utf-16.",
-        rich_help_panel=READING,
-    ),
+    option("For text that is not UTF-8, such as cp1252 or utf-16.", metavar="NAME"),
 ]
+Ignore = Annotated[
+    list[str] | None,
+    option("Leave out a column, such as an id. May be repeated.", metavar="COLUMN"),
+]
+
+Progress = Annotated[bool | None, option("By default a terminal shows a bar.")]
+Resume = Annotated[bool, option("Go on with a run of this same command that stopped.", "--resume")]
+Checkpoint = Annotated[
+    Path | None, file("By default OUTPUT.checkpoint, which is removed when the run is over.")
+]
+
+Sweeps = Annotated[
+    int | None,
+    count("How long chains run. By default pilot chains measure that.", least=0),
+]
+Sampler = Annotated[
+    Literal["gibbs", "tempering"] | None,
+    option("By default Gibbs, or tempering if Gibbs does not mix."),
+]
+Temperatures = Annotated[int | None, count("Temper with this many temperatures.", least=2)]
 
 
 def chosen(**options: Any) -> dict[str, Any]:
     """Return the options that were given, so that the defaults stay the library's own."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def refuse(reason: str, **options: object) -> None:
+    """Stop if one of these options was given, since it would have no effect."""
+    for name in chosen(**options):
+        raise ValueError(f"--{name.replace('_', '-')} {reason}. Leave it out.")
+
+
+def sampler_for(
+    name: str | None, temperatures: int | None
+) -> "hm.Gibbs | hm.ParallelTempering | None":
+    if name == "gibbs":
+        refuse("is for --sampler tempering", temperatures=temperatures)
+        return hm.Gibbs()
+    return hm.ParallelTempering(temperatures) if name or temperatures else None

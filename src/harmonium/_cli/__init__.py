@@ -1,0 +1,63 @@
+"""The command line. Its modules import nothing heavy until a command runs, so help is instant."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+import harmonium as hm
+from harmonium._cli.console import in_flags, note, plain_warnings
+from harmonium._cli.dataset import dataset
+from harmonium._cli.demo import demo
+from harmonium._cli.diagnose import diagnose
+from harmonium._cli.evaluate import evaluate
+from harmonium._cli.finetune import finetune
+from harmonium._cli.impute import impute
+from harmonium._cli.info import info
+from harmonium._cli.predict import predict
+from harmonium._cli.sample import sample
+from harmonium._cli.statistics import statistics
+from harmonium._cli.train import train
+from harmonium._cli.transform import transform
+from harmonium._errors import DivergenceError
+
+app = Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich's tables cut long option names short
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (
+    *(demo, train, evaluate, sample, transform, impute),
+    *(diagnose, statistics, finetune, predict, info, dataset),
+):
+    app.command()(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"harmonium {hm.__version__}")
+        raise Exit
+
+
+@app.callback()
+def _harmonium(
+    version: Annotated[
+        bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train, score and sample Boltzmann machines."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command, and exit."""
+    try:
+        with plain_warnings():
+            app(arguments, prog_name="harmonium")
+    except (ValueError, TypeError, OSError, MemoryError, DivergenceError) as error:
+        reason = str(error) or type(error).__name__
+        if isinstance(error, OSError) and error.filename:
+            reason = f"{error.filename}: {str(error.strerror).lower()}."
+        note(f"Error: {in_flags(reason)}")
+        raise SystemExit(1) from None

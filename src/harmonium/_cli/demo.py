@@ -1,0 +1,61 @@
+"""``harmonium demo``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import harmonium as hm
+from harmonium._cli.console import note, outline, show
+from harmonium._cli.options import count, option
+
+_HIDDEN = 64
+_SHOWN = 64  # pictures in each panel
+_VALID, _TEST = 200, 300  # of the 1,797 rows
+
+
+def demo(
+    out: Annotated[Path, option("The folder for the model and the picture.", metavar="DIR")] = Path(
+        "harmonium-demo"
+    ),
+    steps: Annotated[int, count("Updates.")] = 3000,
+    seed: Annotated[int, count("Decides the split, the model and the samples.", least=0)] = 0,
+) -> None:
+    """Train an RBM on handwritten digits, score it and draw new ones."""
+    import numpy as np
+    from sklearn.datasets import load_digits
+
+    from harmonium._cli.sheet import write_sheet
+    from harmonium._files.atomic import check_writable
+    from harmonium._files.tables import write_table
+
+    if out.exists() and not out.is_dir():
+        raise NotADirectoryError(f"--out {out} is a file. Give a folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    paths = [out / name for name in ("digits.safetensors", "digits.png", "train.csv", "test.csv")]
+    for path in paths:
+        check_writable(path)
+    model_file, picture, train_file, test_file = paths
+
+    X = np.random.default_rng(seed).permutation(load_digits().data >= 8).astype(np.uint8)
+    test, valid, train = np.split(X, [_TEST, _TEST + _VALID])
+    note(f"Training on {len(train):,} digits. The first run also compiles the kernels.")
+    model = hm.RBM(X.shape[1], _HIDDEN)
+    hm.fit(model, train, valid=valid, steps=steps, seed=seed)
+    hm.save(model, model_file)
+    write_table(train_file, train)
+    write_table(test_file, test)
+
+    note("Scoring and sampling.")
+    score = hm.log_likelihood(model, test, seed=seed)
+    p = (train.sum(0) + 1) / (len(train) + 2)
+    independent = np.where(test, np.log(p), np.log1p(-p)).sum(1).mean()
+    samples, filters = hm.sample(model, _SHOWN, seed=seed), model.to_parameters()["W"].T
+    write_sheet(picture, test[:_SHOWN], samples, filters[:_SHOWN])
+    show(
+        {
+            "Model": f"{outline(model)}, in {model_file}",
+            "Held-out log-likelihood": score,
+            "Independent pixels": f"{independent:.2f} nats per row (exact)",
+            "Data, samples and filters": picture,
+            "Try": f"harmonium diagnose {model_file} {train_file} --valid {test_file}",
+        }
+    )

@@ -1,0 +1,44 @@
+"""``harmonium diagnose``."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+import harmonium as hm
+from harmonium._cli import options
+from harmonium._cli.console import in_flags, naming, show, show_json, swap_rates
+from harmonium._cli.options import chosen, count, file, option, sampler_for
+
+
+def diagnose(
+    model: options.Model,
+    data: options.Data,
+    valid: Annotated[Path | None, file("Held-out rows, to judge overfitting.")] = None,
+    n: Annotated[int | None, count("Fresh chains: 1,024.", "-n")] = None,
+    json: options.Json = False,
+    seed: options.Seed = None,
+    backend: options.Backend = "auto",
+    sweeps: options.Sweeps = None,
+    sampler: Annotated[
+        Literal["gibbs", "tempering"] | None, option("The sampler to judge: gibbs.")
+    ] = None,
+    temperatures: options.Temperatures = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Judge a model's fit to its training rows, and its mixing."""
+    from harmonium._cli import files
+
+    machine, reader = files.load_model(model), files.Reader(header, encoding)
+    X, held_out = reader.rows(data, machine), reader.rows(valid, machine)
+    walk = sampler_for(sampler, temperatures)
+    settings = chosen(n=n, sweeps=sweeps, sampler=walk, seed=seed, backend=backend)
+    with naming(X=data, valid=valid):
+        found = hm.diagnose(machine, X, valid=held_out, **settings)
+    findings = [replace(finding, remedy=in_flags(finding.remedy)) for finding in found.findings]
+    found = replace(found, findings=findings)
+    if json:
+        show_json({"healthy": found.healthy, **asdict(found)})
+    else:
+        print(found)
+        show({"Swap rates": swap_rates(walk)})

@@ -1,0 +1,65 @@
+"""``harmonium predict``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+import harmonium as hm
+from harmonium._cli import options
+from harmonium._cli.console import counted, error_of, naming, show
+from harmonium._cli.options import option
+
+
+def predict(
+    model: Annotated[Path, Argument(metavar="NETWORK", help="A file that finetune wrote.")],
+    data: options.Data,
+    output: options.TableOutput,
+    probabilities: Annotated[
+        bool, option("Write each class's probability, not the likeliest.", "--probabilities")
+    ] = False,
+    labels: Annotated[
+        str | None, option("The right answers, to print the error.", metavar="COLUMN|FILE")
+    ] = None,
+    ignore: options.Ignore = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Predict each row's class or quantity with a fine-tuned network."""
+    import numpy as np
+    import pandas as pd
+
+    from harmonium._cli import columns, files
+    from harmonium._files.tables import is_array, write_table
+
+    files.check_output(output, model, data, labels)
+    network = hm.load(model)
+    if files.is_model(network):
+        raise ValueError(f"{model} has not been fine-tuned. Run `harmonium finetune` on it first.")
+    classes = network.classes
+    if probabilities and classes is None:
+        raise ValueError(f"{model} predicts a quantity, not a class. Leave out --probabilities.")
+    aside = [*(ignore or ()), *columns.names(labels)]
+    table = files.Reader(header, encoding).table(data, files.columns_of(network.network), aside)
+    X = files.numbers(table, data, aside)
+    with naming(X=data):
+        answers = network.predict(X).reshape(X.shape[0], -1)
+    error = None
+    if labels:
+        words = classes is not None and classes.dtype.kind in "OU"
+        y, known = columns.labels(columns.read(labels, table, encoding), words, "--labels")
+        if not known.any() or answers.shape[1] > 1:
+            raise ValueError("--labels needs some labels, and a network that predicts one column.")
+        guess = answers[known, 0]
+        score = np.sqrt(np.mean((guess - y) ** 2)) if classes is None else np.mean(guess != y)
+        error = f"{error_of(score, classes is not None)}, on {counted(len(y), 'row')}"
+
+    several = [f"prediction{j + 1}" for j in range(answers.shape[1])]
+    names = network.target_columns or (several if len(several) > 1 else ["prediction"])
+    if probabilities:
+        answers, names = network.predict_proba(X), [f"p({label})" for label in classes]
+    elif answers.dtype == object:
+        answers = answers.astype(str)
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    write_table(output, answers if is_array(output) else pd.DataFrame(answers, index, names))
+    show({"Error": error, "Written to": f"{output}: {counted(len(answers), 'row')}"})

@@ -1,0 +1,47 @@
+"""A long run: its output, its checkpoint, and what happens on Ctrl-C."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from typer import Exit
+
+from harmonium._cli.console import note
+from harmonium._cli.files import check_output
+from harmonium._files.tables import is_table
+
+
+class Run:
+    """Making one checks that the model and its checkpoint can be written."""
+
+    def __init__(
+        self,
+        output: Path,
+        checkpoint: Path | None,
+        resume: bool,
+        inputs: Sequence[Path | str | None],
+    ) -> None:
+        self._resume, self._temporary = resume, checkpoint is None
+        self._path = checkpoint or Path(f"{output}.checkpoint")
+        check_output(output, *inputs, table=False)
+        check_output(self._path, output, *inputs, table=False)
+        for path in filter(is_table, (output, self._path)):
+            raise ValueError(f"{path} is the name of a table. End a model's name in .safetensors.")
+
+    @contextmanager
+    def checkpointed(self) -> Iterator[Path]:
+        """Yield the checkpoint's path to a block that trains the model and saves it."""
+        path = self._path
+        if self._resume and not path.exists():
+            note(f"There is no checkpoint at {path}, so training starts afresh.")
+        elif not self._resume and self._temporary and path.exists():
+            # A forgotten --resume must not cost hours of work.
+            note(f"The checkpoint of an unfinished run was moved to {path.replace(f'{path}.old')}.")
+        try:
+            yield path
+        except KeyboardInterrupt:
+            kept = f"The checkpoint is {path}. Run the same command with --resume to go on."
+            note(f"Interrupted. {kept if path.exists() else 'Training had not begun.'}")
+            raise Exit(130) from None
+        if self._temporary:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,229 @@
+"""``harmonium train``."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import harmonium as hm
+from harmonium._cli import options
+from harmonium._cli.console import counted, naming, outline, show, swap_rates
+from harmonium._cli.options import chosen, count, file, option, refuse, sampler_for
+
+
+def train(
+    data: options.Data,
+    output: Annotated[Path, file("The model file to write.", "--output", "-o")],
+    valid: Annotated[Path | None, file("Held-out rows. The best model on them is kept.")] = None,
+    weights: Annotated[str | None, option("A weight for each row.", metavar="COLUMN|FILE")] = None,
+    steps: Annotated[int | None, count("Updates, in each stage of a deep model.")] = None,
+    seed: options.Seed = None,
+    backend: options.Backend = "auto",
+    progress: options.Progress = None,
+    model: Annotated[Literal["rbm", "bm", "dbm", "dbn"] | None, option("By default rbm.")] = None,
+    hidden: Annotated[
+        str | None,
+        option(
+            "Units in each hidden layer, as in 500,1000. By default twice the columns, from 16 to "
+            "500; a deep model has two such layers, and a BM none.",
+            metavar="SIZES",
+        ),
+    ] = None,
+    visible_couplings: Annotated[
+        bool | None, option("Whether a BM has R. By default it does.")
+    ] = None,
+    hidden_couplings: Annotated[
+        bool | None, option("Whether a BM has S. By default it does.")
+    ] = None,
+    mask: Annotated[
+        Path | None, file("A BM's graph: a square table, 1 where units are coupled.")
+    ] = None,
+    pretrain: Annotated[bool, option("Start a DBM from a stack of RBMs.", "--pretrain")] = False,
+    stored: Annotated[Path | None, file("Go on training a stored model.", "--from")] = None,
+    add_layers: Annotated[
+        str | None,
+        option(
+            "Put layers on the RBM or DBN in --from, and train only those.",
+            "--add-layer",
+            metavar="SIZES",
+        ),
+    ] = None,
+    method: Annotated[
+        Literal["pcd", "cd", "ratio-matching", "pseudo-likelihood"],
+        option("How the model learns."),
+    ] = "pcd",
+    k: Annotated[int | None, count("Sweeps in a step: 10 for pcd, 1 for cd.", "--k", "-k")] = None,
+    chains: Annotated[int | None, count("The chains of pcd: 256.")] = None,
+    sampler: Annotated[
+        Literal["gibbs", "tempering"] | None, option("The sampler of pcd: gibbs.")
+    ] = None,
+    temperatures: Annotated[
+        int | None, count("Temper with this many temperatures: 8.", least=2)
+    ] = None,
+    posterior: Annotated[
+        Literal["mean-field", "gibbs"] | None,
+        option("How coupled hidden units are inferred: mean-field."),
+    ] = None,
+    iterations: Annotated[int | None, count("Passes or sweeps of that inference: 10.")] = None,
+    batch_size: Annotated[int | None, count("Rows in a step: 256.")] = None,
+    optimizer: Annotated[
+        Literal["adam", "rmsprop", "sgd"] | None, option("By default adam.")
+    ] = None,
+    learning_rate: Annotated[float | None, option("By default it suits the model's size.")] = None,
+    schedule: Annotated[
+        Literal["cosine", "linear", "constant"] | None,
+        option("How the learning rate falls: cosine."),
+    ] = None,
+    l1: Annotated[float | None, option("The penalty on Σ|w|.")] = None,
+    l2: Annotated[float | None, option("The penalty on Σw² / 2.")] = None,
+    centering: Annotated[bool, option("Step on units minus their means.")] = True,
+    resume: options.Resume = False,
+    checkpoint: options.Checkpoint = None,
+    checkpoint_every: Annotated[int | None, count("In steps. By default every minute.")] = None,
+    ignore: options.Ignore = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Train a model on a table of 0s and 1s, or of probabilities."""
+    from harmonium._cli import columns, files
+    from harmonium._cli.run import Run
+
+    run = Run(output, checkpoint, resume, [data, valid, weights, mask, stored])
+    graph = chosen(
+        visible_couplings=visible_couplings, hidden_couplings=hidden_couplings, mask=mask
+    )
+    if stored:
+        refuse("is settled by the model in --from", model=model, hidden=hidden, **graph)
+    else:
+        refuse("needs a model in --from", add_layer=add_layers)
+    if model != "bm":
+        refuse("is for --model bm", **graph)
+    sizes = _sizes("--add-layer", add_layers) if stored else _sizes("--hidden", hidden)
+    objective = _method(method, k, chains, sampler, temperatures, posterior, iterations)
+
+    reader = files.Reader(header, encoding)
+    machine = _grown(files.load_model(stored), sizes) if stored else None
+    aside = [*(ignore or ()), *columns.names(weights)]
+    table = reader.table(data, machine and files.columns_of(machine), aside)
+    X = files.numbers(table, data, aside)
+    names = list(getattr(X, "columns", ()))
+    if machine is None:
+        if mask:
+            graph["mask"] = _mask(reader.table(mask), names)
+        with naming(mask=mask):
+            machine = _new(model or "rbm", X.shape[1], sizes, graph)
+    held_out = None
+    if valid:
+        held_out = files.numbers(reader.table(valid, names or X.shape[1]), valid, aside)
+    sample_weight = None
+    if weights:
+        sample_weight = columns.quantities(columns.read(weights, table, encoding), "--weights")
+
+    with run.checkpointed() as saved, naming(X=data, valid=valid, sample_weight="--weights"):
+        history = hm.fit(
+            machine,
+            X,
+            valid=held_out,
+            method=objective,
+            sample_weight=sample_weight,
+            steps=steps,
+            batch_size=batch_size,
+            seed=seed,
+            checkpoint=saved,
+            resume=resume,
+            progress=progress,
+            learning_rate=learning_rate,
+            l1=l1,
+            l2=l2,
+            centering=centering,
+            pretrain=pretrain,
+            checkpoint_every=checkpoint_every,
+            backend=backend,
+            **chosen(optimizer=optimizer, schedule=schedule),
+        )
+        hm.save(machine, output)
+    show(
+        {
+            "Model": f"{outline(machine)}, on {counted(X.shape[0], 'row')}",
+            **_summary(history, isinstance(machine, hm.DBN) and len(machine.rbms) > 1),
+            "Swap rates": swap_rates(getattr(objective, "sampler", None)),
+            "Written to": output,
+        }
+    )
+
+
+def _sizes(flag: str, text: str | None) -> list[int]:
+    parts = [] if text is None else text.split(",")
+    if not all(part.strip().isdecimal() for part in parts):
+        raise ValueError(f"{flag} must be numbers of units, as in 500 or 500,1000, not {text!r}.")
+    return [int(part) for part in parts]
+
+
+def _method(
+    name: str,
+    k: int | None,
+    chains: int | None,
+    sampler: str | None,
+    temperatures: int | None,
+    posterior: str | None,
+    iterations: int | None,
+) -> Any:
+    local = chosen(k=k, posterior=posterior, iterations=iterations)
+    if name == "pcd":
+        return hm.PCD(**local, **chosen(chains=chains, sampler=sampler_for(sampler, temperatures)))
+    refuse("is for --method pcd", chains=chains, sampler=sampler, temperatures=temperatures)
+    if name == "cd":
+        return hm.CD(**local)
+    refuse("is for --method pcd or cd", **local)
+    return hm.RatioMatching() if name == "ratio-matching" else hm.PseudoLikelihood()
+
+
+def _new(kind: str, visible: int, sizes: list[int], graph: dict[str, Any]) -> Any:
+    usual = min(500, max(16, 2 * visible))
+    if kind in {"dbm", "dbn"}:
+        return (hm.DBM if kind == "dbm" else hm.DBN)(visible, sizes or [usual, usual])
+    if len(sizes) > 1:
+        raise ValueError(
+            f"--hidden lists {len(sizes)} layers, but --model {kind} has one. "
+            "Give one size, or --model dbm or dbn."
+        )
+    return hm.BM(visible, *sizes, **graph) if kind == "bm" else hm.RBM(visible, *sizes or [usual])
+
+
+def _grown(model: Any, sizes: list[int]) -> Any:
+    if sizes and isinstance(model, hm.RBM):
+        model = hm.DBN.from_rbms([model])
+    if sizes and not isinstance(model, hm.DBN):
+        raise ValueError(
+            f"--add-layer is for an RBM or a DBN, and --from holds a {type(model).__name__}. "
+            "Train a deeper model afresh."
+        )
+    for size in sizes:
+        model.add_layer(size)
+    return model
+
+
+def _mask(table: Any, names: list[str]) -> Any:
+    """Return a graph as an array, in the order of the data's columns if it has their names."""
+    if hasattr(table, "toarray"):
+        return table.toarray()
+    own = list(getattr(table, "columns", ()))
+    if not (names and own and len(own) == len(table)):
+        return table
+    if absent := [name for name in names if name not in own]:
+        raise ValueError(f"--mask has no column {absent[0]!r}. Give it the data's names, or none.")
+    order = [*names, *(name for name in own if name not in set(names))]
+    return (table if set(table.index) == set(own) else table.set_axis(own)).loc[order, order]
+
+
+def _summary(history: "hm.History", stacked: bool) -> dict[str, str]:
+    stages = [*history.stages, history]
+    steps = counted(sum(stage.steps[-1] for stage in stages), "step")
+    seconds = sum(stage.seconds[-1] for stage in stages)
+    where = f" over {len(stages)} stages" if history.stages else ""
+    facts = {"Training": f"{steps}{where} in {seconds:.1f} s"}
+    if history.best_step is not None:
+        score = history.valid[history.steps.index(history.best_step)]
+        facts["Kept"] = f"step {history.best_step:,}{' of the last stage' * bool(where)}"
+        # A DBN's score is that of its top RBM on hidden states, which says nothing of the rows.
+        if not stacked:
+            facts["Validation"] = f"{score:.3f} nats per row (rough: see harmonium evaluate)"
+    return facts

@@ -1,0 +1,52 @@
+"""``harmonium transform``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import harmonium as hm
+from harmonium._cli import options
+from harmonium._cli.console import counted, naming, outline, show
+from harmonium._cli.options import chosen, count, file, option
+
+
+def transform(
+    model: options.Model,
+    data: options.Data,
+    output: options.TableOutput,
+    layer: Annotated[int | None, count("The hidden layer, from 1. By default the top one.")] = None,
+    iterations: Annotated[int | None, count("The most passes.")] = None,
+    damping: Annotated[
+        float | None, option("The share of its old value that a mean keeps.")
+    ] = None,
+    bounds: Annotated[
+        Path | None,
+        file("Write each row's bound on log p(v) + log Z, pass by pass."),
+    ] = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Write each row's features: the posterior means of a hidden layer."""
+    from harmonium._cli import files
+    from harmonium._files.tables import write_table
+
+    files.check_output(output, model, data)
+    files.check_output(bounds, model, data, output)
+    machine = files.load_model(model)
+    sizes = [units.n for units in machine.layers[1:]]
+    if not sum(sizes):
+        raise ValueError(f"{model} has no hidden units, and so no features. Train with --hidden.")
+    layer = layer or len(sizes)
+    if layer > len(sizes):
+        raise ValueError(f"--layer must be at most {len(sizes)} for {outline(machine)}.")
+    X = files.Reader(header, encoding).rows(data, machine)
+    settings = chosen(iterations=iterations, damping=damping)
+    with naming(X=data):
+        if settings or bounds:
+            means, trace = hm.mean_field(machine, X, **settings)
+        else:
+            means = hm.infer(machine, X)
+    if bounds:
+        write_table(bounds, files.under_names(trace.T, [f"pass{i}" for i in range(len(trace))], X))
+    H = means[layer - 1]
+    write_table(output, files.under_names(H, [f"h{j + 1}" for j in range(H.shape[1])], X))
+    show({"Written to": f"{output}: {counted(len(H), 'row')} of {counted(H.shape[1], 'feature')}"})
