@@ -1,6 +1,8 @@
 """Where each public name is defined."""
 
 from harmonium._backends.choice import backend as backend
+from harmonium._data.toys import bars_and_stripes as bars_and_stripes
+from harmonium._data.toys import parity as parity
 from harmonium._errors import DivergenceError as DivergenceError
 from harmonium._errors import ReliabilityWarning as ReliabilityWarning
 from harmonium._files.model import load as load
@@ -12,14 +14,20 @@ from harmonium._models.dbn import DBN as DBN
 from harmonium._models.rbm import RBM as RBM
 from harmonium._sampling.gibbs import Gibbs as Gibbs
 from harmonium._sampling.tempering import ParallelTempering as ParallelTempering
+from harmonium._training.flips import PseudoLikelihood as PseudoLikelihood
+from harmonium._training.flips import RatioMatching as RatioMatching
 from harmonium._training.history import History as History
 from harmonium._training.local import CD as CD
 from harmonium._training.local import PCD as PCD
 from harmonium._units.bernoulli import Bernoulli as Bernoulli
+from harmonium._verbs.diagnose import Diagnosis as Diagnosis
+from harmonium._verbs.diagnose import diagnose as diagnose
+from harmonium._verbs.fine_tune import fine_tune as fine_tune
 from harmonium._verbs.fit import fit as fit
 from harmonium._verbs.impute import impute as impute
 from harmonium._verbs.infer import infer as infer
 from harmonium._verbs.infer import mean_field as mean_field
+from harmonium._verbs.pseudo import pseudo_likelihood as pseudo_likelihood
 from harmonium._verbs.sample import sample as sample
 from harmonium._verbs.sample import trajectory as trajectory
 from harmonium._verbs.score import log_likelihood as log_likelihood

@@ -100,7 +100,7 @@ class Engine(ABC):
 
     @abstractmethod
     def contrast(self, positive: Phase, negative: Phase) -> dict[Pair, Tensor]:
-        """Return the positive phase's pair statistics minus the negative's, valid until next asked."""
+        """Return the positive pair statistics minus the negative, valid until next asked."""
 
     @abstractmethod
     def ascend(

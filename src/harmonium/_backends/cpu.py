@@ -4,6 +4,7 @@ Its hot paths touch large arrays through NumPy only: PyTorch would wake a second
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -15,7 +16,9 @@ from harmonium._kernels import chains as kernels
 from harmonium._kernels import learning
 from harmonium._kernels.layout import PADDING_BIAS, Ensemble, Graph
 from harmonium._kernels.learning import BLOCK, Rule, Side
+from harmonium._kernels.packing import pack
 from harmonium._kernels.products import Floats, aligned_zeros, padded
+from harmonium._kernels.rounded import bits_for
 from harmonium._kernels.threads import share
 from harmonium._models.energy import Energy, Pair, States
 
@@ -55,11 +58,10 @@ class NumbaEngine(Engine):
             )
             for i, size in enumerate(sizes)
         ]
+        links = [(*link, at, 0) for link, at in self._origins.items()]
         self.graph = Graph(
             layers=np.array(layers, np.int64),
-            links=np.array([(*link, at) for link, at in self._origins.items()], np.int64).reshape(
-                -1, 3
-            ),
+            links=np.array(links, np.int64).reshape(-1, 4),
             order=np.array(energy.order, np.int64),
             weights=aligned_zeros(ends[-1]),
             bias=aligned_zeros(self.pitch),
@@ -67,12 +69,13 @@ class NumbaEngine(Engine):
         self.graph.bias[:] = PADDING_BIAS
         self.sweep_work = 2 * self.pitch + ends[-1] / 50  # at a typical share of flips
         self.version = 0  # counts the changes of the parameters
+        self._bits = dict.fromkeys(energy.couplings, 0)
         self._gradients: dict[Pair, Floats] = {}
         self.reload()
 
     def reload(self) -> None:
         for pair in self.energy.couplings:
-            self._share_rows(pair, self._packer(pair), 2)
+            self._repack(pair)
         self._pack_biases()
         self.version += 1
 
@@ -89,14 +92,42 @@ class NumbaEngine(Engine):
         height, width = self.energy.couplings[pair].shape
         share(task, _blocks(height), passes * height * width / 16)
 
-    def _packer(self, pair: Pair) -> Callable[[int, int], None]:
-        left, right = pair
-        W = self.energy.couplings[pair].numpy()
-        origins = self._origins[pair], self._origins[right, left] if left != right else -1
-        widths = self.widths[left], self.widths[right]
-        return lambda first, last: learning.pack(
-            W, first, last, self.graph.weights, *origins, *widths
+    def _repack(self, pair: Pair, update: Callable[[int, int], None] | None = None) -> None:
+        """Pack a matrix. Each thread may first give its rows an ``update``."""
+        (left, right), W, peaks = pair, self.energy.couplings[pair].numpy(), []
+        forward = self._origins[pair], len(W), self.widths[right]
+        backward = (
+            self._origins[right, left] if left != right else -1,
+            W.shape[1],
+            self.widths[left],
         )
+        places = self.graph.weights, forward, backward
+
+        def task(first: int, last: int) -> None:
+            if update is not None:
+                update(first, last)
+            peaks.append(pack(W, first, last, *places, self._bits[pair]))
+
+        self._share_rows(pair, task, 2 if update is None else 40)
+        bits = 0 if left == right else bits_for(W.shape, max(peaks, default=0))
+        if bits != self._bits[pair]:
+            self._bits[pair] = self.graph.links[
+                np.isin(self.graph.links[:, 2], [forward[0], backward[0]]), 3
+            ] = bits
+            self._repack(pair)
+
+    def rounding(self, states: States, clamp: Clamp) -> Tensor | float:
+        """Return what the true couplings add to the log weight that the rounded ones give."""
+        if not any(self._bits.values()):
+            return 0.0
+        true = self.energy.to(torch.float64)
+        rounded = {
+            pair: (W * 2**bits).round() / 2**bits if (bits := self._bits[pair]) else W
+            for pair, W in true.couplings.items()
+        }
+        x, held = [x.double() for x in states], None if clamp is None else torch.as_tensor(clamp)
+        run = replace(true, couplings=rounded)
+        return true.log_weight(x, true.summed, held) - run.log_weight(x, true.summed, held)
 
     def chains(self, states: States, clamp: Clamp = None, base: States | None = None) -> Chains:
         return NumbaChains(self, states, clamp, base)
@@ -120,7 +151,7 @@ class NumbaEngine(Engine):
         out, starts = self._gradients[pair], (self._starts[left], self._starts[right])
         cases = sum(len(weights) for _, weights in phases)
         self._share_rows(
-            pair, lambda *rows: learning.pair_sums(out, *rows, *starts, phases), cases / 2
+            pair, lambda a, b: learning.pair_sums(out, a, b, *starts, phases), cases / 2
         )
         return torch.from_numpy(out[:, :width])
 
@@ -133,7 +164,7 @@ class NumbaEngine(Engine):
         centres: tuple[Centre, Centre],
         rule: Rule,
     ) -> tuple[Tensor, Tensor]:
-        W, pack = self.energy.couplings[pair].numpy(), self._packer(pair)
+        W = self.energy.couplings[pair].numpy()
         height, width = W.shape
         g = self._gradients.get(pair)
         if g is None or g.ctypes.data != gradient.data_ptr():
@@ -144,12 +175,7 @@ class NumbaEngine(Engine):
             for centre, shape in zip(centres, shapes, strict=True)
         )
         rest = memory[0].numpy(), memory[1].numpy(), _NOTHING if mask is None else mask.numpy()
-
-        def task(first: int, last: int) -> None:
-            learning.ascend(W, first, last, g, *rest, left, right, rule)
-            pack(first, last)
-
-        self._share_rows(pair, task, 40)
+        self._repack(pair, lambda a, b: learning.ascend(W, a, b, g, *rest, left, right, rule))
         self.version += 1
         return torch.from_numpy(left.shift[0]), torch.from_numpy(right.shift.sum(0)[:width])
 
@@ -163,7 +189,7 @@ class NumbaChains(Chains):
     def __init__(
         self, engine: NumbaEngine, states: States, clamp: Clamp, base: States | None
     ) -> None:
-        self._engine = engine
+        self._engine, self._clamp = engine, clamp
         count, fields, free = len(states[0]), _NOTHING, _NOTHING
         if base is not None:
             fields = aligned_zeros(
@@ -201,7 +227,7 @@ class NumbaChains(Chains):
     def _run(
         self, kernel: Callable[..., None] | None, *rest: object, sweeps: int, means: bool = False
     ) -> None:
-        """Run a kernel on fields that are up to date; ``sweeps`` says how far it moves the chains."""
+        """Run a kernel on fresh fields; ``sweeps`` says how far it moves the chains."""
         graph, chains = self._engine.graph, self.ensemble
         stale = self._version != self._engine.version or self._age >= _REFRESH
 
@@ -241,7 +267,11 @@ class NumbaChains(Chains):
         self._follow(np.ones(count + 1, np.float32), scale, generator, False, means)
 
     def anneal(self, schedule: Tensor, generator: torch.Generator) -> Tensor:
-        return self._follow(_floats(schedule), self._ones, generator, True, False)
+        # One more importance step, between the rounded model and the true one, keeps AIS unbiased.
+        before = self._engine.rounding(self.states, self._clamp) if schedule[0] == 1 else 0.0
+        gain = self._follow(_floats(schedule), self._ones, generator, True, False)
+        after = self._engine.rounding(self.states, self._clamp) if schedule[-1] == 1 else 0.0
+        return gain + after - before
 
     def relax(self, iterations: int) -> None:
         self._run(kernels.relax if iterations else None, iterations, sweeps=iterations, means=True)

@@ -27,6 +27,7 @@ from harmonium._kernels.redraw import (
     is_free,
     row_of,
 )
+from harmonium._kernels.rounded import add_rounded_product
 from harmonium._kernels.vector import LANES, absolute, load, store, total, where, zeros
 
 TILE = 128  # chains that use one strip of weights while it is in cache
@@ -44,18 +45,12 @@ def _push(
         if source == layer and (own or target != layer) and not (chains.frozen and target == 0):
             at = first * pitch + graph.layers[target, START]
             width, height = graph.layers[target, WIDTH], graph.layers[source, SIZE]
-            add_product(
-                chains.fields,
-                at,
-                pitch,
-                flips,
-                count,
-                graph.weights,
-                origin,
-                width,
-                height,
-                np.int64(0),
-            )
+            out, W, bits = chains.fields, graph.weights, graph.links[link, 3]
+            if bits:
+                add_rounded_product(out, at, pitch, flips, count, W, origin, width, height, bits)
+            else:
+                row_pitch = width if target == layer else 0
+                add_product(out, at, pitch, flips, count, W, origin, width, height, row_pitch)
 
 
 @kernel
@@ -169,7 +164,8 @@ def sweep(
                     else:
                         stream = draw_sites(graph, chains, layer, chain, beta, stream, change)
                     close_stream(streams, slot, stream)
-                    list_row(flips, slot, change, np.int64(0), graph.layers[layer, WIDTH])
+                    if len(graph.layers) > 1:
+                        list_row(flips, slot, change, 0, graph.layers[layer, WIDTH])
                 _push(graph, chains, layer, tile, count, flips, False)
 
 
@@ -189,7 +185,7 @@ def relax(graph: Graph, chains: Ensemble, first: int, last: int, iterations: int
                         average(graph, chains, layer, tile + slot, TOLERANCE, change)
                     else:
                         average_sites(graph, chains, layer, tile + slot, change)
-                    list_row(flips, slot, change, np.int64(0), graph.layers[layer, WIDTH])
+                    list_row(flips, slot, change, 0, graph.layers[layer, WIDTH])
                 _push(graph, chains, layer, tile, count, flips, False)
 
 

@@ -16,7 +16,7 @@ PADDING_BIAS = -1e4  # keeps the units that only pad a layer switched off
 
 class Graph(NamedTuple):
     layers: NDArray[np.int64]  # OWN: where the couplings within the layer start, or -1
-    links: NDArray[np.int64]  # source layer, target layer, where their matrix starts
+    links: NDArray[np.int64]  # source layer, target layer, where their matrix starts, its bits
     order: NDArray[np.int64]  # the layers in the order of one sweep
     weights: Floats
     bias: Floats

@@ -1,11 +1,11 @@
-"""The training step: pair statistics, the centred update, and repacking the weights."""
+"""The training step: pair statistics, and the centred update."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from harmonium._kernels.jit import kernel, part
-from harmonium._kernels.products import STRIP, Floats, Sparse, add_product, address, empty_rows
+from harmonium._kernels.products import Floats, Sparse, add_product, empty_rows
 from harmonium._kernels.vector import (
     LANES,
     Vector,
@@ -18,7 +18,6 @@ from harmonium._kernels.vector import (
     store,
     store_first,
     total,
-    transposed,
     where,
     zeros,
 )
@@ -74,9 +73,9 @@ def _list_columns(
             columns.ends[unit + 1] += 1
     found = 0
     for unit in range(width):
-        for entry in range(np.uint64(unit * capacity), np.uint64(columns.ends[unit + 1])):
-            columns.index[np.uint64(found)] = columns.index[entry]
-            columns.value[np.uint64(found)] = columns.value[entry]
+        for kept in range(np.uint64(unit * capacity), np.uint64(columns.ends[unit + 1])):
+            columns.index[np.uint64(found)] = columns.index[kept]
+            columns.value[np.uint64(found)] = columns.value[kept]
             found += 1
         columns.ends[unit + 1] = found
 
@@ -168,40 +167,3 @@ def ascend(
             at = row // BLOCK * pitch + column
             store(right.shift, at, load(right.shift, at) + (new - old) * offset)
         left.shift[0, row] = total(shift)
-
-
-@kernel
-def pack(
-    weights: Floats,
-    first: int,
-    last: int,
-    packed: Floats,
-    forward: int,
-    backward: int,
-    padded_height: int,
-    padded_width: int,
-) -> None:
-    """Copy blocks of the weights into strips at ``forward``, and their transpose to ``backward``.
-
-    A negative ``backward`` leaves the transpose out.
-    """
-    height, width = weights.shape
-    square = np.empty(LANES * LANES, np.float32)
-    for top in range(first * BLOCK, min(last * BLOCK, height), LANES):
-        down = min(STRIP, padded_height - top + top % STRIP)
-        for column in range(0, width, LANES):
-            at = forward + address(top, column, height, padded_width)
-            across = min(STRIP, padded_width - column + column % STRIP)
-            for row in range(LANES):
-                line = zeros(LANES)
-                if top + row < height:
-                    line = load_first(weights, (top + row) * width + column, width - column)
-                    store(packed, at + row * across, line)
-                store(square, row * LANES, line)
-            if backward >= 0:
-                at, lines = (
-                    backward + address(column, top, width, padded_height),
-                    transposed(square),
-                )
-                for row in range(min(LANES, width - column)):
-                    store(packed, at + row * down, lines[row])

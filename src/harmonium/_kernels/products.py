@@ -51,7 +51,7 @@ class Sparse(NamedTuple):
     ends: NDArray[np.int64]
 
 
-@part
+@kernel
 def empty_rows(rows: int, width: int) -> Sparse:
     size = rows * width
     return Sparse(

@@ -6,8 +6,8 @@ import numpy as np
 
 from harmonium._kernels.elementary import Stream, exp, log, uniform
 from harmonium._kernels.jit import part
-from harmonium._kernels.layout import OWN, SIZE, START, WIDTH, Ensemble, Graph
-from harmonium._kernels.products import STRIP, Floats, address
+from harmonium._kernels.layout import OWN, START, WIDTH, Ensemble, Graph
+from harmonium._kernels.products import Floats
 from harmonium._kernels.vector import (
     LANES,
     Vector,
@@ -88,12 +88,11 @@ def _set_site(
     states = chains.states
     delta = np.float32(new - states.flat[at + site])
     states.flat[at + site], change[site] = new, delta
-    size, width = graph.layers[layer, SIZE], graph.layers[layer, WIDTH]
-    for strip in range(0, width, STRIP):
-        row = graph.layers[layer, OWN] + address(site, strip, size, width) - strip
-        for unit in range(strip, min(strip + STRIP, width), LANES):
-            field = load(chains.fields, at + unit) + delta * load(graph.weights, row + unit)
-            store(chains.fields, at + unit, field)
+    width = graph.layers[layer, WIDTH]
+    row = graph.layers[layer, OWN] + site * width
+    for unit in range(0, width, LANES):
+        field = load(chains.fields, at + unit) + delta * load(graph.weights, row + unit)
+        store(chains.fields, at + unit, field)
 
 
 @part
@@ -129,7 +128,7 @@ def draw_sites(
             if not flips:
                 break
             lane = lowest_bit(flips)
-            _set_site(graph, chains, layer, at, unit + lane, np.float32(on >> lane & 1), change)
+            _set_site(graph, chains, layer, at, unit + lane, float(on >> lane & 1), change)
             ahead &= -2 << lane
     return stream
 
@@ -143,6 +142,6 @@ def average_sites(graph: Graph, chains: Ensemble, layer: int, chain: int, change
         change[site] = 0
         if clamped and chains.free.flat[row_of(chains.free, chain) + site] == 0:
             continue
-        new = np.float32(1 / (1 + math.exp(-chains.fields.flat[at + site])))
+        new = 1 / (1 + math.exp(-chains.fields.flat[at + site]))
         if abs(new - chains.states.flat[at + site]) >= TOLERANCE:
             _set_site(graph, chains, layer, at, site, new, change)

@@ -9,12 +9,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 16
 
+intrinsic: Callable[..., Any] = extending.intrinsic
 Vector = Any  # in annotations; vectors exist only inside compiled code
 _ELEMENTS = {
     types.float32: ir.FloatType(),
@@ -150,10 +151,8 @@ def store_first(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = _pointer(context, builder, signature, values, _FLOATS)
         whole = builder.icmp_signed(">=", values[2], values[2].type(LANES))
-        with builder.if_else(whole, likely=True) as (
-            plain,
-            masked,
-        ):  # masks are slow before AVX-512
+        # Masks are slow before AVX-512.
+        with builder.if_else(whole, likely=True) as (plain, masked):
             with plain:
                 builder.store(values[3], pointer, align=4)
             with masked:
@@ -186,7 +185,7 @@ def transposed(_: Any, square: Any) -> Any:
     return types.UniTuple(_FLOATS, LANES)(square), emit
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def zeros(_: Any, lanes: Any) -> Any:
     kind = VectorType(types.float32, lanes.literal_value)
     return kind(lanes), lambda *_: ir.Constant(kind.llvm, None)
@@ -208,6 +207,16 @@ def _unary(source: Any, result: Any, emit: Callable[[Any, Any], Any]) -> Any:
     return intrinsic(typer)
 
 
+def _cast(instruction: str, dtype: Any) -> Any:
+    def typer(_: Any, value: Any) -> Any:
+        kind = VectorType(dtype, value.lanes)
+        return kind(value), lambda _c, builder, _t, x: getattr(builder, instruction)(
+            x[0], kind.llvm
+        )
+
+    return intrinsic(typer)
+
+
 def _total(builder: Any, x: Any) -> Any:
     """Add the lanes pairwise, in an order that is the same on every CPU."""
     for step in 8, 4, 2, 1:
@@ -219,9 +228,9 @@ def _total(builder: Any, x: Any) -> Any:
 total = _unary(_FLOATS, types.float32, _total)
 absolute = _unary(_FLOATS, _FLOATS, lambda b, x: _call(b, "llvm.fabs.v16f32", x.type, [x]))
 sqrt = _unary(_FLOATS, _FLOATS, lambda b, x: _call(b, "llvm.sqrt.v16f32", x.type, [x]))
-to_float = _unary(_WORDS, _FLOATS, lambda b, x: b.sitofp(x, _FLOATS.llvm))
-float_bits = _unary(_FLOATS, _WORDS, lambda b, x: b.bitcast(x, _WORDS.llvm))
-from_bits = _unary(_WORDS, _FLOATS, lambda b, x: b.bitcast(x, _FLOATS.llvm))
+to_float = _cast("sitofp", types.float32)
+float_bits = _cast("bitcast", types.uint32)
+from_bits = _cast("bitcast", types.float32)
 lane_bits = _unary(
     VectorType(types.boolean),
     types.int64,

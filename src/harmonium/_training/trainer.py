@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,7 +23,7 @@ from harmonium._training.settings import Settings
 Tie = Callable[[Gradient], None]
 
 _FIRST_WEIGHTS = 0.01
-_FIRST_HIDDEN_MEAN = 0.5
+_FIRST_ACTIVE = 20  # units of a hidden layer; sparse layers learn faster, and flip less
 _FORGETTING = 0.01  # of the hidden units' running means, in each step
 
 
@@ -33,7 +34,10 @@ def _initialised(model: Machine, mean: Tensor, rows: int, generator: torch.Gener
         model._masks(),
         model._untouched,
     )
-    offsets = [mean, *(mean.new_full((n,), _FIRST_HIDDEN_MEAN) for n in energy.sizes[1:])]
+    offsets = [
+        mean,
+        *(mean.new_full((n,), min(0.5, _FIRST_ACTIVE / max(n, 1))) for n in energy.sizes[1:]),
+    ]
     if fresh:
         for units, bias, offset in zip(energy.layers, energy.biases, offsets, strict=True):
             bias.copy_(units.field_for(offset, 1 / (rows + 1)))
@@ -57,7 +61,7 @@ class Trainer:
         remedy = "Use fewer units, fewer chains or a smaller batch."
         require_memory(like.element_size() * cells, f"Training {model!r}", remedy)
 
-        self.step, self._feed, self._tie = 0, feed, tie
+        self.step, self._feed, self._seed, self._tie = 0, feed, seed, tie
         self._generator = generator = torch.Generator(like.device).manual_seed(seed)
         mean = feed.mean(like, generator)
         energy = _initialised(model, mean, len(feed.rows), generator)
@@ -83,6 +87,9 @@ class Trainer:
 
     def advance(self) -> None:
         v, weights = self._batches.at(self.step)
+        if self._feed.rows.has_fractions:  # probabilities stand for the rows that they would give
+            noise = np.random.default_rng([self._seed, self.step, 1]).random(v.shape, np.float32)
+            v = torch.from_numpy((noise < v.cpu().numpy()).astype(np.float32)).to(v)
         gradient = self._objective.gradient(self._feed.lifted(v, self._generator), weights)
         if self._tie is not None:
             self._tie(gradient)
