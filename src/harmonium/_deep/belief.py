@@ -3,12 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 from harmonium._data.rows import CHUNK_CELLS, Rows
+from harmonium._errors import require_memory
 from harmonium._inference import exact
+from harmonium._inference.ais import Weights
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer, likelihood
 from harmonium._models.dbn import DBN
@@ -18,6 +21,11 @@ from harmonium._progress import bar
 _BOUND_DRAWS = 8  # for each row
 _IMPORTANCE_DRAWS = 256
 _FEW_ROWS = 1 << 16  # draws that are shared among the rows when those are few
+
+
+def energies(model: DBN) -> list[Energy]:
+    """Return the energy of each RBM, from the bottom up, cut loose from autograd."""
+    return [energy.to(energy.like.dtype) for energy in (rbm._energy() for rbm in model.rbms)]
 
 
 def _up(rbm: Energy, lower: Tensor) -> Tensor:
@@ -50,8 +58,8 @@ def _log_conditional(rbm: Energy, layer: int, x: Tensor, field: Tensor) -> Tenso
 
 
 def _exact_cost(rbms: Sequence[Energy], rows: int) -> int:
-    counts = [rows, *(rbm.layers[1].count for rbm in rbms[:-1])]
-    return sum(a * b * sum(rbm.sizes) for a, b, rbm in zip(counts, counts[1:], rbms, strict=False))
+    counts = [rows, *(rbm.layers[1].count for rbm in rbms[:-1]), 1]  # the top layer is summed out
+    return sum(a * b * sum(rbm.sizes) for (a, b), rbm in zip(pairwise(counts), rbms, strict=True))
 
 
 def _marginal(rbm: Energy, lower: Tensor, above: Tensor) -> Tensor:
@@ -69,10 +77,9 @@ def _first_hidden_table(rbms: Sequence[Energy]) -> Tensor:
     """Return log p*(h) for every state of the first hidden layer, working down from the top."""
     table = None
     for rbm in reversed(rbms[1:]):
-        units = rbm.layers[0]
-        pieces = torch.arange(units.count, device=rbm.like.device).split(
-            max(1, CHUNK_CELLS // sum(rbm.sizes))
-        )
+        units, step = rbm.layers[0], max(1, CHUNK_CELLS // sum(rbm.sizes))
+        require_memory(24 * units.count, "An exact sum", "Use method 'bound' or 'importance'.")
+        pieces = torch.arange(units.count, device=rbm.like.device).split(step)
         states = (units.states(index).to(rbm.like) for index in pieces)
         table = torch.cat(
             [-rbm.free_energy(x) if table is None else _marginal(rbm, x, table) for x in states]
@@ -89,10 +96,8 @@ def _log_weights(
     for rbm in rbms[:-1]:
         field = _up(rbm, x)
         h = rbm.layers[1].sample(field.expand(-1, draws, -1), generator)
-        total = (
-            total + _log_conditional(rbm, 0, x, _down(rbm, h)) - _log_conditional(rbm, 1, h, field)
-        )
-        x = h
+        log_p = _log_conditional(rbm, 0, x, _down(rbm, h))
+        x, total = h, total + log_p - _log_conditional(rbm, 1, h, field)
     return total - rbms[-1].free_energy(x)
 
 
@@ -105,7 +110,7 @@ def _sampled(
 ) -> tuple[Tensor, float]:
     """Return each row's mean log weight or log mean weight, and the error of their average."""
     draws = max(_BOUND_DRAWS if bound else _IMPORTANCE_DRAWS, min(4096, _FEW_ROWS // len(rows)))
-    values, variance = [], 0.0
+    values, variance, between_halves = [], 0.0, 0.0
     with bar(progress, "Scoring rows", len(rows), "rows") as shown:
         for chunk in rows.slices(draws * max(max(rbm.sizes) for rbm in rbms)):
             log_weights = _log_weights(rbms, rows.take(chunk, rbms[0].like), draws, generator)
@@ -113,14 +118,14 @@ def _sampled(
                 values.append(log_weights.mean(1))
                 variance += float(log_weights.var(1).sum()) / draws
             else:
-                values.append(log_weights.logsumexp(1) - math.log(draws))
-                # Uneven weights hide their own variance, but show it between two halves.
-                first, second = (
-                    half.logsumexp(1) - math.log(half.shape[1]) for half in log_weights.chunk(2, 1)
-                )
-                variance += float((first - second).square().sum()) / 4
+                run = Weights(log_weights)
+                values.append(run.log_mean)
+                variance += float(run.stderr.square().sum())
+                # Very uneven weights hide their own variance, but show it between two halves.
+                first, second = (Weights(half).log_mean for half in log_weights.chunk(2, 1))
+                between_halves += float((first - second).square().sum()) / 4
             shown.update(len(log_weights))
-    return torch.cat(values), math.sqrt(variance) / len(rows)
+    return torch.cat(values), math.sqrt(max(variance, between_halves)) / len(rows)
 
 
 def log_likelihood(
@@ -133,14 +138,14 @@ def log_likelihood(
     progress: bool | None,
 ) -> Estimate:
     """Score a DBN, given a scorer of its top RBM."""
-    rbms = [rbm._energy().to(rbm._biases[0].dtype) for rbm in model.rbms]
+    rbms = energies(model)
     cost = _exact_cost(rbms, len(rows))
-    if method == "exact" and cost > exact.LIMIT:
+    if method == "exact" and max(cost, exact.cost(rbms[-1])) > exact.LIMIT:
         raise ValueError(
             "An exact sum over this DBN's hidden layers would visit too many states. "
             "Use method 'bound' or 'importance'."
         )
-    log_z = top.log_partition("exact" if method == "exact" else "auto")
+    log_z = top.log_partition(method if method in {"exact", "ais"} else "auto")
     states = rows.spread(32, rbms[0].like)
     for rbm in rbms[:-1]:
         states = rbm.layers[1].sample(_up(rbm, states), generator)
@@ -151,6 +156,6 @@ def log_likelihood(
         sums = torch.cat([_marginal(rbms[0], rows.take(chunk, table), table) for chunk in chunks])
         found = likelihood(rows, sums, 0.0, "exact", log_z)
     else:
-        sums, error = _sampled(rbms, rows, method != "importance", generator, progress)
+        sums, error = _sampled(rbms, rows, method in {"auto", "bound"}, generator, progress)
         found = likelihood(rows, sums, error, "estimated bound", log_z)
     return replace(found, reliable=not top.doubts)

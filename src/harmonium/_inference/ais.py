@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -37,11 +38,10 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Run:
+class Weights:
     """Log weights of shape (rows, chains). The mean weight of a row estimates its sum."""
 
     log_weights: Tensor
-    variances: Tensor  # what each segment of the schedule added to the log weights' variance
 
     @property
     def log_mean(self) -> Tensor:
@@ -60,6 +60,11 @@ class Run:
         """The standard error of ``log_mean``, to first order."""
         chains = self.log_weights.shape[1]
         return ((chains / self.ess - 1).clamp(min=0) / (chains - 1)).sqrt()
+
+
+@dataclass(frozen=True)
+class Run(Weights):
+    variances: Tensor  # what each segment of the schedule added to the log weights' variance
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,7 @@ class Annealer:
         steps, gains = len(betas) - 1, []
         cuts = [steps * segment // _SEGMENTS for segment in range(_SEGMENTS + 1)]
         with bar(self.progress, "Annealing", steps, "temperatures") as shown:
-            for first, last in zip(cuts, cuts[1:], strict=False):
+            for first, last in pairwise(cuts):
                 gains.append(chains.anneal(betas[first : last + 1], self.generator).view(rows, -1))
                 shown.update(last - first)
         each = torch.stack(gains)
@@ -102,25 +107,23 @@ class Annealer:
         return self._follow(walkers, schedule.betas(), len(v), self._log_base(v))
 
     def reverse(self, schedule: Schedule, states: States, rows: int) -> Run:
-        """Melt ``states`` into the base. If they are true samples, the mean weight estimates 1 / Z."""
+        """Melt ``states`` into the base. For true samples, the mean weight estimates 1 / Z."""
         walkers = self.engine.chains(states, None, self.base)
-        return self._follow(
-            walkers, schedule.betas().flip(0), rows, -self._log_base(None).expand(rows)
-        )
+        start = -self._log_base(None).expand(rows)
+        return self._follow(walkers, schedule.betas().flip(0), rows, start)
 
     def fixed(self, steps: int, chains: int, v: Tensor | None = None) -> tuple[Run, Schedule]:
         """Run exactly ``steps`` temperatures, which a short pilot places if there are enough."""
         schedule = Schedule.even(steps)
         if steps >= 32 * _SEGMENTS:
-            schedule = schedule.adapted(
-                self.forward(Schedule.even(steps // 32), chains, v).variances
-            )
+            pilot = self.forward(Schedule.even(steps // 32), chains, v)
+            schedule = schedule.adapted(pilot.variances)
         return self.forward(schedule, chains, v), schedule
 
     def until(
         self, variance: float, chains: int, first: int, most: int, v: Tensor | None = None
     ) -> tuple[Run, Schedule]:
-        """Run ever longer schedules until the log weights' variance is this low, or ``most`` steps."""
+        """Lengthen the schedule until the log weights' variance is this low, or to ``most``."""
         schedule = Schedule.even(first)
         while True:
             run = self.forward(schedule, chains, v)

@@ -5,12 +5,12 @@ import math
 import torch
 from torch import Tensor
 
-from harmonium._data.rows import CHUNK_CELLS
 from harmonium._models.energy import Energy
 
 # Limits on the cost: states enumerated × rows × units in the model.
-QUICK = 1 << 30  # some seconds
-LIMIT = 1 << 37  # a quarter of an hour or so
+QUICK = 1 << 30  # ten seconds or so
+LIMIT = 1 << 37  # half an hour or so
+_CELLS = 1 << 18  # in one step, which then stays in the cache
 
 
 def _split(energy: Energy, clamped: bool) -> tuple[tuple[int, ...], list[int]]:
@@ -45,7 +45,7 @@ def log_sum(energy: Energy, v: Tensor | None = None) -> Tensor:
     if v is not None:
         states[0] = v[:, None]
     count = math.prod(energy.layers[layer].count for layer in listed)
-    step = max(1, CHUNK_CELLS // (rows * sum(energy.sizes)))
+    step = max(1, _CELLS // (rows * sum(energy.sizes)))
     total = energy.like.new_full((rows,), -torch.inf)
     for first in range(0, count, step):
         index = torch.arange(first, min(first + step, count), device=total.device)

@@ -10,11 +10,11 @@ from torch import Tensor
 from harmonium._backends.choice import engine_for
 from harmonium._data.rows import Rows
 from harmonium._inference import exact, meanfield
-from harmonium._inference.ais import Annealer, Run, Schedule
+from harmonium._inference.ais import Annealer, Run, Schedule, Weights
 from harmonium._inference.estimate import Estimate, Kind
 from harmonium._models.energy import Energy, States
 from harmonium._progress import bar
-from harmonium._sampling.starts import base_for, completed, fitted_base
+from harmonium._sampling.starts import base_for, completed, dispersed, fitted_base
 
 _PRECISION = 0.02  # the standard error that AIS aims at by default
 _FIRST_STEPS = 1024
@@ -23,9 +23,12 @@ _DEFAULT_WORK = 2.5e12  # temperatures × chains × couplings at which the defau
 _MOST_STEPS = 1 << 21  # where a requested precision gives up
 _LEAST_ESS = 0.2  # as a share of the chains
 _GAP = 1.0  # nats by which annealing from the data may exceed annealing from the base
+_CHECK_CHAINS = 32
 _KINDS: list[list[Kind]] = [["exact", "bound"], ["estimate", "estimated bound"]]
 _ROW_CHAINS = 8
-_ROW_SMOOTHING = 0.1  # mean field sees one mode of a posterior, and the base must allow the others
+_ROW_STARTS = 8  # of mean field, in search of a posterior's modes
+_NEGLIGIBLE = 8.0  # nats below the best mode
+_ROW_SMOOTHING = 0.1  # mean field is too sure of itself
 
 
 @dataclass(frozen=True)
@@ -86,14 +89,14 @@ class Scorer:
         ess, stderr = float(run.ess), float(run.stderr)
         if ess < max(_LEAST_ESS * chains, 10):
             self.doubts.append(
-                f"A few AIS chains carry most of the weight (effective sample size {ess:.1f} of "
-                f"{chains}), so log Z is probably too low and the likelihood too high. Use more "
+                f"AIS rests on few chains (effective sample size {ess:.1f} of {chains}), so log Z "
+                "is probably too low and the likelihood too high. Use more "
                 f"than {self._schedule.steps + 1:,} temperatures, more chains, or a precision."
             )
         elif precision is not None and stderr > precision:
             self.doubts.append(
-                f"AIS stopped at {self._schedule.steps + 1:,} temperatures with a standard error of "
-                f"{stderr:.2g}, short of {precision:g}. Use more chains."
+                f"AIS stopped at {self._schedule.steps + 1:,} temperatures with a standard error "
+                f"of {stderr:.2g}, short of {precision:g}. Use more chains."
             )
         value = float(run.log_mean)
         return Estimate(
@@ -101,9 +104,26 @@ class Scorer:
         )
 
     def _clamped(self, v: Tensor) -> Annealer:
-        means = meanfield.posterior(self._energy, v, self._moments)
-        base = base_for(self._engine.energy, means, _ROW_SMOOTHING)
-        return Annealer(self._engine, base, self._generator)
+        """Return an annealer whose base, row by row, lies midway between the posterior's modes."""
+        energy = self._engine.energy
+        v = v.to(energy.like)
+        starts = dispersed(energy, _ROW_STARTS * len(v), self._generator)
+        chains = self._engine.chains([v.repeat(_ROW_STARTS, 1), *starts[1:]], clamp=True)
+        chains.relax(10)
+        # A base at one fixed point of mean field would shut out the others.
+        modes = [
+            torch.cat([usual, others]).unflatten(0, (1 + _ROW_STARTS, len(v)))
+            for usual, others in zip(
+                meanfield.posterior(energy, v, self._moments), chains.states, strict=True
+            )
+        ]
+        bounds = meanfield.bound(energy, modes)
+        matters = (bounds >= bounds.amax(0) - _NEGLIGIBLE)[..., None]
+        means = [
+            (x.where(matters, torch.inf).amin(0) + x.where(matters, -torch.inf).amax(0)) / 2
+            for x in modes
+        ]
+        return Annealer(self._engine, base_for(energy, means, _ROW_SMOOTHING), self._generator)
 
     def _clamped_ais(self, rows: Rows) -> tuple[Tensor, float]:
         """Estimate each row's sum over hidden states; also return the error of their mean."""
@@ -122,7 +142,7 @@ class Scorer:
                 v = rows.take(chunk, like)
                 runs.append(self._clamped(v).forward(schedule, chains, v))
                 shown.update(len(v))
-        run = replace(runs[0], log_weights=torch.cat([run.log_weights for run in runs]))
+        run = Weights(torch.cat([run.log_weights for run in runs]))
         if float(run.ess.mean()) < chains / 2:
             self.doubts.append(
                 "The sums over the hidden states have uneven weights, so the likelihood of each "
@@ -140,6 +160,8 @@ class Scorer:
             means = (meanfield.posterior(energy, v, self._moments) for v in chunks)
             return torch.cat([meanfield.bound(energy, mean) for mean in means]), 0.0, "bound"
         if self._enumerates("auto" if method == "raise" else method, len(rows)):
+            # Few rows and many hidden states at a time, as each step multiplies its rows afresh.
+            chunks = (rows.take(c, energy.like) for c in rows.slices(256 * sum(energy.sizes)))
             return torch.cat([exact.log_sum(energy, v) for v in chunks]), 0.0, "exact"
         return *self._clamped_ais(rows), "estimate"
 
@@ -160,15 +182,18 @@ class Scorer:
         return float(values.mean()), float(values.std()) / math.sqrt(len(v))
 
     def cross_check(self, rows: Rows, log_z: Estimate) -> None:
-        """Look for a mode that holds data and that AIS missed: its standard error cannot see one."""
+        """Look for a mode that holds data and that AIS missed, which its error cannot show."""
         if log_z.kind != "estimate" or not log_z.reliable:
             return
-        value, stderr = self._from_data(rows, 32, 32)
-        if value - log_z.value > _GAP + 2 * math.hypot(stderr, log_z.stderr):
+        value, _ = self._from_data(rows, _CHECK_CHAINS, _CHECK_CHAINS)
+        # The noise is judged from the forward run. A mode that holds a few of the rows would
+        # widen the backward run's own error enough to hide itself.
+        noise = log_z.stderr * math.sqrt(1 + self._effort.chains / _CHECK_CHAINS)
+        if value - log_z.value > _GAP + 2 * noise:
             self.doubts.append(
                 f"Annealing backwards from the rows gives a likelihood {value - log_z.value:.1f} "
-                "nats lower, so AIS may have missed a mode. Report method 'raise' beside it, or use "
-                "more temperatures."
+                "nats lower, so AIS may have missed a mode. Report method 'raise' beside it, or "
+                "use more temperatures."
             )
 
     def log_likelihood(self, rows: Rows, method: str, *, cross_check: bool = True) -> Estimate:

@@ -48,5 +48,5 @@ class Walk:
 class Gibbs:
     """Gibbs sampling: whole layers at once where their units are independent, else unit by unit.
 
-    A sweep updates the odd layers first, so that in an RBM it goes from v to h and back to v.
+    An RBM's sweep goes from v to h and back to v; a DBM's takes the odd layers, then the even ones.
     """

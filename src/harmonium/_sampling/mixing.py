@@ -60,20 +60,21 @@ def measure(walk: Walk, groups: int, cap: int, generator: torch.Generator) -> Mi
     elapsed, directions = 0, None
     while True:
         every, renewed = max(1, elapsed // _POINTS), walk.renewed
-        trace, sums = [], torch.zeros(())
+        trace: list[Tensor] = []
+        sums = torch.zeros(())
         for _ in range(_POINTS):
             walk.advance(every, generator)
-            v = walk.states[0].unflatten(0, (groups, -1))
-            sums = sums + v
+            # Hidden units count too: they can be stuck while the visible ones hardly show it.
+            x = torch.cat(walk.states, 1).unflatten(0, (groups, -1))
+            sums = sums + x
             if directions is not None:
-                trace.append(v @ directions)
+                trace.append(x @ directions)
         elapsed += every * _POINTS
         if trace:
             summaries = torch.stack(trace)
             r_hat = float(split_r_hat(summaries).max())
             mixed = r_hat < R_HAT_LIMIT and renewed >= _RENEWED
             if mixed or elapsed >= cap:
-                return Mixing(
-                    elapsed, r_hat, every * float(autocorrelation_time(summaries).max()), mixed
-                )
+                time = every * float(autocorrelation_time(summaries).max())
+                return Mixing(elapsed, r_hat, time, mixed)
         directions = _slow_directions(sums / _POINTS)

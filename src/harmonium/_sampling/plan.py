@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Engine
-from harmonium._errors import ReliabilityWarning
+from harmonium._errors import ReliabilityWarning, require_memory
 from harmonium._models.energy import States
 from harmonium._sampling.gibbs import Gibbs, Walk
 from harmonium._sampling.mixing import R_HAT_LIMIT, Mixing, measure
@@ -32,7 +32,10 @@ def checked(sampler: object) -> None:
 
 
 class Plan:
-    """A sampler for one model. ``given`` holds a few of its clamps, with NaN in the free cells."""
+    """A sampler for one model.
+
+    ``given`` holds a few of its clamps, with NaN in the free cells; ``start``, a few of its starts.
+    """
 
     def __init__(
         self,
@@ -41,11 +44,12 @@ class Plan:
         sampler: Sampler | None,
         given: Tensor | None,
         generator: torch.Generator,
+        start: Tensor | None = None,
     ) -> None:
         checked(sampler)
         self.engine, self.generator = engine, generator
         self._moments, self._given, self._chosen = moments, given, sampler is not None
-        self._groups = 1 if given is None else len(given)
+        self._start, self._groups = start, 1 if given is None else len(given)
         self._tempering: ParallelTempering | None = None
         if isinstance(sampler, ParallelTempering):
             self._temper(sampler)
@@ -63,15 +67,33 @@ class Plan:
             return Walk(self.engine, states, clamp)
         return Ladders(self.engine, states, clamp, self._base, self._betas, self._tempering)
 
+    def _first_states(self, n: int, given: Tensor | None, start: Tensor | None) -> list[Tensor]:
+        energy = self.engine.energy
+        if start is not None:
+            v = start.to(energy.like).expand(n, -1)
+            v = v if given is None else torch.where(given.isnan(), v, given)
+            return completed(self.engine, v, self.generator)
+        if self._moments is None:
+            return dispersed(energy, n, self.generator)
+        return independent(energy, self._base, n, self.generator)
+
     def _pilot(self) -> Walk:
         each = max(8, _PILOT_CHAINS // self._groups)
-        given = None if self._given is None else self._given.repeat_interleave(each, 0)
-        return self._walk(dispersed(self.engine.energy, each * self._groups, self.generator), given)
+        n, given, start = each * self._groups, self._given, self._start
+        given = None if given is None else given.repeat_interleave(each, 0)
+        start = None if start is None else start[torch.arange(n) * len(start) // n]
+        # Some chains start as the real ones will, which may be in a trap that no others find.
+        states = dispersed(self.engine.energy, n, self.generator)
+        for x, real in zip(states, self._first_states(n, given, start), strict=True):
+            x[::4] = real[::4]
+        return self._walk(states, given)
 
     def _temper(self, sampler: ParallelTempering) -> None:
         """Tune a ladder on pilot chains. It then stays fixed, which keeps the sampler exact."""
-        self._tempering = sampler
-        self._betas = torch.linspace(0, 1, sampler.temperatures or 16)
+        count = sampler.temperatures or 16
+        size = 32 * _PILOT_CHAINS * count * sum(n + 16 for n in self.engine.energy.sizes)
+        require_memory(size, f"A ladder of {count:,} temperatures", "Use fewer.")
+        self._tempering, self._betas = sampler, torch.linspace(0, 1, count)
         for _ in range(3):
             pilot = self._pilot()
             assert isinstance(pilot, Ladders)
@@ -92,22 +114,25 @@ class Plan:
     def burn_in(self) -> int:
         """Return enough sweeps to mix; turn to tempering if Gibbs fails and was not asked for."""
         mixing, renewed = self.mixing()
-        tried = "Gibbs sampling" if self._tempering is None else "Parallel tempering"
+        tried, remedy = "Gibbs sampling", "sampler=hm.ParallelTempering()"
         if not mixing.mixed and not self._chosen:
             self._temper(ParallelTempering())
             tempered, renewed = self.mixing()
             if renewed >= 0.5:
-                mixing, tried = tempered, "Parallel tempering"
+                mixing = tempered
             else:
-                self._tempering, tried = None, "Gibbs sampling (tempering did no better)"
+                self._tempering = None
+                tried, remedy = "Gibbs sampling (tempering did no better)", "more sweeps"
+        if self._tempering is not None:
+            tried = "Parallel tempering"
+            remedy = f"more sweeps, or more than {self.replicas} temperatures"
         if not mixing.mixed:
             evidence = f"split R-hat {mixing.r_hat:.3g}"
             if mixing.r_hat < R_HAT_LIMIT:
                 evidence = "too few replicas have crossed the ladder"
-            other = "sampler=hm.ParallelTempering()" if tried == "Gibbs sampling" else "more sweeps"
             warnings.warn(
                 f"{tried} had not mixed after {mixing.sweeps:,} sweeps ({evidence}), so the modes "
-                f"may appear in the wrong shares. Try {other}, or train with a larger l2 penalty.",
+                f"may appear in the wrong shares. Try {remedy}, or train with a larger l2 penalty.",
                 ReliabilityWarning,
                 stacklevel=3,
             )
@@ -125,14 +150,5 @@ class Plan:
 
     def start(self, n: int, given: Tensor | None, start: Tensor | None) -> Walk:
         """Start ``n`` chains. ``given`` and ``start`` have one row, or ``n``."""
-        energy = self.engine.energy
-        given = None if given is None else given.to(energy.like)
-        if start is not None:
-            v = start.to(energy.like).expand(n, -1)
-            v = v if given is None else torch.where(given.isnan(), v, given)
-            states = completed(self.engine, v, self.generator)
-        elif self._moments is None:
-            states = dispersed(energy, n, self.generator)
-        else:
-            states = independent(energy, self._base, n, self.generator)
-        return self._walk(states, given)
+        given = None if given is None else given.to(self.engine.energy.like)
+        return self._walk(self._first_states(n, given, start), given)

@@ -10,7 +10,7 @@ from harmonium._data.rows import Array, Rows
 from harmonium._errors import one_of, require_memory, whole
 from harmonium._models.dbn import Model, undirected
 from harmonium._progress import bar
-from harmonium._sampling.plan import PILOT_CLAMPS, Plan, Sampler
+from harmonium._sampling.plan import PILOT_CLAMPS, Plan, Sampler, checked
 
 _LOOKS = 32  # at each chain, after the burn-in
 
@@ -42,10 +42,11 @@ def _in_its_form(rows: Rows, filled: Tensor) -> Array:
     for name, values in zip(rows.columns or names, filled.cpu().numpy().T, strict=True):
         column = frame.iloc[:, position[name]]
         if column.hasnans:
-            keeps_type = np.isin(values, (0, 1)).all() and column.dtype != object
-            frame.isetitem(
-                position[name], pd.array(values).astype(column.dtype) if keeps_type else values
-            )
+            # A categorical column may lack the value that is filled in, so it learns its own.
+            kind = "category" if column.dtype == "category" else column.dtype
+            keeps_type = np.isin(values, (0, 1)).all()
+            cells = pd.Series(values)
+            frame.isetitem(position[name], (cells.astype(kind) if keeps_type else cells).array)
     return frame
 
 
@@ -90,21 +91,17 @@ def impute(
     rows, like = machine._rows(X, missing=True), machine._biases[0]
     size = like.element_size() * (tables + 1) * len(rows) * rows.width
     require_memory(size, "The completed rows", "Impute fewer rows at a time.")
+    checked(sampler)
+    engine, generator = engine_for(machine._energy(), backend), generator_for(seed, like.device)
     known = rows.take(slice(None), like)
     filled = known.repeat(tables, 1, 1)
     incomplete = known.isnan().any(1).nonzero()[:, 0]
     if len(incomplete):
-        engine, generator = engine_for(machine._energy(), backend), generator_for(seed, like.device)
         # The rows with the most gaps are usually the slowest to mix, so the pilot spans them all.
         by_gaps = incomplete[known.isnan().sum(1)[incomplete].argsort(descending=True, stable=True)]
         pilot = by_gaps[:: -(-len(by_gaps) // PILOT_CLAMPS)]
-        plan = Plan(
-            engine,
-            machine._known_moments(),
-            sampler,
-            known[pilot].to(engine.energy.like),
-            generator,
-        )
+        clamps = known[pilot].to(engine.energy.like)
+        plan = Plan(engine, machine._known_moments(), sampler, clamps, generator)
         sweeps = sweeps or plan.burn_in()
         each = tables if output == "draws" else min(256, max(8, 8192 // len(incomplete)))
         with bar(progress, "Imputing", len(incomplete), "rows") as shown:

@@ -83,17 +83,16 @@ def mean_field(
     if real("damping", damping) >= 1:
         raise ValueError(f"damping must be below 1, not {damping}.")
     rows, energy = machine._rows(X, fractions=True), machine._energy().to(torch.float64)
-    require_memory(
-        48 * len(rows) * sum(energy.sizes), "Mean field", "Give fewer rows, or use infer."
-    )
-    means = meanfield.first_guess(
-        energy, rows.take(slice(None), energy.like), machine._known_moments()
-    )
+    size = 48 * len(rows) * sum(energy.sizes)
+    require_memory(size, "Mean field", "Give fewer rows, or use infer.")
+    v = rows.take(slice(None), energy.like)
+    means = meanfield.first_guess(energy, v, machine._known_moments())
     if start is not None:
+        wanted = f"start must list {len(energy.hidden)} hidden layers"
+        if not isinstance(start, list | tuple):
+            raise TypeError(f"{wanted}, as in [h], but its type is {type(start).__name__}.")
         if len(start) != len(energy.hidden):
-            raise ValueError(
-                f"start must list {len(energy.hidden)} hidden layers, not {len(start)}."
-            )
+            raise ValueError(f"{wanted}, not {len(start)}.")
         for layer, source in enumerate(start, 1):
             first = Rows(source, energy.sizes[layer], name=f"start[{layer - 1}]", fractions=True)
             if len(first) not in {1, len(rows)}:

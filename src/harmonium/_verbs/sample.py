@@ -8,7 +8,7 @@ from torch import Tensor
 
 from harmonium._backends.choice import engine_for, generator_for
 from harmonium._data.rows import Array, Rows
-from harmonium._deep.belief import downward, upward
+from harmonium._deep.belief import downward, energies, upward
 from harmonium._errors import require_memory, whole
 from harmonium._models.dbn import DBN, Model, checked, undirected
 from harmonium._progress import bar
@@ -32,17 +32,19 @@ class Request:
         backend: str,
     ) -> None:
         model = checked(model) if given is None else undirected(model, "Conditional sampling")
-        self._rbms = [rbm._energy() for rbm in model.rbms] if isinstance(model, DBN) else []
+        self._rbms = energies(model) if isinstance(model, DBN) else []
         top = model.rbms[-1] if isinstance(model, DBN) else model
         self.n, self.like = whole("n", n), top._biases[0].detach()
         self._given = self._one_or_n(model, given, name="given", missing=True)
         self._start = self._one_or_n(model, start, name="start", fractions=True)
         self.generator = generator_for(seed, self.like.device)
         engine = engine_for(top._energy(), backend)
-        clamps = (
-            None if self._given is None else self._given.spread(PILOT_CLAMPS, engine.energy.like)
-        )
-        self.plan = Plan(engine, top._known_moments(), sampler, clamps, self.generator)
+        clamps = starts = None
+        if self._given is not None:
+            clamps = self._given.spread(PILOT_CLAMPS, engine.energy.like)
+        if self._start is not None:
+            starts = upward(self._rbms[:-1], self._start.spread(PILOT_CLAMPS, self.like))[-1]
+        self.plan = Plan(engine, top._known_moments(), sampler, clamps, self.generator, starts)
 
     def _one_or_n(self, model: Model, source: Array, **allowed: str | bool) -> Rows | None:
         rows = None if source is None else model._rows(source, **allowed)
@@ -52,6 +54,13 @@ class Request:
                 "chains, or one for each."
             )
         return rows
+
+    @property
+    def all_clamped(self) -> bool:
+        rows = self._given
+        return rows is not None and not any(
+            rows.take(chunk, self.like).isnan().any() for chunk in rows.slices()
+        )
 
     def walk(self, chunk: slice) -> Walk:
         given, start = (
@@ -64,9 +73,8 @@ class Request:
 
     def states(self, walk: Walk) -> list[Tensor]:
         states = walk.states
-        return [
-            x.to(self.like) for x in [*downward(self._rbms, states[0], self.generator), *states]
-        ]
+        below = downward(self._rbms, states[0], self.generator)
+        return [x.to(self.like) for x in [*below, *states]]
 
     def give_back(self, x: Tensor) -> Array:
         for rows in self._given, self._start:
@@ -127,10 +135,10 @@ def sample(
     sweeps = None if sweeps is None else whole("sweeps", sweeps, least=0)
     request = Request(model, n, given, start, sampler, seed, backend)
     shape = request.n, model.layers[0].n
-    require_memory(
-        shape[0] * shape[1] * request.like.element_size(), f"Drawing {n:,} rows", "Draw fewer."
-    )
-    sweeps = request.plan.burn_in() if sweeps is None else sweeps
+    size = shape[0] * shape[1] * request.like.element_size()
+    require_memory(size, f"Drawing {n:,} rows", "Draw fewer.")
+    if sweeps is None:
+        sweeps = 0 if request.all_clamped else request.plan.burn_in()
     drawn, chunks = torch.empty(shape, dtype=request.like.dtype), list(request.plan.chunks(n))
     with bar(progress, "Sampling", sweeps * len(chunks), "sweeps") as shown:
         for chunk in chunks:

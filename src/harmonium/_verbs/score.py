@@ -24,10 +24,10 @@ def _effort(model: Model, chains: int, temperatures: int | None, precision: floa
         temperatures=None if temperatures is None else whole("temperatures", temperatures, least=2),
         precision=None if precision is None else real("precision", precision, positive=True),
     )
-    size = 16 * effort.chains * sum(units.n + 16 for units in model.layers) + 32 * (
-        temperatures or 0
+    size = 16 * effort.chains * sum(units.n + 16 for units in model.layers)
+    require_memory(
+        size + 32 * (effort.temperatures or 0), "AIS", "Use fewer chains or temperatures."
     )
-    require_memory(size, "AIS", "Use fewer chains or temperatures.")
     return effort
 
 
@@ -39,7 +39,7 @@ def _moments(model: Model, base: Array) -> States | None:
     rows = model._rows(base, name="base", fractions=True)
     v = rows.spread(1024, top._biases[0])
     if isinstance(model, DBN):
-        return [x.mean(0) for x in belief.upward([rbm._energy() for rbm in model.rbms], v)[-2:]]
+        return [x.mean(0) for x in belief.upward(belief.energies(model), v)[-2:]]
     hidden = posterior(top._energy(), v, top._known_moments())[1:]
     return [rows.mean().to(v), *(h.mean(0) for h in hidden)]
 
@@ -49,9 +49,8 @@ def _scorer(
 ) -> tuple[Scorer, torch.Generator]:
     top: Machine = model.rbms[-1] if isinstance(model, DBN) else model
     generator = generator_for(seed, top._biases[0].device)
-    return Scorer(
-        top._energy(), _moments(model, base), effort, backend, generator, progress
-    ), generator
+    scorer = Scorer(top._energy(), _moments(model, base), effort, backend, generator, progress)
+    return scorer, generator
 
 
 def _warn(scorer: Scorer) -> None:
@@ -135,7 +134,8 @@ def log_likelihood(
         "auto" is exact where that takes no more than some seconds; otherwise it is "ais" or, for a
         DBN, "bound". "ais" errs high, and "raise", which anneals backwards from the rows, errs
         low. "bound" is the variational bound. "importance", for a DBN only, is a tighter bound
-        from many draws of the upward pass.
+        from many draws of the upward pass; a DBN's "ais" is that, with AIS in the top RBM however
+        small it is.
     base, seed, chains, temperatures, precision, progress, backend
         As for `log_partition`.
 
@@ -150,11 +150,11 @@ def log_likelihood(
     >>> print(hm.log_likelihood(hm.RBM(3, 2), [0, 1, 1]))
     -2.0794 nats per row (exact)
     """
+    methods = ["auto", "exact", "ais", "raise", "bound"] + ["importance"] * isinstance(model, DBN)
+    one_of("method", method, methods)
     found = checked(model)
-    if isinstance(model, DBN):
-        one_of("For a DBN, method", method, ("auto", "exact", "bound", "importance"))
-    else:
-        one_of("method", method, ("auto", "exact", "ais", "raise", "bound"))
+    if method == "raise":
+        undirected(found, "RAISE", "Use method 'bound' or 'importance'.")
     rows, effort = found._rows(X), _effort(found, chains, temperatures, precision)
     scorer, generator = _scorer(found, base, effort, backend, seed, progress)
     if isinstance(found, DBN):

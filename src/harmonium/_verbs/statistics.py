@@ -1,18 +1,19 @@
 """``hm.statistics``: the two phases of the local rule."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from harmonium._backends.choice import engine_for, generator_for
-from harmonium._data.rows import Array, Rows
+from harmonium._data.rows import CHUNK_CELLS, Array, Rows
 from harmonium._errors import one_of, whole
 from harmonium._inference import meanfield
 from harmonium._models.dbn import Model, undirected
 from harmonium._models.energy import Energy, Pair
 from harmonium._models.machine import Machine
+from harmonium._sampling.gibbs import Gibbs
 from harmonium._sampling.plan import Sampler
 from harmonium._sampling.starts import completed
 from harmonium._training.local import POSTERIORS
@@ -48,7 +49,10 @@ def _clamped(
     like, each = engine.energy.like, -(-n // len(rows))
     generator = generator_for(seed, like.device)
     for chunk in rows.slices(each * sum(engine.energy.sizes)):
-        yield completed(engine, rows.take(chunk, like).repeat(each, 1), generator, sweeps or 200)
+        v = rows.take(chunk, like)
+        step = max(1, CHUNK_CELLS // (len(v) * sum(engine.energy.sizes)))
+        for done in range(0, each, step):
+            yield completed(engine, v.repeat(min(step, each - done), 1), generator, sweeps or 200)
 
 
 def _free(request: Request, sweeps: int) -> Iterator[list[Tensor]]:
@@ -94,8 +98,11 @@ def statistics(
     """
     machine = undirected(model, "The local rule", "Ask one of its rbms.")
     one_of("posterior", posterior, POSTERIORS)
-    sweeps = None if sweeps is None else whole("sweeps", sweeps)
+    n, sweeps = whole("n", n), None if sweeps is None else whole("sweeps", sweeps)
+    if X is not None and not isinstance(sampler, Gibbs | None):
+        raise ValueError(f"With X the chains use Gibbs, not {sampler!r}. Leave sampler out.")
     energy = machine._energy().to(torch.float64)
+    give_back: Callable[[Tensor], Array]
     if X is None:
         request = Request(machine, n, None, None, sampler, seed, backend)
         batches, give_back = _free(request, sweeps or request.plan.burn_in()), request.give_back
@@ -103,11 +110,9 @@ def statistics(
         rows = machine._rows(X, fractions=True)
         give_back = rows.give_back
         if posterior == "gibbs" and not energy.factorises:
-            batches = _clamped(machine, rows, whole("n", n), sweeps, seed, backend)
+            batches = _clamped(machine, rows, n, sweeps, seed, backend)
         else:
             chunks = (rows.take(chunk, energy.like) for chunk in rows.slices(sum(energy.sizes)))
             batches = (meanfield.posterior(energy, v, machine._known_moments()) for v in chunks)
     means, pairs = _averaged(energy, batches)
-    return Statistics(
-        list(map(give_back, means)), {pair: give_back(x) for pair, x in pairs.items()}
-    )
+    return Statistics([*map(give_back, means)], {pair: give_back(x) for pair, x in pairs.items()})
