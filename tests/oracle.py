@@ -34,8 +34,7 @@ def random_model(graph, visible=4, hidden=(3, 2, 2), *, scale=1.5, dtype=np.floa
         R, S = normal(n, n, scale=0.7 * scale), normal(m, m, scale=0.7 * scale)
         given = rbm(n, m) | {"R": R, "S": S}
         if detail == "masked":
-            mask = np.triu(rng.random((n + m, n + m)) < 0.6, 1)
-            mask |= mask.T
+            mask = (np.indices((n + m, n + m)).sum(0) % 3 != 2) & ~np.eye(n + m, dtype=bool)
             masks = {"R": mask[:n, :n], "W": mask[:n, n:], "S": mask[n:, n:]}
             given |= {name: given[name] * keep for name, keep in masks.items()}
             return hm.BM.from_parameters(**given, mask=mask)
