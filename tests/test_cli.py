@@ -386,6 +386,13 @@ def test_bad_input_gets_one_message_and_changes_no_file(line, message):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+def test_a_result_is_printed_in_any_encoding():
+    out = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+    with redirect_stdout(out), pytest.raises(SystemExit, match="0"):
+        main(["evaluate", "rbm", "X.csv"])
+    assert b"from the choice of 40 rows" in out.buffer.getvalue()
+
+
 def test_version(monkeypatch):
     monkeypatch.setitem(vars(hm), "__version__", "1.2.3")
     assert run("--version").out == "harmonium 1.2.3\n"

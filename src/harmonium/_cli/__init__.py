@@ -1,5 +1,7 @@
 """The command line. Its modules import nothing heavy until a command runs, so help is instant."""
 
+import io
+import sys
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -52,6 +54,8 @@ def _harmonium(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a result must outlast a ± that cannot be shown
     try:
         with plain_warnings():
             app(arguments, prog_name="harmonium")
