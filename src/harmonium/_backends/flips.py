@@ -80,9 +80,8 @@ class _NumbaResponse:
 
     def changes(self) -> Tensor:
         out = np.empty(self._terms.v.shape, np.float32)
-        share(
-            lambda *rows: kernels.changes(out, *rows, self._terms, self._run), len(out), self._work
-        )
+        rest = self._terms, self._run
+        share(lambda first, last: kernels.changes(out, first, last, *rest), len(out), self._work)
         return torch.from_numpy(out)
 
     def flipped_sums(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
@@ -90,7 +89,7 @@ class _NumbaResponse:
         rest = self._terms, np.ascontiguousarray(slopes.numpy())
         # Threads share out the hidden units, so that no sum depends on how many threads there are.
         share(
-            lambda *vectors: kernels.flipped_sums(by_row, by_unit, *vectors, *rest),
+            lambda first, last: kernels.flipped_sums(by_row, by_unit, first, last, *rest),
             self._pitch // LANES,
             self._work,
         )

@@ -85,10 +85,14 @@ def correlations(data: Tensor, draws: Tensor) -> Gaps:
     kept = (share * (1 - share)).argsort(descending=True, stable=True)[:_PAIRED_COLUMNS].sort()[0]
     i, j = torch.triu_indices(len(kept), len(kept), 1)
     n, m = len(data), len(draws)
-    a, b = ((x.T @ x).double() for x in (data[:, kept].double(), draws[:, kept].double()))
+    a, b = (x.T @ x for x in (data[:, kept].double(), draws[:, kept].double()))
 
     def counts(products: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         return products[i, j], products[i, i], products[j, j]
+
+    def varies(products: Tensor, rows: int) -> Tensor:
+        column = (products.diagonal() > 0) & (products.diagonal() < rows)
+        return (column[i] & column[j]).double()
 
     def pearson(both: Tensor, x: Tensor, y: Tensor) -> Tensor:
         return (both - x * y) / (x * (1 - x) * y * (1 - y)).sqrt().clamp(min=1e-12)
@@ -98,11 +102,8 @@ def correlations(data: Tensor, draws: Tensor) -> Gaps:
     evidence = _association(*counts(a), n) + _association(*counts(b), m)
     evidence -= _association(*counts(a + b), n + m)
     evidence *= (values[0] - values[1]).abs() > _LEAST_GAP
-    varies = [
-        ((x > 0) & (x < 1)).all(0)
-        for x in (torch.stack(counts(a / n)[1:]), torch.stack(counts(b / m)[1:]))
-    ]
-    variance = varies[0].double() / n + varies[1].double() / m  # as for independent columns
+    # As for independent columns; one that is constant has a correlation of exactly zero.
+    variance = varies(a, n) / n + varies(b, m) / m
     return _gaps(values, variance, evidence, torch.stack([kept[i], kept[j]], 1))
 
 
@@ -141,5 +142,6 @@ def copies(data: Tensor, draws: Tensor, held_out: Tensor | None) -> Copies:
         itself = (which[:_QUERIES, None] == torch.arange(len(originals))) & (repeats == 1)
     a, b = _copied(draws, originals), _copied(new, originals, itself)
     n, m = len(draws), len(new)
-    evidence = _association(*torch.tensor([a, a + b], dtype=torch.float64), n, n + m)
+    counts = torch.tensor([a, a + b], dtype=torch.float64)
+    evidence = _association(counts[0], counts[1], n, n + m)
     return Copies(a / n, b / m, a / n - b / m > _LEAST_GAP and float(evidence) > _limit(1))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from harmonium._backends.base import Engine
 from harmonium._inference.flips import Flips, require_closed_form
 from harmonium._models.energy import Energy
 from harmonium._training.objective import Context, Gradient, Method, Objective
@@ -23,7 +24,7 @@ class _Flipwise(Method):
 
     def _objective(self, context: Context) -> Objective:
         self._check(context.engine.energy)
-        return _Neighbours(self, context)
+        return _Neighbours(self, context.engine)
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,10 @@ class RatioMatching(_Flipwise):
 
 
 class _Neighbours(Objective):
-    def __init__(self, method: _Flipwise, context: Context) -> None:
-        self._method, self._engine, self._generator = method, context.engine, context.generator
+    def __init__(self, method: _Flipwise, engine: Engine) -> None:
+        self._method, self._engine = method, engine
 
     def gradient(self, v: Tensor, weights: Tensor) -> Gradient:
-        # Only 0 and 1 can be flipped; the draw leaves those as they are.
-        v = torch.rand(v.shape, generator=self._generator, dtype=v.dtype, device=v.device).lt_(v)
         flips = Flips(self._engine.energy, v, self._engine.name)
         biases, couplings = flips.gradient(weights[:, None] * self._method._slopes(flips.gains))
         return Gradient(biases, couplings, weights @ torch.cat(flips.means, 1))

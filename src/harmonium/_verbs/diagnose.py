@@ -91,7 +91,7 @@ def _moments(
         return f"{gaps.values[1]:.3g} against {gaps.values[0]:.3g} in the data"
 
     counting = "" if names else " (counting from 1)"
-    unmixed = "" if mixed else "Poor mixing may be the cause. If not: "
+    train = "Train" if mixed else "Poor mixing may be the cause; if it is not, train"
     if means.wrong or activity.wrong:
         problem = f"Fresh samples have the wrong number of ones in a row: {values(activity)}."
         if means.wrong:
@@ -99,14 +99,14 @@ def _moments(
                 f"Fresh samples have the wrong mean in {means.wrong:,} of {means.tested:,} "
                 f"columns. The clearest is column {worst(means)}{counting}: {values(means)}."
             )
-        remedy = "Train for more steps, with hm.PCD and a larger k or with tempering."
-        yield Finding("means", problem, unmixed + remedy)
+        remedy = f"{train} for more steps, with hm.PCD and a larger k or with tempering."
+        yield Finding("means", problem, remedy)
     if pairs.wrong:
         yield Finding(
             "correlations",
             f"Fresh samples have the wrong correlation in {pairs.wrong:,} of {pairs.tested:,} "
             f"pairs of columns. The clearest is {worst(pairs)}{counting}: {values(pairs)}.",
-            f"{unmixed}Train for more steps, with more hidden units, a smaller penalty, or "
+            f"{train} for more steps, with more hidden units, a smaller penalty, or "
             "visible couplings (hm.BM).",
         )
 
@@ -212,6 +212,8 @@ def diagnose(
 
     means, pairs = comparison.means(data, draws), comparison.correlations(data, draws)
     scores, least, most = _explained(model, data, generator)
+    if len(data) < _FEWEST_ROWS:  # so few rows could miss a live unit by chance
+        _, least, most = _explained(model, torch.cat([data, draws]), generator)
     dead, saturated = [h < _STUCK for h in most], [h > 1 - _STUCK for h in least]
     findings = [
         *_mixing(mixing, sampler),

@@ -11,6 +11,8 @@ from harmonium._inference.estimate import Estimate
 from harmonium._inference.flips import Flips, require_closed_form
 from harmonium._models.dbn import Model, undirected
 
+_SMALL = 4096  # weights, up to which plain PyTorch in float64 is quick enough
+
 
 class PseudoEstimate(Estimate):
     """A mean pseudo-log-likelihood, which says so when printed."""
@@ -19,16 +21,19 @@ class PseudoEstimate(Estimate):
         return f"pseudo-log-likelihood {super().__str__()}"
 
 
-def pseudo_likelihood(model: Model, X: Array) -> Estimate:
+def pseudo_likelihood(model: Model, X: Array, *, backend: str = "auto") -> Estimate:
     """Return the mean over the rows of Σᵢ log p(vᵢ | the other visible units), in nats.
 
-    Every unit counts and nothing is sampled; the sums are in the model's own precision. The score
-    needs no log Z, but it is not a log-likelihood, and is usually much higher than one.
+    Every unit counts, and nothing is sampled. The score needs no log Z, but it is not a
+    log-likelihood, and is usually much higher than one.
 
     Parameters
     ----------
     model : RBM, or BM without hidden couplings
     X : rows of 0 and 1
+    backend : {"auto", "numba", "torch"}
+        "torch" computes in float64 and "numba" in float32, which is good to about six digits.
+        "auto" takes the kernels for over 4,096 weights to hidden units.
 
     Examples
     --------
@@ -38,13 +43,14 @@ def pseudo_likelihood(model: Model, X: Array) -> Estimate:
     """
     remedy = "Use log_likelihood."
     machine = undirected(model, "pseudo_likelihood", remedy)
-    energy = machine._energy()
+    energy = machine._energy().to(torch.float64)
     require_closed_form(energy, "pseudo_likelihood", remedy)
     rows = machine._rows(X)
-    engine = engine_for(energy, "torch" if energy.like.dtype == torch.float64 else "auto")
-    per_row = energy.like.new_empty(len(rows), dtype=torch.float64)
+    small = energy.sizes[0] * sum(energy.sizes[1:]) <= _SMALL
+    engine = engine_for(energy, "torch" if small and backend == "auto" else backend)
+    per_row = energy.like.new_empty(len(rows))
     for chunk in rows.slices(sum(energy.sizes)):
-        gains = Flips(engine.energy, rows.take(chunk, energy.like), engine.name).gains
+        gains = Flips(engine.energy, rows.take(chunk, engine.energy.like), engine.name).gains
         per_row[chunk] = logsigmoid(-gains.double()).sum(1)
     return PseudoEstimate(
         value=float(per_row.mean()),
