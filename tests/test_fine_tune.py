@@ -207,7 +207,6 @@ def test_frames_are_matched_by_name():
 
 def test_sparse_rows_are_never_dense_as_a_whole():
     rows = scipy.sparse.eye_array(3000, 10_000, format="csr")
-    quick(kind=hm.DBM)  # so that loading the kernels is not counted
     tracemalloc.start()
     try:
         hm.fine_tune(hm.DBM(10_000, [4, 3]), rows, np.arange(3000) % 2, epochs=1).predict(rows)
@@ -229,7 +228,7 @@ def test_the_stored_marginals_are_the_mean_field_fixed_point(monkeypatch):
     for mu, wanted in zip(
         stored.take(index, network)[1], hm.infer(model, X[index])[1:], strict=True
     ):
-        np.testing.assert_allclose(mu, wanted, atol=0.02)
+        np.testing.assert_allclose(mu, wanted, atol=1e-3)
 
 
 @pytest.mark.parametrize("y", [Y[:60], X[:60, 20:22] * 1e9 + 0.3])

@@ -9,7 +9,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._backends.choice import engine_for
 from harmonium._data.rows import Rows
 from harmonium._models.mlp import FeedForward
 from harmonium._progress import bar
@@ -17,31 +16,16 @@ from harmonium._progress import bar
 Index = NDArray[np.int64]
 
 _MOST_HELD_OUT = 5000
-_ROUNDS, _ITERATIONS = 100, 10
-_SETTLED = 1e-3  # over a round; about the precision in which the marginals are kept
 
 
 def _marginals(network: FeedForward, rows: Rows, progress: bool | None) -> NDArray[np.float16]:
     """Return μ for every row. It lies in a nameless file, as it can be far larger than the rows."""
     if network.dbm is None:
         return np.empty((len(rows), 0), np.float16)
-    engine = engine_for(network.dbm._energy())
     with tempfile.TemporaryFile() as file, bar(progress, "Mean field", len(rows), "rows") as shown:
-        for chunk in rows.slices(sum(engine.energy.sizes)):
-            v = rows.take(chunk, engine.energy.like)
-            means = [v, *(mean.to(v) for mean in network._first_means(len(v)))]
-            moving = torch.arange(len(v), device=v.device)
-            for _ in range(_ROUNDS):
-                old = [mean[moving] for mean in means]
-                chains = engine.chains(old, clamp=True)
-                chains.relax(_ITERATIONS)
-                new = chains.states
-                for mean, x in zip(means[1:], new[1:], strict=True):
-                    mean[moving] = x
-                change = (torch.cat(new[1:], 1) - torch.cat(old[1:], 1)).abs_().amax(1)
-                if not len(moving := moving[change > _SETTLED]):
-                    break
-            file.write(torch.cat(means[2:], 1).half().cpu().numpy().tobytes())
+        for chunk in rows.slices(sum(units.n for units in network.layers)):
+            v = rows.take(chunk, network._like)
+            file.write(torch.cat(network._marginals(v), 1).half().cpu().numpy().tobytes())
             shown.update(len(v))
         file.flush()
         return np.memmap(file, np.float16, "c").reshape(len(rows), -1)

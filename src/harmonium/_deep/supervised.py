@@ -206,11 +206,13 @@ class Tuner:
         """
         network, history, targets = self._network, self._kept.history, self._kept._targets
         step = max(1, CHUNK_CELLS // (targets.width + sum(units.n for units in network.layers)))
-        parts, error = [], 0.0
+        parts, plain, error = [], 0.0, 0.0
         for index in np.split(valid.index, range(step, len(valid.index), step)):
             v, marginals, y = valid.take(index, network)
             outputs = network._pass(v, marginals, drop=False)
-            parts.append(_losses(outputs, y))
+            # Judged on plain labels, an epoch would win for happening to be overconfident.
+            parts.append(_losses(outputs, y, _SMOOTHING))
+            plain += float(_losses(outputs, y).sum())
             if targets.labels:
                 error += float((outputs.argmax(1) != y).sum())
             else:
@@ -218,7 +220,7 @@ class Tuner:
                 misses *= misses.new_tensor(targets.scale)
                 error += float(misses.square().mean(1).sum())
         losses, error = torch.cat(parts), error / len(valid.index)
-        history.valid_loss.append(float(losses.mean()))
+        history.valid_loss.append(plain / len(losses))
         history.valid_error.append(error if targets.labels else math.sqrt(error))
         if len(history.loss) == 1 or losses.mean() <= self._least.mean():
             self._least.copy_(losses)

@@ -110,21 +110,17 @@ class FeedForward(nn.Module):
         result: Tensor = self.output(x)
         return result
 
-    def _first_means(self, count: int) -> list[Tensor]:
-        """Return the hidden means from which `infer` starts mean field."""
-        assert self.dbm is not None
-        moments = self.dbm._known_moments() or [
-            units.mean(self._like.new_zeros(units.n)) for units in self.layers
-        ]
-        return [mean.repeat(count, 1) for mean in moments[1:]]
-
     @torch.no_grad()
     def _marginals(self, v: Tensor) -> list[Tensor]:
         """Return μ, as a recurrent layer whose input from ``v`` is computed once."""
         if self.dbm is None:
             return []
         energy, rows = self.dbm._energy(), v.reshape(-1, v.shape[-1])
-        means = [rows @ energy.couplings[0, 1], *self._first_means(len(rows))]
+        # The start and the order are those of `infer`, so that both reach the same fixed point.
+        start = self.dbm._known_moments() or [
+            units.mean(self._like.new_zeros(units.n)) for units in self.layers
+        ]
+        means = [rows @ energy.couplings[0, 1], *(mean.repeat(len(rows), 1) for mean in start[1:])]
         moving = torch.arange(len(rows), device=v.device)
         for _ in range(_ITERATIONS):
             x, unsettled = [mean[moving] for mean in means], torch.zeros_like(moving).bool()
