@@ -44,7 +44,8 @@ def checked_weights(weights: Array, rows: Rows) -> NDArray[np.float64] | None:
         )
     if not np.isfinite(array).all() or array.min() < 0 or array.max() == 0:
         raise ValueError("sample_weight must be finite, not negative, and not zero everywhere.")
-    return array
+    scaled: NDArray[np.float64] = array / array.max()  # so that their sum cannot overflow
+    return scaled
 
 
 class Batches:
@@ -65,7 +66,8 @@ class Batches:
         elif weights is not None:
             self._cumulative = np.cumsum(weights)
         self._steps_ahead = max(1, _AHEAD // self.size)
-        self._block, self._index = -1, np.empty(0, np.int64)
+        self._block = -1
+        self._index: NDArray[np.int64] = np.empty(0, np.int64)
 
     def at(self, step: int) -> tuple[Tensor, Tensor]:
         """Return a step's rows, and their weights, which sum to one."""
@@ -84,4 +86,5 @@ class Batches:
         # One draw from each of n equal parts of the total weight.
         within = np.random.default_rng([self._seed, block]).random(length)
         points = (index + within) * (self._cumulative[-1] / n)
-        return np.searchsorted(self._cumulative[:-1], points, side="right")
+        drawn: NDArray[np.int64] = np.searchsorted(self._cumulative[:-1], points, side="right")
+        return drawn

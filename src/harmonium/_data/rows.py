@@ -1,8 +1,10 @@
 """A user's rows, checked once and then read a chunk at a time."""
 
+import hashlib
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -20,9 +22,13 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" * (len(names) > 5))
 
 
+def _is_zero(value: object) -> bool:
+    return not pd.isna(value) and value == 0
+
+
 def _from_frame(
     frame: pd.DataFrame, name: str, wanted: Sequence[str] | None
-) -> tuple[NDArray[Any], tuple[str, ...] | None]:
+) -> tuple[Array, tuple[str, ...] | None]:
     """Return a frame's cells, in the order of the ``wanted`` names, and its names if it has any."""
     names = None
     if not frame.columns.equals(pd.RangeIndex(frame.shape[1])):
@@ -39,13 +45,16 @@ def _from_frame(
             frame, names = frame.iloc[:, [position[label] for label in wanted]], tuple(wanted)
     if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in frame.dtypes):
         return frame.to_numpy(np.result_type(bool, *set(frame.dtypes))), names
+    if all(isinstance(kind, pd.SparseDtype) and _is_zero(kind.fill_value) for kind in frame.dtypes):
+        return cast("Any", frame.sparse).to_coo(), names
     cells = np.empty(frame.shape)
     for index, (label, column) in enumerate(frame.items()):
         try:
             cells[:, index] = column.to_numpy(float, na_value=np.nan)
         except (TypeError, ValueError) as error:
             raise ValueError(
-                f"Column {label!r} of {name} is not numeric ({error}). Code it as 0 and 1, or drop it."
+                f"Column {label!r} of {name} is not numeric ({error}). "
+                "Code it as 0 and 1, or drop it."
             ) from None
     return cells, names
 
@@ -57,7 +66,7 @@ def to_numpy(values: Array, name: str) -> NDArray[Any]:
         values = values.float() if values.dtype == torch.bfloat16 else values
     try:
         if isinstance(values, np.ma.MaskedArray):
-            values = values.astype(float).filled(np.nan)
+            values = np.ma.filled(values.astype(float), np.nan)
         array = np.asarray(values)
         array = array.astype(float) if array.dtype == object else array
     except (TypeError, ValueError) as error:
@@ -84,6 +93,9 @@ class Rows:
         fractions: bool = False,
         missing: bool = False,
     ) -> None:
+        if source is None or isinstance(source, str | os.PathLike):
+            given = "None." if source is None else f"the path {source!r:.80}. Read the file first."
+            raise TypeError(f"{name} must be an array, tensor, sparse matrix or frame, not {given}")
         self.name, self.source = name, source
         self.columns: tuple[str, ...] | None = None
         cells: Any = source
@@ -126,7 +138,8 @@ class Rows:
         if width is not None and shape[1] != width:
             remedy = "Transpose it." if shape[0] == width else "Give one column for each unit."
             raise ValueError(
-                f"{self.name} has {shape[1]} columns, but the model has {width} units there. {remedy}"
+                f"{self.name} has {shape[1]} columns, but the model has {width} units there. "
+                f"{remedy}"
             )
 
     def _values(self, chunk: slice) -> NDArray[Any]:
@@ -136,6 +149,8 @@ class Rows:
 
     def _check_values(self, chunk: slice, fractions: bool, missing: bool) -> None:
         values = self._values(chunk)
+        if np.count_nonzero(values == 0) + np.count_nonzero(values == 1) == values.size:
+            return
         if values.dtype.kind == "f":
             if not missing and np.isnan(values).any():
                 place = self._first(chunk, np.isnan)
@@ -148,7 +163,7 @@ class Rows:
                 raise ValueError(f"{self.name} has an infinite value in {place}. Fix or drop it.")
         if ((values < 0) | (values > 1)).any():
             raise ValueError(self._range_error(chunk))
-        if values.dtype.kind == "f" and ((values > 0) & (values < 1)).any():
+        if ((values > 0) & (values < 1)).any():
             self.has_fractions = True
             if not fractions:
                 place = self._first(chunk, lambda x: (x > 0) & (x < 1))
@@ -203,13 +218,31 @@ class Rows:
 
     def mean(self, weights: NDArray[np.float64] | None = None) -> Tensor:
         sums = np.zeros(self.width)
+        # A chunk has too few rows for a count to be rounded in float32, which is quicker.
+        dtype = np.float64 if self.has_fractions else np.float32
         for chunk in self.slices():
             block = self._cells[chunk]
             if weights is None:
-                sums += block.astype(np.float32).sum(0) if self.width >= 64 else block.sum(0, float)
+                sums += block.astype(dtype, copy=False).sum(0)
             else:
                 sums += weights[chunk] @ block
         return torch.from_numpy(sums / (len(self) if weights is None else weights.sum()))
+
+    def digest(self) -> bytes:
+        """Return a hash of the cells in float32, whatever the form that they came in."""
+        places, values = hashlib.sha256(), hashlib.sha256()
+        for chunk in self.slices():
+            block = self._cells[chunk]
+            if scipy.sparse.issparse(block):
+                entries = block.tocoo()
+                kept = entries.data != 0
+                found = np.ravel_multi_index(entries.coords, block.shape)[kept]
+            else:
+                found = np.flatnonzero(kept := block != 0)
+            places.update((found + chunk.start * self.width).astype("<i8").data)
+            if self.has_fractions:
+                values.update(self._values(chunk)[kept].astype("<f4").data)
+        return places.digest() + values.digest()
 
     def give_back(self, result: Tensor) -> Array:
         """Return a result as a tensor if these rows came as one, and otherwise as an array."""

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -31,7 +32,7 @@ def as_units(layer: Layer, name: str, least: int = 0) -> Units:
 
 def parameter(values: Array, name: str, *shape: int | None) -> NDArray[Any]:
     """Check a user's parameter against a shape, in which None stands for any length."""
-    array = to_numpy(values, name)
+    array = to_numpy(values.toarray() if scipy.sparse.issparse(values) else values, name)
     if array.ndim != len(shape) or any(
         n not in {None, m} for n, m in zip(shape, array.shape, strict=True)
     ):

@@ -4,19 +4,70 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
+
+import torch
 
 from harmonium._errors import whole
 from harmonium._files import container
 from harmonium._files.atomic import check_writable
 from harmonium._files.container import FilePath, Tensors, prefixed, under
-from harmonium._files.model import packed
-from harmonium._models.dbn import Model
+from harmonium._files.model import fill, load, machine_tensors, packed
+from harmonium._models.dbn import DBN, Model
+from harmonium._models.machine import Machine
+from harmonium._sampling.gibbs import Gibbs
+from harmonium._sampling.tempering import ParallelTempering
+from harmonium._training.flips import PseudoLikelihood, RatioMatching
+from harmonium._training.local import CD, PCD
 
 _SECONDS = 60
+_CLASSES: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (CD, PCD, PseudoLikelihood, RatioMatching, Gibbs, ParallelTempering)
+}
+
+
+def plain(setting: Any) -> Any:
+    """Return a setting as JSON can hold it."""
+    if not is_dataclass(setting):
+        return setting
+    arguments = {f.name: plain(getattr(setting, f.name)) for f in fields(setting) if f.init}
+    return {"class": type(setting).__name__, "arguments": arguments}
+
+
+def revived(stored: Any) -> Any:
+    if not isinstance(stored, dict):
+        return stored
+    return _CLASSES[stored["class"]](**{k: revived(v) for k, v in stored["arguments"].items()})
+
+
+def _machines(model: Model) -> Sequence[Machine]:
+    return model.rbms if isinstance(model, DBN) else [model]
+
+
+def assign(model: Model, source: Model) -> None:
+    """Make a model equal to another of the same structure."""
+    for machine, other in zip(_machines(model), _machines(source), strict=True):
+        fill(machine, machine_tensors(other))
+        machine.columns, machine._given = other.columns, other._given
+
+
+def _same_structure(model: Model, stored: Model) -> bool:
+    return (
+        isinstance(model, type(stored))
+        and model.layers == stored.layers
+        and all(
+            a._pairs == b._pairs
+            and a._biases[0].dtype == b._biases[0].dtype
+            and a._masks().keys() == b._masks().keys()
+            and all(torch.equal(mask.cpu(), b._masks()[p]) for p, mask in a._masks().items())
+            for a, b in zip(_machines(model), _machines(stored), strict=True)
+        )
+    )
 
 
 class Checkpoint:
@@ -44,13 +95,25 @@ class Checkpoint:
                 self.notes, self.tensors = header["training"], under("training", tensors)
 
     def require_same(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-        if changes := [
-            f"{k} was {before.get(k)} and is {now[k]}" for k in now if before.get(k) != now[k]
-        ]:
-            raise ValueError(
-                f"{self.path} is the checkpoint of another run: {'; '.join(changes)}. Resume with "
-                "the same data and settings, or start afresh."
-            )
+        """Refuse to resume if they differ; what only one of them knows of does not count."""
+        changed = [name for name in now if name in before and before[name] != now[name]]
+        if changed:
+            self._refuse("; ".join(f"{k} was {before[k]} and is {now[k]}" for k in changed))
+
+    def _refuse(self, change: str) -> NoReturn:
+        raise ValueError(
+            f"{self.path} is the checkpoint of another run: {change}. Resume with the same "
+            "model, data and settings, or start afresh."
+        )
+
+    def restore_model(self) -> None:
+        """Give the model the stored parameters, which include a DBN's frozen layers."""
+        assert self.path is not None
+        stored = load(self.path)
+        if not _same_structure(self._model, stored):
+            was, now = (f"{m!r} in {next(m.parameters()).dtype}" for m in (stored, self._model))
+            self._refuse("the mask differs" if was == now else f"the model was {was} and is {now}")
+        assign(self._model, stored)
 
     def due(self, step: int) -> bool:
         if self._every is not None:

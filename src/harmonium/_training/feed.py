@@ -51,15 +51,11 @@ class Feed:
     def fingerprint(self) -> dict[str, str]:
         """Return enough to notice that a run is being resumed on other data."""
 
-        def digest(rows: Rows | None) -> str:
-            if rows is None:
-                return "none"
-            cells = rows.spread(64, torch.zeros((), dtype=torch.float32)).numpy().tobytes()
-            total = float(rows.mean().sum()) * len(rows)
-            return f"{len(rows):,} rows, sum {total:.8g}, {_short(cells)}"
+        def described(rows: Rows | None) -> str:
+            return "none" if rows is None else f"{len(rows):,} rows ({_short(rows.digest())})"
 
         weights = "none" if self.weights is None else _short(self.weights.tobytes())
-        return {"X": digest(self.rows), "valid": digest(self.valid), "sample_weight": weights}
+        return {"X": described(self.rows), "valid": described(self.valid), "sample_weight": weights}
 
 
 def _short(content: bytes) -> str:

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harmonium._backends.choice import resolved
@@ -11,21 +12,40 @@ from harmonium._files.container import Tensors, prefixed, under
 from harmonium._files.model import fill, machine_tensors
 from harmonium._models.dbn import Model
 from harmonium._models.machine import Machine
-from harmonium._progress import bar
-from harmonium._training.checkpoint import Checkpoint, deferred_interrupt
+from harmonium._progress import Bar, bar
+from harmonium._training.checkpoint import Checkpoint, assign, deferred_interrupt, plain, revived
 from harmonium._training.feed import Feed
 from harmonium._training.history import History
-from harmonium._training.settings import Wishes
+from harmonium._training.settings import Settings, Wishes
 from harmonium._training.trainer import Tie, Trainer
-from harmonium._training.watch import Alarm, Validator, latest_is_best
+from harmonium._training.watch import FIRST_CHECK, Alarm, Validator, latest_is_best
 
 Callback = Callable[[Any, History], object]
 
 _RECORDS = 20
 
 
-def _copies(machine: Machine) -> Tensors:
-    return {name: values.detach().clone() for name, values in machine_tensors(machine).items()}
+@dataclass
+class _Stage:
+    """One machine's turn in the loop."""
+
+    machine: Machine
+    settings: Settings
+    history: History
+    usual_loss: float | None = None  # by which the alarm judges
+    best: Tensors = field(default_factory=dict)  # by the validation rows
+
+    def notes(self) -> dict[str, Any]:
+        return {
+            "layers": [units.n for units in self.machine.layers],
+            "settings": {name: plain(value) for name, value in vars(self.settings).items()},
+            "history": vars(self.history) | {"stages": []},
+            "usual_loss": self.usual_loss,
+        }
+
+    def keep_best(self) -> None:
+        if self.best:
+            fill(self.machine, self.best)
 
 
 class Course:
@@ -46,23 +66,25 @@ class Course:
         progress: bool | None,
     ) -> None:
         self._model, self._checkpoint, self._progress = model, checkpoint, progress
-        self._callbacks = callbacks
-        self._every = None if record_every is None else whole("record_every", record_every)
-        self._seed = resolved(seed) >> 1
-        self._identity: dict[str, Any] = {}
-        if checkpoint.path is not None:
-            self._identity = {"model": repr(model), **feed.fingerprint()}
-            self._identity["seed"] = None if seed is None else int(seed)
-        if checkpoint.notes:
-            checkpoint.require_same(checkpoint.notes["identity"], self._identity)
-            self._seed = checkpoint.notes["seed"]
-        self._histories: list[History] = []
-        self._finished: Tensors = {}
+        self._callbacks, notes = callbacks, checkpoint.notes
+        self._seed = notes.get("seed", resolved(seed) >> 1)
+        identity: dict[str, Any] = {} if checkpoint.path is None else feed.fingerprint()
+        if seed is not None:
+            identity["seed"] = int(seed)
+        if record_every is not None:
+            identity["record_every"] = whole("record_every", record_every)
+        self._identity = {"seed": None, "record_every": None} | notes.get("identity", identity)
+        checkpoint.require_same(self._identity, identity)
+        self._chosen: set[str] = set(notes.get("chosen", ()))  # the settings that the user gave
+        self._stored: list[dict[str, Any]] = notes.get("stages", [])
+        self._stages: list[_Stage] = []
+        self._before: Model | None = deepcopy(model)  # until training has something to show
+        if notes:
+            checkpoint.restore_model()
 
     def choice(self, name: str, value: Any) -> Any:
         """Return ``value`` or, on resuming, what it was at first; for what shapes the stages."""
-        self._identity[name] = self._checkpoint.notes.get("identity", {}).get(name, value)
-        return self._identity[name]
+        return self._identity.setdefault(name, value)
 
     def train(
         self,
@@ -72,49 +94,62 @@ class Course:
         label: str = "Training",
         tie: Tie | None = None,
     ) -> History:
-        settings = wishes.settle(machine._energy(), len(feed.rows))
-        stage, notes = len(self._histories), self._checkpoint.notes
-        described = vars(settings) | {"method": repr(settings.method), "machine": repr(machine)}
-        stored = notes.get("histories", [])
-        history = History(**stored[stage]) if stage < len(stored) else History()
-        if stage < len(stored):
-            same = {k: v for k, v in described.items() if k not in {"steps", "backend"}}
-            self._checkpoint.require_same(history.settings, same)
-        if stage < len(stored) - 1:
-            fill(machine, under(f"stage{stage}", self._checkpoint.tensors))
-            machine._given = True
-        else:
-            seed = resolved(self._seed + stage) >> 1
-            trainer = Trainer(machine, feed, settings, seed, tie)
-            alarm, described["backend"] = Alarm(trainer, settings), trainer.backend
-            validator = None if feed.valid is None else Validator(trainer, feed, settings, seed)
-            best: Tensors = {}
-            if stage < len(stored):
-                self._checkpoint.require_same(history.settings, {"backend": trainer.backend})
-                trainer.restore(under("trainer", self._checkpoint.tensors))
-                best = under("best", self._checkpoint.tensors)
-            history.settings, history.stages = described, list(self._histories)
-            self._run(machine, trainer, alarm, validator, history, best, label)
-        self._histories.append(history)
-        self._finished |= prefixed(f"stage{stage}", machine_tensors(machine))
-        return history
+        """Run the next stage. A course that fails before its first record changes nothing."""
+        number = len(self._stages)
+        try:
+            stage = self._next_stage(machine, feed, wishes)
+            stage.history.stages = [earlier.history for earlier in self._stages]
+            self._stages.append(stage)
+            if number < len(self._stored) - 1:
+                fill(machine, under(f"stage{number}", self._checkpoint.tensors))
+                machine._given = True
+            else:
+                self._run(number, feed, label, tie)
+        except BaseException:
+            if self._before is not None:
+                assign(self._model, self._before)
+            raise
+        return stage.history
 
-    def _run(
-        self,
-        machine: Machine,
-        trainer: Trainer,
-        alarm: Alarm,
-        validator: Validator | None,
-        history: History,
-        best: Tensors,
-        label: str,
-    ) -> None:
-        steps = history.settings["steps"]
-        every = self._every or max(100, steps // _RECORDS)
+    def _next_stage(self, machine: Machine, feed: Feed, wishes: Wishes) -> _Stage:
+        """Settings that are left out come from the checkpoint, since defaults change with time."""
+        number, given = len(self._stages), {k for k, v in vars(wishes).items() if v is not None}
+        stored = self._stored[: number + 1][-1] if self._stored else {"settings": {}}
+        before = {name: revived(value) for name, value in stored["settings"].items()}
+        wishes = replace(wishes, **{name: before[name] for name in self._chosen - given})
+        self._chosen |= given
+        settings = wishes.settle(machine._energy(), len(feed.rows))
+        if number >= len(self._stored):
+            return _Stage(machine, settings, History())
+        # The backend is compared later, when "auto" has been resolved.
+        fixed = {name: getattr(settings, name) for name in sorted(given - {"steps", "backend"})}
+        self._checkpoint.require_same(before, fixed)
+        self._checkpoint.require_same(stored, {"layers": [units.n for units in machine.layers]})
+        settings = replace(settings, **{k: v for k, v in before.items() if k not in given})
+        return _Stage(machine, settings, History(**stored["history"]), stored["usual_loss"])
+
+    def _run(self, number: int, feed: Feed, label: str, tie: Tie | None) -> None:
+        stage, seed = self._stages[number], resolved(self._seed + number) >> 1
+        settings, history, steps = stage.settings, stage.history, stage.settings.steps
+        trainer = Trainer(stage.machine, feed, settings, seed, tie)
+        alarm = Alarm(trainer, feed, settings, seed)
+        validator = None if feed.valid is None else Validator(trainer, feed, settings, seed)
+        stage.usual_loss = alarm.usual = stage.usual_loss or alarm.usual
+        ran = {"backend": trainer.backend}
+        self._checkpoint.require_same(history.settings, ran)
+        history.settings = vars(settings) | {"method": repr(settings.method)} | ran
+        if number < len(self._stored):
+            trainer.restore(under("trainer", self._checkpoint.tensors))
+            stage.best = under("best", self._checkpoint.tensors)
+            if trainer.step:
+                self._adopt(stage, trainer)
+                stage.keep_best()
+        elif number:  # or else a stage that a callback has ended would be resumed
+            self._save(trainer)
+
+        every = self._identity["record_every"] or max(100, steps // _RECORDS)
         began = time.monotonic() - (history.seconds[-1] if history.seconds else 0)
         stop = trainer.step >= steps
-        if trainer.step:
-            machine._adopt(trainer.energy, trainer.moments)
         with (
             deferred_interrupt() as interrupted,
             bar(self._progress, label, steps, "steps", trainer.step) as shown,
@@ -125,31 +160,42 @@ class Course:
                 stop = trainer.step >= steps or interrupted()
                 record = trainer.step % every == 0 or trainer.step >= steps
                 due = self._checkpoint.due(trainer.step)
-                if not (record or due or stop):
+                if not (record or due or stop or trainer.step == FIRST_CHECK):
                     continue
                 loss = alarm.check()  # first, so that neither model nor checkpoint takes on a wreck
-                machine._adopt(trainer.energy, trainer.moments)
+                self._adopt(stage, trainer)
                 if record:
+                    if validator is not None:
+                        _validate(stage, validator, trainer.step, shown)
                     history.steps.append(trainer.step)
                     history.reconstruction.append(loss)
-                    if validator is not None:
-                        score = validator.score()
-                        history.valid.append(score.value)
-                        history.valid_stderr.append(score.stderr)
-                        shown.set_postfix_str(f"validation {score.value:.3f}", refresh=False)
-                        if latest_is_best(history):
-                            best, history.best_step = _copies(machine), trainer.step
                     history.seconds.append(time.monotonic() - began)
                     answers = [callback(self._model, history) for callback in self._callbacks]
                     stop = stop or any(map(bool, answers))
+                stage.keep_best()
                 stop = stop or interrupted()
-                if (due or stop) and self._checkpoint.path is not None:
-                    self._save(trainer, history, best)
-        if best:
-            fill(machine, best)
+                if due or stop:
+                    self._save(trainer)
 
-    def _save(self, trainer: Trainer, history: History, best: Tensors) -> None:
-        histories = [asdict(each) | {"stages": []} for each in [*self._histories, history]]
-        notes = {"identity": self._identity, "seed": self._seed, "histories": histories}
-        tensors = self._finished | prefixed("trainer", trainer.saved()) | prefixed("best", best)
-        self._checkpoint.write(notes, tensors)
+    def _adopt(self, stage: _Stage, trainer: Trainer) -> None:
+        stage.machine._adopt(trainer.energy, trainer.moments)
+        self._before = None
+
+    def _save(self, trainer: Trainer) -> None:
+        if self._checkpoint.path is None:
+            return
+        notes = {"identity": self._identity, "seed": self._seed, "chosen": sorted(self._chosen)}
+        tensors = prefixed("trainer", trainer.saved()) | prefixed("best", self._stages[-1].best)
+        for number, stage in enumerate(self._stages[:-1]):
+            tensors |= prefixed(f"stage{number}", machine_tensors(stage.machine))
+        self._checkpoint.write(notes | {"stages": [s.notes() for s in self._stages]}, tensors)
+
+
+def _validate(stage: _Stage, validator: Validator, step: int, shown: Bar) -> None:
+    score, history = validator.score(), stage.history
+    history.valid.append(score.value)
+    history.valid_stderr.append(score.stderr)
+    shown.set_postfix_str(f"validation {score.value:.3f}", refresh=False)
+    if latest_is_best(history):
+        history.best_step = step
+        stage.best = {k: x.detach().clone() for k, x in machine_tensors(stage.machine).items()}

@@ -17,31 +17,40 @@ from harmonium._training.history import History
 from harmonium._training.settings import Settings
 from harmonium._training.trainer import Trainer
 
-_RUNAWAY = 3  # times the reconstruction loss that independent units would have
+# The reconstruction loss that is allowed: a multiple of the usual one, plus some nats for the sake
+# of small models. A run may recover from a bad patch, but not once it has ended.
+_ALLOWED_UNDER_WAY, _ALLOWED_AT_END = (3, 10), (1.5, 2)
+# Before this step a high rate may still settle; long after, dead units can hide the damage.
+FIRST_CHECK = 100
+_PROBE_ROWS = 256
 _VALID_CELLS = 1 << 23
 _MEAN_FIELD_ROWS = 1000
 
 
-def reconstruction(trainer: Trainer) -> float:
-    energy, v = trainer.energy, trainer.probe
-    means = first_guess(energy, v, trainer.moments.split(energy.sizes))
-    for _ in iterate(energy, means, 1 if energy.factorises else 5, 0.0):
-        pass
-    field = energy.field(0, means)
-    return float((energy.layers[0].log_partition(field) - v * field).sum(-1).mean())
-
-
 class Alarm:
-    def __init__(self, trainer: Trainer, settings: Settings) -> None:
-        units = trainer.energy.layers[0]
+    """Tells a run that has diverged by how badly it reconstructs some of its own rows."""
+
+    def __init__(self, trainer: Trainer, feed: Feed, settings: Settings, seed: int) -> None:
+        self._trainer, self._rate, self._steps = trainer, settings.learning_rate, settings.steps
+        units, like = trainer.energy.layers[0], trainer.energy.like
+        generator = torch.Generator(like.device).manual_seed(seed + 1)
+        self._rows = feed.some(min(_PROBE_ROWS, len(feed.rows)), like, generator)
         independent = float(units.entropy(trainer.moments[: units.n].clamp(0, 1)).sum())
-        self._limit = _RUNAWAY * max(independent, reconstruction(trainer), 1.0)
-        self._trainer, self._rate = trainer, settings.learning_rate
+        self.usual = max(independent, self._reconstruction())
+
+    def _reconstruction(self) -> float:
+        energy, v = self._trainer.energy, self._rows
+        means = first_guess(energy, v, self._trainer.moments.split(energy.sizes))
+        for _ in iterate(energy, means, 1 if energy.factorises else 5, 0.0):
+            pass
+        field = energy.field(0, means)
+        return float((energy.layers[0].log_partition(field) - v * field).sum(-1).mean())
 
     def check(self) -> float:
         """Return the reconstruction loss, unless it shows that training has run away."""
-        loss = reconstruction(self._trainer)
-        if not loss <= self._limit:
+        loss = self._reconstruction()
+        times, plus = _ALLOWED_UNDER_WAY if self._trainer.step < self._steps else _ALLOWED_AT_END
+        if not loss <= times * self.usual + plus:
             raise DivergenceError(
                 f"Training had diverged by step {self._trainer.step:,}: the model reconstructs its "
                 f"own rows far worse than it did at the start. Lower the learning rate from "
