@@ -8,6 +8,7 @@ command line can answer without waiting for PyTorch.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+__version__ = "0.1.0"
 __all__ = [
     "BM", "CD", "DBM", "DBN", "PCD", "RBM", "Bernoulli", "Diagnosis", "DivergenceError", "Estimate",
     "Gibbs", "History", "ParallelTempering", "PseudoLikelihood", "RatioMatching",
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "__version__":
-            return import_module("importlib.metadata").version(__name__)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module("harmonium._public"), name)

@@ -1,5 +1,7 @@
 """Greedy training, one RBM on top of another: for a DBN, and to give a DBM its start."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -17,6 +19,7 @@ from harmonium._training.history import History
 from harmonium._training.loop import Course
 from harmonium._training.objective import Gradient
 from harmonium._training.settings import Wishes
+from harmonium._training.start import sparse_field
 
 
 def _upward(energy: Energy, backend: str) -> Lift:
@@ -36,13 +39,36 @@ def _upward(energy: Energy, backend: str) -> Lift:
     return lift
 
 
+@contextmanager
+def _mirroring(lower: RBM | None, upper: RBM) -> Iterator[None]:
+    """Start a new RBM as the one below turned upside down, if it is wide enough.
+
+    The DBN then starts as the model that it was, and training raises a bound that starts tight
+    (Hinton, Osindero and Teh 2006). The units to spare start at zero, where they change nothing.
+    """
+    mirrors = lower is not None and upper._untouched and upper.layers[1].n >= lower.layers[0].n
+    if lower is not None and mirrors:
+        below, energy, n = lower._energy(), upper._energy(), lower.layers[0].n
+        energy.couplings[0, 1][:, :n] = below.couplings[0, 1].T
+        energy.biases[0][:] = below.biases[1]
+        energy.biases[1][:] = sparse_field(energy.layers[1], energy.like)
+        energy.biases[1][:n] = below.biases[0]
+    try:
+        yield
+    finally:
+        if mirrors and not upper._given:  # training failed, so the layer is still a new one
+            for values in upper.parameters():
+                values.detach().zero_()
+
+
 def train_dbn(model: DBN, feed: Feed, wishes: Wishes, course: Course) -> History:
     """Train the layers from the lowest new one upwards or, if none is new, all of them."""
     new = [index for index, rbm in enumerate(model.rbms) if rbm._untouched]
     first = course.choice("first layer", min(new, default=0))
     for index, rbm in enumerate(model.rbms):
         if index >= first:
-            history = course.train(rbm, feed, wishes, f"Layer {index + 1}")
+            with _mirroring(model.rbms[index - 1] if index else None, rbm):
+                history = course.train(rbm, feed, wishes, f"Layer {index + 1}")
         feed = feed.through(_upward(rbm._energy(), wishes.backend))
     return history
 
@@ -69,6 +95,8 @@ def pretrain_dbm(model: DBM, feed: Feed, wishes: Wishes, course: Course) -> None
     like, top = model._biases[0], len(model.layers) - 1
     biases = [torch.zeros_like(bias) for bias in model._biases]
     couplings, moments = {}, []
+    steps = wishes.settle(model._energy(), len(feed.rows)).steps
+    wishes = replace(wishes, steps=-(-steps // 4))  # the joint training changes much of it again
     for lower in range(top):
         own = list(model.layers[lower : lower + 2])
         doubled = {0: 0, top - 1: 1}.get(lower)

@@ -23,7 +23,6 @@ class _Flipwise(Method):
         require_closed_form(energy, f"hm.{self!r}", remedy)
 
     def _objective(self, context: Context) -> Objective:
-        self._check(context.engine.energy)
         return _Neighbours(self, context.engine)
 
 

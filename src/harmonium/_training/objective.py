@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Engine
-from harmonium._models.energy import Pair
+from harmonium._models.energy import Energy, Pair
 
 
 class Gradient(NamedTuple):
@@ -52,6 +52,9 @@ class Method(ABC):
 
     @abstractmethod
     def _objective(self, context: Context) -> Objective: ...
+
+    def _check(self, energy: Energy) -> None:  # noqa: B027
+        """Refuse a model that it cannot train."""
 
     def _chains(self) -> int:
         """Return how many chains it keeps beside those of the batch."""

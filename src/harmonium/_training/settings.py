@@ -58,6 +58,8 @@ class Wishes:
         one_of("schedule", self.schedule, SCHEDULES)
 
     def settle(self, energy: Energy, rows: int) -> Settings:
+        method = self.method or PCD()
+        method._check(energy)
         batch_size = whole("batch_size", 256 if self.batch_size is None else self.batch_size)
         steps, rate = self.steps, self.learning_rate
         if steps is None:
@@ -68,7 +70,7 @@ class Wishes:
         strength = min(1.0, energy.sizes[0] / 100) / (rows + 1000)
         sparse = energy.coupled(0, 0)
         return Settings(
-            method=self.method or PCD(),
+            method=method,
             steps=whole("steps", steps),
             batch_size=batch_size,
             optimizer=self.optimizer,

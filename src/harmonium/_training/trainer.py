@@ -18,37 +18,12 @@ from harmonium._training.feed import Feed
 from harmonium._training.objective import Context, Gradient
 from harmonium._training.optimiser import Optimiser
 from harmonium._training.settings import Settings
+from harmonium._training.start import initialised
 
 # Changes a gradient in place, so that a step keeps some parameters equal.
 Tie = Callable[[Gradient], None]
 
-_FIRST_WEIGHTS = 0.01
-_FIRST_ACTIVE = 20  # units of a hidden layer; sparse layers learn faster, and flip less
 _FORGETTING = 0.01  # of the hidden units' running means, in each step
-
-
-def _initialised(model: Machine, mean: Tensor, rows: int, generator: torch.Generator) -> Energy:
-    """Return a copy of the energy that is ready for training."""
-    energy, masks, fresh = (
-        model._energy().to(mean.dtype, copy=True),
-        model._masks(),
-        model._untouched,
-    )
-    offsets = [
-        mean,
-        *(mean.new_full((n,), min(0.5, _FIRST_ACTIVE / max(n, 1))) for n in energy.sizes[1:]),
-    ]
-    if fresh:
-        for units, bias, offset in zip(energy.layers, energy.biases, offsets, strict=True):
-            bias.copy_(units.field_for(offset, 1 / (rows + 1)))
-    for (left, right), W in energy.couplings.items():
-        # Hidden units with no weights at all have no gradient, so even given ones need a nudge.
-        if left != right and not W.any():
-            W.normal_(std=_FIRST_WEIGHTS if fresh else 1e-6, generator=generator)
-            W.mul_(masks.get((left, right), 1))
-            energy.biases[left].sub_(W @ offsets[right])
-            energy.biases[right].sub_(offsets[left] @ W)
-    return energy
 
 
 class Trainer:
@@ -64,7 +39,7 @@ class Trainer:
         self.step, self._feed, self._seed, self._tie = 0, feed, seed, tie
         self._generator = generator = torch.Generator(like.device).manual_seed(seed)
         mean = feed.mean(like, generator)
-        energy = _initialised(model, mean, len(feed.rows), generator)
+        energy = initialised(model, mean, len(feed.rows), generator)
         if tie is not None:
             biases = torch.cat(energy.biases)
             tie(Gradient(biases, energy.couplings, biases))

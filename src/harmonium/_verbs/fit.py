@@ -51,14 +51,15 @@ def fit(
     ----------
     model : RBM, BM, DBM or DBN
     X : array, tensor, sparse matrix or data frame, of shape (rows, visible units)
-        Values between 0 and 1 count as probabilities. It is converted a batch at a time.
+        It is converted a batch at a time. Values between 0 and 1 are probabilities, from which
+        each batch is drawn afresh.
     valid : like ``X``, optional
         Held-out rows. They are scored at each record, and the best model is kept.
     method : PCD, CD, RatioMatching or PseudoLikelihood, default ``PCD()``
     sample_weight : array of shape (rows,), optional
         Only the ratios of the weights matter.
     steps : int, optional
-        Updates; for a DBN or a pretrained DBM, in each stage.
+        Updates; for a DBN, in each layer. Each RBM that pretrains a DBM takes a quarter as many.
     batch_size : int, default 256
     seed : int, optional
     checkpoint : path, optional

@@ -1,0 +1,37 @@
+"""The parameters that training starts from."""
+
+import torch
+from torch import Tensor
+
+from harmonium._models.energy import Energy
+from harmonium._models.machine import Machine
+from harmonium._units.base import Units
+
+_FIRST_WEIGHTS = 0.01
+_NUDGE = 1e-6
+_FIRST_ACTIVE = 20  # units of a hidden layer; sparse layers learn faster, and flip less
+
+
+def sparse_field(units: Units, like: Tensor) -> Tensor:
+    """Return the first biases of a hidden layer."""
+    return units.field_for(like.new_full((units.n,), min(0.5, _FIRST_ACTIVE / max(units.n, 1))), 0)
+
+
+def initialised(model: Machine, mean: Tensor, rows: int, generator: torch.Generator) -> Energy:
+    """Return a copy of the energy that is ready for training on rows with this ``mean``."""
+    energy, masks = model._energy().to(mean.dtype, copy=True), model._masks()
+    if fresh := model._untouched:
+        energy.biases[0].copy_(energy.layers[0].field_for(mean, 1 / (rows + 1)))
+        for layer in energy.hidden:
+            energy.biases[layer].copy_(sparse_field(energy.layers[layer], mean))
+    offsets = [mean, *(energy.layers[layer].mean(energy.biases[layer]) for layer in energy.hidden)]
+    for (left, right), W in energy.couplings.items():
+        # Hidden units with no weights at all have no gradient, so even given ones need a nudge.
+        idle = ~W.any(0)
+        if left != right and idle.any():
+            noise = torch.empty_like(W).normal_(generator=generator) * masks.get((left, right), 1)
+            noise *= idle * (_FIRST_WEIGHTS if fresh else _NUDGE)
+            W.add_(noise)
+            energy.biases[left].sub_(noise @ offsets[right])
+            energy.biases[right].sub_(offsets[left] @ noise)
+    return energy
