@@ -126,7 +126,7 @@ def test_no_hidden_units(model, backend):
 
 def test_values_between_0_and_1_count_as_probabilities(backend):
     means, model = np.linspace(0.1, 0.9, 8), hm.RBM(8, 2)
-    hm.fit(model, np.tile(means, (5, 1)), steps=200, method=LIGHT, backend=backend, seed=0)
+    hm.fit(model, np.tile(means, (200, 1)), steps=200, method=LIGHT, backend=backend, seed=0)
     table = Table(model)
     np.testing.assert_allclose(table.joint @ table.layers[0], means, atol=0.02)
 
@@ -137,9 +137,7 @@ def test_values_between_0_and_1_count_as_probabilities(backend):
 @pytest.mark.parametrize(("optimizer", "rate"), [("adam", 10), ("sgd", 300), ("sgd", 1e37)])
 @EVERY_MODEL
 def test_a_rate_far_too_high_stops_soon_with_advice(kind, optimizer, rate, digits, backend):
-    model = {"bm": hm.BM(64, 8), "rbm": hm.RBM(64, 16), "dbm": hm.DBM(64, [16, 8])}.get(
-        kind, hm.DBN(64, [16, 8])
-    )
+    model = getattr(hm, kind.upper())(64, [16, 8] if kind in {"dbm", "dbn"} else 16)
     before, settings = copy.deepcopy(model), QUICK | {"steps": 10**6, "backend": backend}
     with pytest.raises(hm.DivergenceError, match=r"by step 100:.*Lower the learning rate"):
         hm.fit(model, digits, optimizer=optimizer, learning_rate=rate, **settings)

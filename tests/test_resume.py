@@ -352,3 +352,12 @@ def test_a_model_file_or_a_damaged_checkpoint_is_not_resumed(path):
     path.write_bytes(path.read_bytes()[:-10])
     with pytest.raises(ValueError, match="cut off"):
         unbroken(checkpoint=path, resume=True)
+
+
+def test_fitting_and_fine_tuning_do_not_take_each_others_checkpoints(path):
+    model = unbroken("dbn", checkpoint=path)
+    with pytest.raises(ValueError, match="checkpoint of another run"):
+        hm.fine_tune(model, X, X[:, 0], epochs=1, checkpoint=path, resume=True)
+    hm.fine_tune(model, X, X[:, 0], epochs=1, checkpoint=path)
+    with pytest.raises(ValueError, match="checkpoint of another run"):
+        hm.fit(model, X, checkpoint=path, resume=True)

@@ -95,10 +95,8 @@ class Checkpoint:
                 self.notes, self.tensors = header["training"], under("training", tensors)
 
     def require_same(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-        """Refuse to resume if they differ; what only one of them knows of does not count."""
-        changed = [name for name in now if name in before and before[name] != now[name]]
-        if changed:
-            self._refuse("; ".join(f"{k} was {before[k]} and is {now[k]}" for k in changed))
+        if changed := [name for name in now if before.get(name) != now[name]]:
+            self._refuse("; ".join(f"{k} was {before.get(k)} and is {now[k]}" for k in changed))
 
     def _refuse(self, change: str) -> NoReturn:
         raise ValueError(

@@ -122,8 +122,8 @@ class Course:
         if number >= len(self._stored):
             return _Stage(machine, settings, History())
         # The backend is compared later, when "auto" has been resolved.
-        fixed = {name: getattr(settings, name) for name in sorted(given - {"steps", "backend"})}
-        self._checkpoint.require_same(before, fixed)
+        fixed = [name for name in before if name in given - {"steps", "backend"}]
+        self._checkpoint.require_same(before, {name: getattr(settings, name) for name in fixed})
         self._checkpoint.require_same(stored, {"layers": [units.n for units in machine.layers]})
         settings = replace(settings, **{k: v for k, v in before.items() if k not in given})
         return _Stage(machine, settings, History(**stored["history"]), stored["usual_loss"])
@@ -136,9 +136,10 @@ class Course:
         validator = None if feed.valid is None else Validator(trainer, feed, settings, seed)
         stage.usual_loss = alarm.usual = stage.usual_loss or alarm.usual
         ran = {"backend": trainer.backend}
-        self._checkpoint.require_same(history.settings, ran)
+        earlier = history.settings
         history.settings = vars(settings) | {"method": repr(settings.method)} | ran
         if number < len(self._stored):
+            self._checkpoint.require_same(earlier, ran)
             trainer.restore(under("trainer", self._checkpoint.tensors))
             stage.best = under("best", self._checkpoint.tensors)
             if trainer.step:
