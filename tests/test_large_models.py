@@ -4,10 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import torch
 from scipy.linalg import block_diag
-from scipy.special import expit
+from scipy.special import expit, gammaln, logsumexp
 
 import harmonium as hm
+from harmonium._backends.choice import engine_for
 from oracle import Table, all_states, assert_follows, random_model
 
 
@@ -55,6 +57,8 @@ def dense(graph, sizes):
         ("bm-WS", (33, 145), (0, 1)),
         ("bm-RWS", (197, 70), (1, 0)),
         ("dbm-3", (67, 131, 19, 40), (1, 3, 2, 0)),
+        ("bm-RW", (257, 273), (1, 0)),  # from here on, the kernels round the large matrices
+        ("dbm-2", (70, 993, 65), (1, 2, 0)),
     ],
 )
 def test_every_unit_is_drawn_from_its_conditional(graph, sizes, order, backend):
@@ -66,7 +70,9 @@ def test_every_unit_is_drawn_from_its_conditional(graph, sizes, order, backend):
     turn = np.argsort(order)[layer] * len(layer) + np.arange(len(layer))
     earlier = turn[:, None] < turn
     errors, variances = 0, 0
-    run = hm.trajectory(model, n, sweeps=12, given=given, seed=0, backend=backend)
+    start = rng.random(given.shape)
+    start[::2] = start[::2].round()
+    run = hm.trajectory(model, n, sweeps=12, given=given, start=start, seed=0, backend=backend)
     for before, after in pairwise(map(np.hstack, run)):
         assert (after == before)[~free].all()
         field = bias + after @ (J * earlier) + before @ (J * ~earlier)
@@ -77,6 +83,46 @@ def test_every_unit_is_drawn_from_its_conditional(graph, sizes, order, backend):
     for axes in 1, 2, (1, 2):  # by unit, by chain, and in all
         # Units that hardly ever flip are far from Gaussian, hence the constant.
         assert abs(errors.sum(axes) / np.sqrt(variances.sum(axes) + 30)).max() < 5
+
+
+@pytest.mark.parametrize("peak", [0.5, 3, 30.9, 40])
+@pytest.mark.parametrize("sizes", [(270, 260), (70, 1000), (257, 273), (289, 256), (1100, 64)])
+def test_fields_of_large_matrices_are_exact_for_weights_that_need_no_rounding(sizes, peak):
+    rng = np.random.default_rng(0)
+    W = rng.normal(0, 0.1, sizes)
+    W[[0, -1], [-1, 0]] = peak, -peak
+    W, zeros = (W * 1024).round() / 1024, [np.zeros(size) for size in sizes]
+    x = [rng.random((6, size)) for size in sizes]
+    for rows in x:
+        rows[0], rows[1], rows[2:4] = 0, 1, rows[2:4].round()
+    # No public call shows the kernels' fields. With S the summed layer is v, and without it h.
+    for S, layer, field in (None, 1, x[0] @ W), (np.diag(zeros[1]), 0, x[1] @ W.T):
+        model = hm.BM.from_parameters(W=W, S=S, b=zeros[0], c=zeros[1])
+        chains = engine_for(model._energy(), "numba").chains([*map(torch.from_numpy, x)])
+        chains.relax(0)
+        np.testing.assert_allclose(chains.states[layer], expit(field), atol=2e-5)
+
+
+@pytest.mark.parametrize("method", ["ais", "raise"])
+@pytest.mark.parametrize("depth", [1, 2])
+def test_ais_makes_up_for_the_rounding_of_large_matrices(depth, method):
+    # Every weight rounds to zero, which would take about 1.7 nats for each matrix from log Z.
+    # The row is a typical one, as RAISE scores the annealing model, whose weights stay rounded.
+    n, w, bias, on = 300, 0.4 * 2.0**-14, 2.0, 264
+    weights, biases = [np.full((n, n), w)] * depth, [np.full(n, bias)] * (depth + 1)
+
+    def log_sum(outer, held):
+        """Sum over how many of ``outer`` free units beside the first hidden layer are on."""
+        k = np.arange(outer + 1)
+        ways = gammaln(outer + 1) - gammaln(k + 1) - gammaln(outer - k + 1)
+        return logsumexp(ways + bias * (k + held) + n * np.logaddexp(0, bias + w * (k + held)))
+
+    model, row = hm.DBM.from_parameters(weights=weights, biases=biases), np.arange(n) < on
+    options = {"base": np.full(n, expit(bias)), "temperatures": 200, "seed": 0, "backend": "numba"}
+    found = hm.log_likelihood(model, row, method=method, **options)
+    exact = log_sum(n * (depth - 1), on) - log_sum(n * depth, 0)
+    assert found.stderr < 0.05
+    assert found.value == pytest.approx(exact, abs=4.5 * found.stderr)
 
 
 def test_draws_are_independent_across_units_chains_and_long_runs(backend):

@@ -126,6 +126,18 @@ def test_every_unit_clamped(graph, sampler, backend):
     assert_array_equal(found, V)
 
 
+@pytest.mark.parametrize("graph", ["rbm", "bm-RWS", "dbm-2"])
+def test_a_fitted_model_starts_from_its_rows_and_still_follows_its_parameters(graph):
+    model, X = random_model(graph), np.tile([[1, 0, 1, 0], [1, 0, 0, 1]], (20, 1))
+    hm.fit(model, X, steps=5, seed=0)
+    table = Table(model)
+    assert_allclose(hm.sample(model, 4000, sweeps=0, seed=0).mean(0), X.mean(0), atol=0.05)
+    for sampler in None, hm.ParallelTempering(3):
+        assert_follows(hm.sample(model, 2000, sampler=sampler, seed=0), table.visible)
+    found = hm.log_partition(model, method="ais", seed=0)
+    assert found.value == pytest.approx(table.log_z, abs=4.5 * found.stderr)
+
+
 def test_an_rbm_without_hidden_units(backend):
     model = hm.RBM.from_parameters(W=np.zeros((4, 0)), b=[-1, 0, 1, 2.0], c=[])
     table, options = Table(model), {"seed": 0, "backend": backend}

@@ -1,5 +1,7 @@
 """Parallel tempering, and the choice of sampler and burn-in."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -21,6 +23,14 @@ def two_modes(kind="rbm"):
     if kind == "bm":
         return hm.BM.from_parameters(R=np.triu(np.full((10, 10), 2.0), 1), b=tilt - 9)
     return hm.RBM.from_parameters(W=np.full((6, 4), 4.0), b=tilt[:6] - 8, c=np.full(4, -12.0))
+
+
+def swap_rates(graph, sizes, joints):
+    """Return the Metropolis rate between neighbouring rungs, with some layers summed out."""
+    summed = {"bm": [0], "bm-WS": [0], "bm-R": [], "bm-RWS": [], "bm-masked": [], "dbm-3": [1, 3]}
+    axes = tuple(summed.get(graph, [1]))
+    marginals = [p.reshape([2**size for size in sizes]).sum(axes).ravel() for p in joints]
+    return [np.minimum(np.outer(p, q), np.outer(q, p)).sum() for p, q in pairwise(marginals)]
 
 
 def assert_right_shares(v, model, given=None):
@@ -59,7 +69,9 @@ def test_every_rung_keeps_its_own_distribution(graph, clamped, dtype, backend):
     )
     ladders.chains.load(layers(start.reshape(-1, len(base))))
     ladders.advance(4, torch.Generator().manual_seed(0))
-    assert ladders.swap_rates.min() > 0.1
+    # The sweeps hide much of a wrong swap from the states, but not from the rate.
+    rates = np.mean([swap_rates(graph, table.sizes, ps) for ps in joints], 0)
+    assert ladders.swap_rates.numpy() == pytest.approx(rates, abs=0.02)
     states = np.hstack(ladders.chains.states)[ladders._replica]
     for group, ps in zip(np.split(states, len(clamps)), joints, strict=True):
         for rung, p in enumerate(ps):

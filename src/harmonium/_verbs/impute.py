@@ -1,5 +1,7 @@
 """``hm.impute``."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import torch
@@ -43,7 +45,7 @@ def _in_its_form(rows: Rows, filled: Tensor) -> Array:
         column = frame.iloc[:, position[name]]
         if column.hasnans:
             # A categorical column may lack the value that is filled in, so it learns its own.
-            kind = "category" if column.dtype == "category" else column.dtype
+            kind: Any = "category" if column.dtype == "category" else column.dtype
             keeps_type = np.isin(values, (0, 1)).all()
             cells = pd.Series(values)
             frame.isetitem(position[name], (cells.astype(kind) if keeps_type else cells).array)
