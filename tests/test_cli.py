@@ -355,7 +355,7 @@ BAD_FILES = {
         ("evaluate X.csv rbm", "X.csv is not a Harmonium model"),
         ("evaluate rbm half.csv", "half.csv has a value between 0 and 1"),
         ("evaluate rbm X.csv --method importance", "--method must be one of"),
-        ("evaluate dbn X.csv --method raise", "For a DBN, --method must"),
+        ("evaluate dbn X.csv --method raise", "Use --method bound or importance"),
         ("evaluate dbn X.csv --method pseudo", "Use --method auto"),
         ("evaluate dbn", "Give DATA"),
         ("sample rbm -o s.xlsx", "End it in .csv"),

@@ -19,7 +19,7 @@ def demo(
     steps: Annotated[int, count("Updates.")] = 3000,
     seed: Annotated[int, count("Decides the split, the model and the samples.", least=0)] = 0,
 ) -> None:
-    """Train an RBM on handwritten digits, score it and draw new ones."""
+    """Train, score and sample an RBM on handwritten digits."""
     import numpy as np
     from sklearn.datasets import load_digits
 
@@ -56,6 +56,6 @@ def demo(
             "Held-out log-likelihood": score,
             "Independent pixels": f"{independent:.2f} nats per row (exact)",
             "Data, samples and filters": picture,
-            "Try": f"harmonium diagnose {model_file} {train_file} --valid {test_file}",
+            "Try": f"harmonium evaluate {model_file} {test_file} --method raise",
         }
     )

@@ -40,7 +40,7 @@ def evaluate(
     header: options.Header = None,
     encoding: options.Encoding = None,
 ) -> None:
-    """Print the mean log-likelihood of some rows, in nats per row, with its error."""
+    """Print the mean log-likelihood of rows, with its error."""
     from harmonium._cli import files
     from harmonium._files.tables import write_table
 

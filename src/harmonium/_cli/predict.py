@@ -25,7 +25,7 @@ def predict(
     header: options.Header = None,
     encoding: options.Encoding = None,
 ) -> None:
-    """Predict each row's class or quantity with a fine-tuned network."""
+    """Predict classes or quantities with a fine-tuned network."""
     import numpy as np
     import pandas as pd
 

@@ -25,7 +25,7 @@ def transform(
     header: options.Header = None,
     encoding: options.Encoding = None,
 ) -> None:
-    """Write each row's features: the posterior means of a hidden layer."""
+    """Write each row's features: a hidden layer's means."""
     from harmonium._cli import files
     from harmonium._files.tables import write_table
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from harmonium._files.cells import MISSING, escape, folded, thousands_mark, unescape, value
+from harmonium._files.cells import escape, folded, thousands_mark, unescape, value
 from harmonium._files.layout import WHITESPACE, Layout, Line, find_delimiter, find_layout, lines_of
 
 # The layout is judged on this many rows. The rest are parsed a block at a time, since pandas
@@ -45,7 +45,7 @@ def read_delimited(
     as_text = [0] * layout.row_names + list(verbatim)
     while block := list(islice(body, max(_BLOCK_ROWS, _BLOCK_CELLS // layout.width))):
         frame = _parse(block, layout, as_text)
-        texts.append(frame[as_text].map(unescape))
+        texts.append(frame[as_text].fillna("").map(unescape))
         blocks.append(narrowed(_numbers(frame[list(numeric)], block, layout)))
     if not blocks:
         raise ValueError(
@@ -207,7 +207,7 @@ def _parse(block: list[Line], layout: Layout, as_text: list[int]) -> pd.DataFram
         header=None,
         decimal="." if layout.delimiter == "," else layout.decimal,
         dtype=dict.fromkeys(as_text, str),
-        na_values=dict.fromkeys(sorted({*range(layout.width)} - {*as_text}), MISSING),
+        na_values=[""],  # "NA" must survive in text, so `_numbers` reads it
         keep_default_na=False,
         skipinitialspace=True,
         low_memory=False,
@@ -217,9 +217,11 @@ def _parse(block: list[Line], layout: Layout, as_text: list[int]) -> pd.DataFram
 def _numbers(frame: pd.DataFrame, block: list[Line], layout: Layout) -> NDArray[np.float64]:
     """Return a block as numbers, reading the words and oddly written cells that pandas left."""
     numeric = np.array([dtype.kind in "biuf" for dtype in frame.dtypes])
-    X = np.empty(frame.shape)
-    X[:, numeric] = frame.loc[:, numeric].to_numpy(float)
-    if not numeric.all():
+    if numeric.all():
+        X = frame.to_numpy(float)
+    else:
+        X = np.empty(frame.shape)
+        X[:, numeric] = frame.loc[:, numeric].to_numpy(float)
         codes, cells = pd.factorize(frame.loc[:, ~numeric].to_numpy(object).ravel())
         values = [value(str(cell), layout.decimal) for cell in cells]
         # Infinity marks what cannot be read, and the code of a missing cell is -1.
