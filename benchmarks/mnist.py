@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 import harmonium as hm
 
 TRAINING_ROWS = 55_000
+EPOCHS = 40
 
 
 class Job:
@@ -62,6 +63,26 @@ class Job:
             estimate = hm.log_likelihood(model, rows, method=method, seed=0)
             print(f"{name}, {split}, {method}: {estimate}", flush=True)
 
+    def classify(self, name: str, model: Any) -> None:
+        network = hm.fine_tune(
+            model,
+            self.grey,
+            self.labels,
+            valid=(self.held_grey, self.held_labels),
+            epochs=EPOCHS,
+            patience=EPOCHS,
+            seed=0,
+            checkpoint=self.work / f"{name}-classifier.checkpoint",
+            resume=True,
+        )
+        splits = {"validation": (self.held_grey, self.held_labels)}
+        if self.test:
+            images, labels = datasets.mnist(self.data, "test")
+            splits["test"] = images / np.float32(255), labels
+        for split, (X, y) in splits.items():
+            print(f"{name}, {split} error: {np.mean(network.predict(X) != y):.2%}", flush=True)
+        print(f"{name}: peak memory {peak_gigabytes():.2f} GB", flush=True)
+
     def sheet(self, name: str, model: Any) -> None:
         """Draw 100 fresh chains after 20,000 sweeps."""
         images: NDArray[np.float32] = hm.sample(model, 100, sweeps=20_000, seed=0)
@@ -98,7 +119,16 @@ def dbm(job: Job) -> None:
     job.sheet("dbm", model)
 
 
-JOBS = {"dbn": dbn, "dbm": dbm}
+def dbn_classifier(job: Job) -> None:
+    job.classify("dbn", trained_dbn(job))
+    job.classify("random", hm.DBN(784, [500, 2000]))
+
+
+def dbm_classifier(job: Job) -> None:
+    job.classify("dbm", trained_dbm(job))
+
+
+JOBS = {"dbn": dbn, "dbm": dbm, "dbn-classifier": dbn_classifier, "dbm-classifier": dbm_classifier}
 
 
 def main() -> None:

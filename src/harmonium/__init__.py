@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 __all__ = [
     "BM", "CD", "DBM", "DBN", "PCD", "RBM", "Bernoulli", "Diagnosis", "DivergenceError", "Estimate",
-    "Gibbs", "History", "ParallelTempering", "PseudoLikelihood", "RatioMatching",
+    "Gibbs", "History", "ParallelTempering", "Predictor", "PseudoLikelihood", "RatioMatching",
     "ReliabilityWarning", "backend", "bars_and_stripes", "diagnose", "fine_tune", "fit", "impute",
     "infer", "load", "log_likelihood", "log_partition", "mean_field", "parity",
     "pseudo_likelihood", "sample", "save", "statistics", "trajectory",

@@ -11,6 +11,7 @@ from harmonium._inference.estimate import Estimate as Estimate
 from harmonium._models.bm import BM as BM
 from harmonium._models.dbm import DBM as DBM
 from harmonium._models.dbn import DBN as DBN
+from harmonium._models.predictor import Predictor as Predictor
 from harmonium._models.rbm import RBM as RBM
 from harmonium._sampling.gibbs import Gibbs as Gibbs
 from harmonium._sampling.tempering import ParallelTempering as ParallelTempering

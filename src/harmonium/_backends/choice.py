@@ -15,8 +15,6 @@ from harmonium._units.bernoulli import Bernoulli
 def engine_for(energy: Energy, backend: str = "auto") -> Engine:
     one_of("backend", backend, ("auto", "numba", "torch"))
     energy = energy.to(energy.like.dtype)
-    if not all(values.isfinite().all() for values in [*energy.biases, *energy.couplings.values()]):
-        raise ValueError("The model has NaN or infinite parameters. Load or fit it again.")
     # A subclass may draw in its own way, so the kernels take the exact types only.
     suits = energy.like.is_cpu and all(type(units) is Bernoulli for units in energy.layers)
     if backend == "numba" and not suits:

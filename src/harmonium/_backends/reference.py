@@ -51,7 +51,8 @@ def optimiser_step(
     rate: Tensor | float = rule.rate
     if rule.memory:
         square.lerp_(gradient * gradient, 1 - rule.memory)
-        rate = square.sqrt().add_(rule.epsilon).reciprocal_().mul_(rule.rate)
+        # sqrt would go through MKL, whose threads then spin beside those of the kernels.
+        rate = square.rsqrt().reciprocal_().add_(rule.epsilon).reciprocal_().mul_(rule.rate)
     values = values + rate * velocity
     return values.sign() * (values.abs() - rate * rule.l1).clamp_(min=0) if rule.l1 else values
 

@@ -96,6 +96,12 @@ class Rows:
         if source is None or isinstance(source, str | os.PathLike):
             given = "None." if source is None else f"the path {source!r:.80}. Read the file first."
             raise TypeError(f"{name} must be an array, tensor, sparse matrix or frame, not {given}")
+        if (
+            isinstance(source, pd.Series)
+            and columns
+            and not isinstance(source.index, pd.RangeIndex)
+        ):
+            source = source.to_frame().T.infer_objects()  # one row, with its names
         self.name, self.source = name, source
         self.columns: tuple[str, ...] | None = None
         cells: Any = source

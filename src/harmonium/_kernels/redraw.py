@@ -73,6 +73,7 @@ def average(
     for unit in range(0, graph.layers[layer, WIDTH], LANES):
         old = load(chains.states, at + unit)
         new = 1 / (1 + exp(0 - load(chains.fields, at + unit)))
+        new = where(new < 1e-17, 0, new)  # exp saturates, and padding must stay exactly zero
         new = where(absolute(new - old) < tolerance, old, new)
         if clamped:
             new = where(is_free(chains, chain, unit), new, old)

@@ -1,23 +1,45 @@
 """One pool of threads for the kernels.
 
 Numba's own pool would overwrite PyTorch's thread count, fix the multiprocessing start method and
-die in forked children. Serial kernels that release the GIL avoid all three.
+die in forked children. Serial kernels that release the GIL avoid all three. The standard executor
+would refuse work once the main thread has ended.
 """
 
 import ctypes
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
+from queue import SimpleQueue
+from threading import Thread
 
 import torch
+
+Task = Callable[[int, int], None]
 
 # Waking a thread costs about as much as this many vector operations.
 _WORTH_A_THREAD = 150_000
 
+_jobs: SimpleQueue[tuple[Future[None], Task, int, int]]
+_workers: list[Thread]
+
 
 def _new_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="harmonium")
+    global _jobs, _workers
+    _jobs, _workers = SimpleQueue(), []
+
+
+def _run(future: Future[None], task: Task, first: int, last: int) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            task(first, last)
+            future.set_result(None)
+        except Exception as error:
+            future.set_exception(error)
+
+
+def _serve() -> None:
+    while True:
+        _run(*_jobs.get())
 
 
 def _park_openmp() -> None:
@@ -27,20 +49,28 @@ def _park_openmp() -> None:
         pause(1)  # omp_pause_soft keeps the settings; the threads come back on demand
 
 
-_pool: ThreadPoolExecutor
 _new_pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_park_openmp, after_in_child=_new_pool)
 
 
-def share(task: Callable[[int, int], None], items: int, work: float) -> None:
+def share(task: Task, items: int, work: float) -> None:
     """Run ``task(first, last)`` over ``range(items)`` on as many threads as PyTorch may use.
 
     ``work`` is a rough count of the vector operations in the whole job.
     """
     threads = max(1, min(torch.get_num_threads(), items, int(work / _WORTH_A_THREAD)))
+    while len(_workers) < threads - 1:
+        worker = Thread(target=_serve, name="harmonium", daemon=True)
+        worker.start()
+        _workers.append(worker)
     cuts = [items * thread // threads for thread in range(threads + 1)]
-    others = [_pool.submit(task, cuts[i], cuts[i + 1]) for i in range(1, threads)]
+    others = [(Future[None](), task, cuts[i], cuts[i + 1]) for i in range(1, threads)]
+    for job in others:
+        _jobs.put(job)
     task(cuts[0], cuts[1])
-    for other in others:
-        other.result()
+    for future, _, first, last in others:
+        if future.cancel():  # no worker has got to it, as on a busy machine
+            task(first, last)
+        else:
+            future.result()

@@ -28,7 +28,7 @@ class VectorType(types.Type):
     def __init__(self, dtype: Any, lanes: int = LANES) -> None:
         self.dtype, self.lanes = dtype, lanes
         self.llvm = ir.VectorType(_ELEMENTS[dtype], lanes)
-        super().__init__(f"Vector({dtype}, {lanes})")
+        types.Type.__init__(self, f"Vector({dtype}, {lanes})")
 
 
 @register_model(VectorType)

@@ -112,6 +112,8 @@ def checked(model: object) -> Model:
     if not isinstance(model, Model):
         remedy = " Open the file with hm.load." if isinstance(model, str) else ""
         raise TypeError(f"model must be an RBM, BM, DBM or DBN, not {model!r:.80}.{remedy}")
+    if not all(values.isfinite().all() for values in model.parameters()):
+        raise ValueError("The model has NaN or infinite parameters. Load or fit it again.")
     return model.rbms[0] if isinstance(model, DBN) and len(model.rbms) == 1 else model
 
 

@@ -97,7 +97,8 @@ class Ladders(Walk):
         offered[lower], offered[upper] = self.betas[upper], self.betas[lower]
         gain = self.chains.log_ratio(self._of_replicas(self.betas), self._of_replicas(offered))
         hot, cold = self._replica[:, lower], self._replica[:, upper]
-        chance = (gain[hot] + gain[cold]).clamp_(max=0).exp_()
+        # exp would go through MKL, whose threads then spin beside those of the kernels.
+        chance = (gain[hot] + gain[cold]).clamp_(max=0).expm1_().add_(1)
         swap = torch.rand(chance.shape, generator=generator, device=chance.device) < chance
         hot, cold = torch.where(swap, cold, hot), torch.where(swap, hot, cold)
         self._replica[:, lower], self._replica[:, upper] = hot, cold

@@ -76,7 +76,7 @@ class Wishes:
             optimizer=self.optimizer,
             learning_rate=real("learning_rate", rate, positive=True),
             schedule=self.schedule,
-            l1=real("l1", 4 * strength * sparse if self.l1 is None else self.l1),
+            l1=real("l1", 7 * strength * sparse if self.l1 is None else self.l1),
             l2=real("l2", (1 if sparse else 5) * strength if self.l2 is None else self.l2),
             centering=bool(self.centering),
             backend=self.backend,
@@ -85,4 +85,7 @@ class Wishes:
 
 def _learning_rate(energy: Energy) -> float:
     """Adam moves every weight about equally, so a unit with more inputs needs smaller steps."""
-    return min(0.02, 0.1 / math.sqrt(sum(energy.sizes)))
+    units = sum(energy.sizes)
+    # Couplings between visible units grow large, to rule out combinations that never occur.
+    rate = (0.2 if energy.coupled(0, 0) else 0.1) / math.sqrt(units)
+    return min(0.1, max(rate, 1 / units))

@@ -47,8 +47,8 @@ class Trainer:
         self._engine = engine_for(energy, settings.backend)
         self.backend, like = self._engine.name, self.energy.like
 
-        self.probe = feed.some(min(256, len(feed.rows)), like, generator).to(like)
-        hidden = posterior(self.energy, self.probe, model._known_moments())[1:]
+        probe = feed.some(min(256, len(feed.rows)), like, generator).to(like)
+        hidden = posterior(self.energy, probe, model._known_moments())[1:]
         self.moments = torch.cat([mean.to(like), *(h.mean(0) for h in hidden)])
         self._batches = Batches(feed.rows, feed.weights, settings.batch_size, seed, like)
         self._optimiser = Optimiser(self._engine, model._masks(), settings)

@@ -65,8 +65,8 @@ def fit(
     checkpoint : path, optional
         Written every minute, on Ctrl-C and at the end. `load` opens it as a model.
     resume : bool
-        Go on from ``checkpoint`` if it exists, to the same result as an unbroken run. Only
-        ``steps`` may differ from that run's settings.
+        Go on from ``checkpoint`` if it exists, to the same result as an unbroken run.
+        Settings left at None come from it; of the others, only ``steps`` may differ.
     progress : bool, optional
         By default there is a bar on terminals and in notebooks.
     optimizer : {"adam", "rmsprop", "sgd"}
