@@ -10,16 +10,16 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import datasets
 import numpy as np
-import peers
-import plain
 import torch
 from numpy.typing import ArrayLike, NDArray
-from timing import Entrant, race
 from torch import Tensor
 
+import datasets
 import harmonium as hm
+import peers
+import plain
+from timing import Entrant, race
 
 CHAINS = 512
 BATCH = 100

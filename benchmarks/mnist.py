@@ -10,11 +10,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-import datasets
 import matplotlib.image
 import numpy as np
 from numpy.typing import NDArray
 
+import datasets
 import harmonium as hm
 
 TRAINING_ROWS = 55_000

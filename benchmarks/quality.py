@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import datasets
-
 import harmonium as hm
 
 

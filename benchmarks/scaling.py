@@ -6,12 +6,12 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
-import datasets
 import numpy as np
-import timing
 from numpy.typing import NDArray
 
+import datasets
 import harmonium as hm
+import timing
 
 SHORT, LONG = 200, 1400
 

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
+import torch
+
 import cases
 import scaling
 import timing
-import torch
 
 CASES: dict[str, Callable[[Path, int], None]] = {
     "sample": cases.sample,
