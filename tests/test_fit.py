@@ -3,6 +3,7 @@
 import copy
 import io
 import random
+import re
 import sys
 import tracemalloc
 
@@ -147,6 +148,26 @@ def test_a_rate_far_too_high_stops_soon_with_advice(kind, optimizer, rate, digit
 def test_a_short_run_that_ends_wrecked_is_not_passed_off(digits):
     with pytest.raises(hm.DivergenceError, match="by step 30:"):
         hm.fit(hm.RBM(64, 16), digits, learning_rate=4, **QUICK | {"steps": 30})
+
+
+@pytest.mark.parametrize("kind", ["rbm", "dbn"])
+def test_a_high_rate_that_ends_below_independent_units_is_reported(kind, digits):
+    model = hm.RBM(64, 14) if kind == "rbm" else hm.DBN(64, [14, 2])
+    settings = QUICK | {"steps": 300, "schedule": "constant", "method": LIGHT, "batch_size": 256}
+    with pytest.warns(hm.ReliabilityWarning, match="Lower the learning rate from 0.7,") as caught:
+        hm.fit(model, digits, learning_rate=0.7, **settings)
+    assert caught[0].filename == __file__
+    quoted = re.search(r"about (\S+) nats .* against (\S+)\. ", str(caught[0].message))
+    true = hm.log_likelihood(model if kind == "rbm" else model.rbms[0], digits).value
+    independent = independent_score(digits[:, digits.any(0)])
+    assert true < independent
+    assert [*map(float, quoted.groups())] == pytest.approx([true, independent], rel=0.06)
+
+
+def test_a_high_rate_that_ends_well_is_let_be(digits):
+    model = hm.RBM(64, 14)
+    hm.fit(model, digits, learning_rate=0.7, method=hm.CD(), steps=300, seed=0)
+    assert hm.log_likelihood(model, digits).value > -20
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from harmonium._training.feed import Feed
 from harmonium._training.history import History
 from harmonium._training.settings import Settings, Wishes
 from harmonium._training.trainer import Tie, Trainer
-from harmonium._training.watch import FIRST_CHECK, Alarm, Validator, latest_is_best
+from harmonium._training.watch import FIRST_CHECK, Alarm, Validator, doubts, latest_is_best
 
 Callback = Callable[[Any, History], object]
 
@@ -78,6 +78,7 @@ class Course:
         self._chosen: set[str] = set(notes.get("chosen", ()))  # the settings that the user gave
         self._stored: list[dict[str, Any]] = notes.get("stages", [])
         self._stages: list[_Stage] = []
+        self.doubts: list[str] = []
         self._before: Model | None = deepcopy(model)  # until training has something to show
         if notes:
             checkpoint.restore_model()
@@ -177,6 +178,8 @@ class Course:
                 stop = stop or interrupted()
                 if due or stop:
                     self._save(trainer)
+        if trainer.step >= FIRST_CHECK:  # a shorter run need not have learnt anything
+            self.doubts += doubts(stage.machine, feed, settings, seed)
 
     def _adopt(self, stage: _Stage, trainer: Trainer) -> None:
         stage.machine._adopt(trainer.energy, trainer.moments)

@@ -65,7 +65,7 @@ class Wishes:
         if steps is None:
             steps = min(20_000, max(2_000, 200 * rows // min(batch_size, rows)))
         if rate is None:
-            rate = _learning_rate(energy) * (10 if self.optimizer == "sgd" else 1)
+            rate = default_rate(energy, self.optimizer)
         # The penalties are priors on the weights, so they fade as the rows grow.
         strength = min(1.0, energy.sizes[0] / 100) / (rows + 1000)
         sparse = energy.coupled(0, 0)
@@ -83,9 +83,9 @@ class Wishes:
         )
 
 
-def _learning_rate(energy: Energy) -> float:
+def default_rate(energy: Energy, optimizer: str) -> float:
     """Adam moves every weight about equally, so a unit with more inputs needs smaller steps."""
     units = sum(energy.sizes)
     # Couplings between visible units grow large, to rule out combinations that never occur.
     rate = (0.2 if energy.coupled(0, 0) else 0.1) / math.sqrt(units)
-    return min(0.1, max(rate, 1 / units))
+    return min(0.1, max(rate, 1 / units)) * (10 if optimizer == "sgd" else 1)

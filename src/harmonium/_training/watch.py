@@ -12,9 +12,10 @@ from harmonium._errors import DivergenceError
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer
 from harmonium._inference.meanfield import first_guess, iterate
+from harmonium._models.machine import Machine
 from harmonium._training.feed import Feed
 from harmonium._training.history import History
-from harmonium._training.settings import Settings
+from harmonium._training.settings import Settings, default_rate
 from harmonium._training.trainer import Trainer
 
 # The reconstruction loss that is allowed: a multiple of the usual one, plus some nats for the sake
@@ -25,6 +26,8 @@ FIRST_CHECK = 100
 _PROBE_ROWS = 256
 _VALID_CELLS = 1 << 23
 _MEAN_FIELD_ROWS = 1000
+_BOLD = 10  # times the default rate, from which the finished model is scored
+_LEAST_GAIN = 0.02  # over independent units, as a share of their score
 
 
 class Alarm:
@@ -59,6 +62,40 @@ class Alarm:
         return loss
 
 
+def _effort(settings: Settings) -> Effort:
+    # Twenty of these runs cost about a sixth of default training.
+    temperatures = min(10_000, max(500, settings.steps // 3))
+    return Effort(chains=64, temperatures=temperatures, exact_cost=1 << 25)
+
+
+def doubts(machine: Machine, feed: Feed, settings: Settings, seed: int) -> list[str]:
+    """Say if a bold rate has left a model no better than independent units.
+
+    The alarm cannot see that: dead units reconstruct as well as independent ones do, and a model
+    that has lost its chains may reconstruct very well.
+    """
+    energy, moments = machine._energy(), machine._known_moments()
+    usual = default_rate(energy, settings.optimizer)
+    if settings.learning_rate < _BOLD * usual or moments is None:
+        return []
+    if not any(W.numel() for W in energy.couplings.values()):
+        return []
+    generator = torch.Generator(energy.like.device).manual_seed(seed + 1)
+    v = torch.bernoulli(feed.some(_PROBE_ROWS, energy.like, generator), generator=generator)
+    scorer = Scorer(energy, moments, _effort(settings), settings.backend, generator, False)
+    score = scorer.log_likelihood(Rows(v, None), "bound", cross_check=False).value
+    units = energy.layers[0]
+    field = units.field_for(moments[0], 1 / (len(feed.rows) + 1))
+    independent = float((v * field - units.log_partition(field)).sum(1).mean())
+    if score > (1 - _LEAST_GAIN) * independent:
+        return []
+    return [
+        f"Training ended hardly better than independent units, or worse: about {score:.1f} nats "
+        f"per training row against {independent:.1f}. Lower the learning rate from "
+        f"{settings.learning_rate:g}, or leave it to the default of {usual:.2g}."
+    ]
+
+
 class Validator:
     def __init__(self, trainer: Trainer, feed: Feed, settings: Settings, seed: int) -> None:
         assert feed.valid is not None
@@ -68,9 +105,7 @@ class Validator:
         count = max(1, most if energy.factorises else min(most, _MEAN_FIELD_ROWS))
         v = feed.lifted(feed.valid.spread(count, energy.like), self._generator)
         self._rows = Rows(torch.bernoulli(v, generator=self._generator), None)
-        # Twenty of these runs cost about a sixth of default training.
-        temperatures = min(10_000, max(500, settings.steps // 3))
-        self._effort = Effort(chains=64, temperatures=temperatures, exact_cost=1 << 25)
+        self._effort = _effort(settings)
 
     def score(self) -> Estimate:
         trainer = self._trainer

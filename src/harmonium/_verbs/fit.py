@@ -1,10 +1,12 @@
 """``hm.fit``."""
 
+import warnings
 from collections.abc import Sequence
 
 from harmonium._data.batches import checked_weights
 from harmonium._data.rows import Array, Rows
 from harmonium._deep.greedy import pretrain_dbm, train_dbn
+from harmonium._errors import ReliabilityWarning
 from harmonium._files.container import FilePath
 from harmonium._models.dbm import DBM
 from harmonium._models.dbn import DBN, Model, checked
@@ -91,6 +93,11 @@ def fit(
     DivergenceError
         If training runs away. The model and the checkpoint keep their last good state.
 
+    Warns
+    -----
+    ReliabilityWarning
+        If a learning rate of ten times the default or more ends no better than independent units.
+
     Examples
     --------
     >>> import harmonium as hm
@@ -117,7 +124,11 @@ def fit(
     course = Course(model, feed, seed, file, callbacks, record_every, progress)
     bottom.columns = columns
     if isinstance(model, DBN):
-        return train_dbn(model, feed, wishes, course)
-    if pretrain and isinstance(model, DBM) and len(model.layers) > 2:
-        pretrain_dbm(model, feed, wishes, course)
-    return course.train(model, feed, wishes)
+        history = train_dbn(model, feed, wishes, course)
+    else:
+        if pretrain and isinstance(model, DBM) and len(model.layers) > 2:
+            pretrain_dbm(model, feed, wishes, course)
+        history = course.train(model, feed, wishes)
+    for doubt in course.doubts:
+        warnings.warn(doubt, ReliabilityWarning, stacklevel=2)
+    return history
