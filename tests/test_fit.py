@@ -97,6 +97,17 @@ def test_wide_sparse_rows_give_varied_features_and_stay_sparse():
     assert (nearest == np.arange(900) % 10).mean() > 0.9
 
 
+def test_wide_sparse_rows_without_structure_give_varied_features():
+    rng = np.random.default_rng(0)
+    places = rng.integers(100, 1000, 20_000), rng.integers(20_000, size=20_000)
+    data = scipy.sparse.csr_array((np.ones(20_000, bool), places), shape=(1000, 20_000))
+    model = hm.RBM(20_000, 16)
+    hm.fit(model, data, steps=200, method=hm.PCD(1, 64), batch_size=64, seed=0)
+    (features,) = hm.infer(model, data)
+    assert features.std(0).min() > 0.05
+    assert np.abs(np.corrcoef(features.T) - np.eye(16)).max() < 0.5
+
+
 @EVERY_MODEL
 def test_constant_columns_leave_other_values_possible(kind, backend):
     data = X.copy()
