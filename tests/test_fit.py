@@ -286,6 +286,14 @@ def test_frames_are_matched_by_name(kind):
         hm.fit(model, frame.drop(columns="c"))
 
 
+@pytest.mark.parametrize("kept", [[7, 0, 5, 3, 1, 2, 4, 6], [1, 2, 3, 6]])
+def test_columns_taken_from_a_numbered_frame_are_found_in_it_again(kept):
+    frame, model = pd.DataFrame(X), hm.RBM(len(kept), 3)
+    hm.fit(model, frame[kept], **QUICK)
+    expected = Table(model).log_likelihood(X[:, kept])
+    np.testing.assert_allclose(hm.log_likelihood(model, frame).per_row, expected, atol=1e-5)
+
+
 def test_a_mask_may_be_a_sparse_graph_and_holds_in_training(backend):
     ring = scipy.sparse.csr_array(np.roll(np.eye(8, dtype=bool), 1, axis=1))
     model = hm.BM(8, mask=ring)

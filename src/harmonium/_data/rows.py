@@ -30,9 +30,10 @@ def _from_frame(
     frame: pd.DataFrame, name: str, wanted: Sequence[str] | None
 ) -> tuple[Array, tuple[str, ...] | None]:
     """Return a frame's cells, in the order of the ``wanted`` names, and its names if it has any."""
-    names = None
-    if not frame.columns.equals(pd.RangeIndex(frame.shape[1])):
-        names = tuple(map(str, frame.columns))
+    names, labels = None, tuple(map(str, frame.columns))
+    # 0, 1, 2… are no names, unless the model's own names are such numbers.
+    if not frame.columns.equals(pd.RangeIndex(len(labels))) or (wanted and {*wanted} <= {*labels}):
+        names = labels
         if repeated := [label for label, count in Counter(names).items() if count > 1]:
             raise ValueError(f"{name} repeats the column names {_some(repeated)}. Rename them.")
         if wanted is not None:
