@@ -294,6 +294,22 @@ def test_columns_taken_from_a_numbered_frame_are_found_in_it_again(kept):
     np.testing.assert_allclose(hm.log_likelihood(model, frame).per_row, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("attribute", ["column_names", "columns"], ids=["Arrow", "Polars"])
+def test_tables_of_other_libraries_are_matched_by_name(attribute):
+    class Foreign:
+        def __getitem__(self, name):
+            return X[:, NAMES.index(name)]
+
+        def __array__(self, *_, **__):
+            return X[:, ::-1]
+
+    table, model = Foreign(), fitted(pd.DataFrame(X, columns=NAMES))
+    setattr(table, attribute, NAMES[::-1])
+    expected = Table(model).log_likelihood(X)
+    np.testing.assert_allclose(hm.log_likelihood(model, table).per_row, expected, atol=1e-5)
+    assert fitted(table).columns == tuple(NAMES[::-1])
+
+
 def test_a_mask_may_be_a_sparse_graph_and_holds_in_training(backend):
     ring = scipy.sparse.csr_array(np.roll(np.eye(8, dtype=bool), 1, axis=1))
     model = hm.BM(8, mask=ring)

@@ -60,6 +60,17 @@ def _from_frame(
     return cells, names
 
 
+def _framed(source: Array, named: bool) -> Array:
+    """Return anything that has column names as a data frame, so that they are not ignored."""
+    if isinstance(source, pd.Series):
+        is_row = named and not isinstance(source.index, pd.RangeIndex)
+        return source.to_frame().T.infer_objects() if is_row else source
+    names = getattr(source, "column_names", getattr(source, "columns", None))  # Arrow, Polars
+    if isinstance(names, list):
+        return pd.DataFrame({name: np.asarray(source[name]) for name in names})
+    return source
+
+
 def to_numpy(values: Array, name: str) -> NDArray[Any]:
     """Return dense numbers as an array, without a copy where that is possible."""
     if isinstance(values, Tensor):
@@ -97,12 +108,7 @@ class Rows:
         if source is None or isinstance(source, str | os.PathLike):
             given = "None." if source is None else f"the path {source!r:.80}. Read the file first."
             raise TypeError(f"{name} must be an array, tensor, sparse matrix or frame, not {given}")
-        if (
-            isinstance(source, pd.Series)
-            and columns
-            and not isinstance(source.index, pd.RangeIndex)
-        ):
-            source = source.to_frame().T.infer_objects()  # one row, with its names
+        source = _framed(source, bool(columns))
         self.name, self.source = name, source
         self.columns: tuple[str, ...] | None = None
         cells: Any = source
