@@ -102,7 +102,7 @@ def test_wide_sparse_rows_without_structure_give_varied_features():
     places = rng.integers(100, 1000, 20_000), rng.integers(20_000, size=20_000)
     data = scipy.sparse.csr_array((np.ones(20_000, bool), places), shape=(1000, 20_000))
     model = hm.RBM(20_000, 16)
-    hm.fit(model, data, steps=200, method=hm.PCD(1, 64), batch_size=64, seed=0)
+    hm.fit(model, data, steps=400, method=hm.PCD(1, 64), batch_size=64, seed=0)
     (features,) = hm.infer(model, data)
     assert features.std(0).min() > 0.05
     assert np.abs(np.corrcoef(features.T) - np.eye(16)).max() < 0.5
