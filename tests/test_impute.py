@@ -61,6 +61,8 @@ def test_rows_keep_their_places_across_chunks():
 
 def test_other_forms_of_rows():
     assert hm.impute(TWINS, [1, _]).tolist() == [1, 1]
+    assert hm.impute(TWINS, [[1, pd.NA], [None, 0]]).tolist() == [[1, 1], [0, 0]]
+    assert hm.impute(TWINS, pd.Series([True, None], dtype="boolean")).tolist() == [1, 1]
     assert hm.impute(TWINS, [[1, 0]]).tolist() == [[1, 0]]
     assert hm.impute(TWINS, np.ma.array([[1, 0]], mask=[[0, 1]])).tolist() == [[1, 1]]
     assert hm.impute(TWINS, scipy.sparse.csr_array([[_, 0], [1, _]])).tolist() == [[0, 0], [1, 1]]

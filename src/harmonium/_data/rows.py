@@ -80,7 +80,8 @@ def to_numpy(values: Array, name: str) -> NDArray[Any]:
         if isinstance(values, np.ma.MaskedArray):
             values = np.ma.filled(values.astype(float), np.nan)
         array = np.asarray(values)
-        array = array.astype(float) if array.dtype == object else array
+        if array.dtype == object:  # pandas' NA has no value as a float
+            array = np.where(pd.isna(array), np.nan, array).astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
