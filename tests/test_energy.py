@@ -96,3 +96,10 @@ def test_deep_models_keep_the_parameters_that_they_were_given():
 def test_bad_parameters_are_named(parameters, message):
     with pytest.raises(ValueError, match=message):
         hm.BM.from_parameters(**parameters)
+
+
+@pytest.mark.parametrize("kind", [hm.RBM, hm.BM])
+def test_a_list_of_hidden_layers_is_not_merged_into_one(kind):
+    with pytest.raises(TypeError, match=r"\[3, 2\] lists 2.*DBM"):
+        kind(5, [3, 2])
+    assert kind([hm.Bernoulli(3), 2], [4]).layers == (hm.Bernoulli(5), hm.Bernoulli(4))

@@ -21,6 +21,11 @@ Layer = int | Units | Sequence[int | Units]
 
 def as_units(layer: Layer, name: str, least: int = 0) -> Units:
     if isinstance(layer, list | tuple):
+        if name == "hidden" and len(layer) > 1 and all(isinstance(n, Integral) for n in layer):
+            raise TypeError(
+                f"hidden is one layer here, but {layer} lists {len(layer)}. Give one number, or "
+                "stack layers in a DBM or a DBN."
+            )
         layer = sum(as_units(block, name).n for block in layer)
     if isinstance(layer, Units):
         whole(name, layer.n, least)
