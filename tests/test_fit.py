@@ -501,6 +501,19 @@ def test_given_parameters_are_the_start(graph, backend):
     np.testing.assert_allclose(Table(model).joint, before, rtol=1e-3)
 
 
+@pytest.mark.parametrize(
+    "build", [*MODELS.values(), lambda: hm.DBN(8, [5, 9])], ids=[*MODELS, "mirrored"]
+)
+def test_parameters_that_require_gradients_change_nothing(build):
+    model, plain = build().requires_grad_(), build()
+    for each in model, plain:
+        hm.fit(each, X, **QUICK)
+    assert_equal_models(model, plain)
+    settings = {"method": "ais", "base": X, "temperatures": 20, "seed": 0}
+    found, expected = (hm.log_likelihood(each, X[:3], **settings) for each in (model, plain))
+    assert found.value == expected.value
+
+
 def test_given_zeros_are_a_start_too():
     model = hm.RBM.from_parameters(W=np.zeros((8, 4)), b=np.zeros(8), c=np.zeros(4))
     hm.fit(model, X, learning_rate=1e-7, **QUICK)

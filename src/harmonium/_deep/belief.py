@@ -16,6 +16,7 @@ from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer, likelihood
 from harmonium._models.dbn import DBN
 from harmonium._models.energy import Energy
+from harmonium._models.machine import Machine
 from harmonium._progress import bar
 
 _BOUND_DRAWS = 8  # for each row
@@ -23,9 +24,9 @@ _IMPORTANCE_DRAWS = 256
 _FEW_ROWS = 1 << 16  # draws that are shared among the rows when those are few
 
 
-def energies(model: DBN) -> list[Energy]:
-    """Return the energy of each RBM, from the bottom up, cut loose from autograd."""
-    return [energy.to(energy.like.dtype) for energy in (rbm._energy() for rbm in model.rbms)]
+def energies(machines: Sequence[Machine]) -> list[Energy]:
+    """Return the energy of each machine, cut loose from autograd."""
+    return [energy.to(energy.like.dtype) for energy in (each._energy() for each in machines)]
 
 
 def _up(rbm: Energy, lower: Tensor) -> Tensor:
@@ -138,7 +139,7 @@ def log_likelihood(
     progress: bool | None,
 ) -> Estimate:
     """Score a DBN, given a scorer of its top RBM."""
-    rbms = energies(model)
+    rbms = energies(model.rbms)
     cost = _exact_cost(rbms, len(rows))
     if method == "exact" and max(cost, exact.cost(rbms[-1])) > exact.LIMIT:
         raise ValueError(

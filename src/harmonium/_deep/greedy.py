@@ -10,6 +10,7 @@ from torch import Tensor
 
 from harmonium._backends.base import Chains
 from harmonium._backends.choice import engine_for
+from harmonium._deep.belief import energies
 from harmonium._models.dbm import DBM
 from harmonium._models.dbn import DBN
 from harmonium._models.energy import Energy
@@ -48,7 +49,7 @@ def _mirroring(lower: RBM | None, upper: RBM) -> Iterator[None]:
     """
     mirrors = lower is not None and upper._untouched and upper.layers[1].n >= lower.layers[0].n
     if lower is not None and mirrors:
-        below, energy, n = lower._energy(), upper._energy(), lower.layers[0].n
+        (below, energy), n = energies([lower, upper]), lower.layers[0].n
         energy.couplings[0, 1][:, :n] = below.couplings[0, 1].T
         energy.biases[0][:] = below.biases[1]
         energy.biases[1][:] = sparse_field(energy.layers[1], energy.like)

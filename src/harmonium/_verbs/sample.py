@@ -32,7 +32,7 @@ class Request:
         backend: str,
     ) -> None:
         model = checked(model) if given is None else undirected(model, "Conditional sampling")
-        self._rbms = energies(model) if isinstance(model, DBN) else []
+        self._rbms = energies(model.rbms) if isinstance(model, DBN) else []
         top = model.rbms[-1] if isinstance(model, DBN) else model
         self.n, self.like = whole("n", n), top._biases[0].detach()
         self._given = self._one_or_n(model, given, name="given", missing=True)

@@ -39,9 +39,9 @@ def _moments(model: Model, base: Array) -> States | None:
     rows = model._rows(base, name="base", fractions=True)
     v = rows.spread(1024, top._biases[0])
     if isinstance(model, DBN):
-        return [x.mean(0) for x in belief.upward(belief.energies(model), v)[-2:]]
+        return [x.mean(0) for x in belief.upward(belief.energies(model.rbms), v)[-2:]]
     hidden = posterior(top._energy(), v, top._known_moments())[1:]
-    return [rows.mean().to(v), *(h.mean(0) for h in hidden)]
+    return [rows.mean().to(v), *(h.detach().mean(0) for h in hidden)]
 
 
 def _scorer(
