@@ -294,3 +294,9 @@ def test_an_unknown_output_format_is_refused_early(tmp_path):
     with pytest.raises(ValueError, match=r"End it in \.csv"):
         check_table_output(tmp_path / "X.xlsx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("wanted", [["2", "0", "1"], ["2", "1"]])
+def test_numbered_columns_keep_their_names_for_a_model_that_has_them(read, wanted):
+    table = read("0,1,2\n0,1,1\n1,0,1\n0,0,1\n", columns=wanted)
+    np.testing.assert_array_equal(table[wanted], np.array(ROWS)[:, [*map(int, wanted)]])

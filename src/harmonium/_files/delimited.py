@@ -59,7 +59,7 @@ def read_delimited(
         return X if X.shape[1] == expected else _without_margins(X, layout.used)
     X, numeric = _without_nameless(X, numeric)
     # pandas numbers the columns and rows that have no names.
-    if _is_counting(list(numeric.values())) and not verbatim:
+    if _are_places(list(numeric.values()), columns) and not verbatim:
         return X
     table = pd.DataFrame(X, columns=list(numeric), copy=False)
     names = dict(sorted((numeric | verbatim).items()))
@@ -125,6 +125,11 @@ def _rows(X: NDArray[Any]) -> Iterator[list[Any]]:
         yield from block.tolist()
 
 
+def _are_places(names: list[str], wanted: Sequence[str] | int | None) -> bool:
+    """Return whether a header only counts the columns. A model's own names may be numbers too."""
+    return _is_counting(names) and not (isinstance(wanted, Sequence) and {*wanted} <= {*names})
+
+
 def _roles(
     layout: Layout, wanted: Sequence[str] | int | None, text: Sequence[str]
 ) -> tuple[Names, Names]:
@@ -139,7 +144,7 @@ def _roles(
             )
     verbatim = _matched(names, text, "the columns")
     numeric = {j: name for j, name in names.items() if j not in verbatim}
-    if isinstance(wanted, Sequence) and not _is_counting(list(names.values())):
+    if isinstance(wanted, Sequence) and not _are_places(list(names.values()), wanted):
         numeric = _matched(numeric, wanted, "the model's columns")
         verbatim = {j: name for j, name in (names | verbatim).items() if name and j not in numeric}
     if not numeric:
