@@ -7,7 +7,7 @@ from harmonium._backends.base import Engine
 from harmonium._backends.cpu import NumbaEngine
 from harmonium._backends.reference import TorchEngine
 from harmonium._errors import one_of, whole
-from harmonium._models.dbn import DBN, Model, checked
+from harmonium._models.dbn import Model, checked, machines
 from harmonium._models.energy import Energy
 from harmonium._units.bernoulli import Bernoulli
 
@@ -39,5 +39,4 @@ def backend(model: Model) -> str:
     That is ``"numba"``, the CPU kernels, which compute in float32, or ``"torch"``, plain PyTorch
     in the model's own precision.
     """
-    found = checked(model)
-    return engine_for((found.rbms[-1] if isinstance(found, DBN) else found)._energy()).name
+    return engine_for(machines(checked(model))[-1]._energy()).name

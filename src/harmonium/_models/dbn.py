@@ -107,6 +107,11 @@ class DBN(nn.Module):
 Model = Machine | DBN
 
 
+def machines(model: Model) -> Sequence[Machine]:
+    """Return a DBN's RBMs from the bottom up, or any other model on its own."""
+    return model.rbms if isinstance(model, DBN) else [model]
+
+
 def checked(model: object) -> Model:
     """Return the model or, for a DBN with one hidden layer, the RBM that it is."""
     if not isinstance(model, Model):

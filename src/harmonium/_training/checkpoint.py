@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -17,8 +17,7 @@ from harmonium._files import container
 from harmonium._files.atomic import check_writable
 from harmonium._files.container import FilePath, Tensors, prefixed, under
 from harmonium._files.model import fill, load, machine_tensors, packed
-from harmonium._models.dbn import DBN, Model
-from harmonium._models.machine import Machine
+from harmonium._models.dbn import Model, machines
 from harmonium._sampling.gibbs import Gibbs
 from harmonium._sampling.tempering import ParallelTempering
 from harmonium._training.flips import PseudoLikelihood, RatioMatching
@@ -45,13 +44,9 @@ def revived(stored: Any) -> Any:
     return _CLASSES[stored["class"]](**{k: revived(v) for k, v in stored["arguments"].items()})
 
 
-def _machines(model: Model) -> Sequence[Machine]:
-    return model.rbms if isinstance(model, DBN) else [model]
-
-
 def assign(model: Model, source: Model) -> None:
     """Make a model equal to another of the same structure."""
-    for machine, other in zip(_machines(model), _machines(source), strict=True):
+    for machine, other in zip(machines(model), machines(source), strict=True):
         fill(machine, machine_tensors(other))
         machine.columns, machine._given = other.columns, other._given
 
@@ -65,7 +60,7 @@ def _same_structure(model: Model, stored: Model) -> bool:
             and a._biases[0].dtype == b._biases[0].dtype
             and a._masks().keys() == b._masks().keys()
             and all(torch.equal(mask.cpu(), b._masks()[p]) for p, mask in a._masks().items())
-            for a, b in zip(_machines(model), _machines(stored), strict=True)
+            for a, b in zip(machines(model), machines(stored), strict=True)
         )
     )
 

@@ -13,7 +13,7 @@ from harmonium._errors import whole
 from harmonium._inference import comparison, meanfield
 from harmonium._inference.diagnosis import Diagnosis as Diagnosis
 from harmonium._inference.diagnosis import Finding
-from harmonium._models.dbn import DBN, Model, checked
+from harmonium._models.dbn import DBN, Model, checked, machines
 from harmonium._sampling.mixing import R_HAT_LIMIT, Mixing
 from harmonium._sampling.plan import Sampler
 from harmonium._sampling.tempering import ParallelTempering
@@ -43,8 +43,7 @@ def _explained(
     model: Model, v: Tensor, generator: torch.Generator
 ) -> tuple[Tensor, list[Tensor], list[Tensor]]:
     """Return log p* of some rows, or a bound on it, and each hidden unit's least and most mean."""
-    machines = model.rbms if isinstance(model, DBN) else [model]
-    energies = [machine._energy().to(torch.float64) for machine in machines]
+    energies = [machine._energy().to(torch.float64) for machine in machines(model)]
     v = v if energies[0].factorises else v[:_MEAN_FIELD_ROWS]
     scores, ranges = [], []
     for chunk in v.split(max(1, CHUNK_CELLS // sum(units.n for units in model.layers))):

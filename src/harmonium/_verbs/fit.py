@@ -9,7 +9,7 @@ from harmonium._deep.greedy import pretrain_dbm, train_dbn
 from harmonium._errors import ReliabilityWarning
 from harmonium._files.container import FilePath
 from harmonium._models.dbm import DBM
-from harmonium._models.dbn import DBN, Model, checked
+from harmonium._models.dbn import DBN, Model, checked, machines
 from harmonium._training.checkpoint import Checkpoint
 from harmonium._training.feed import Feed
 from harmonium._training.history import History
@@ -106,7 +106,7 @@ def fit(
     [100, 200]
     """
     checked(model)
-    bottom = model.rbms[0] if isinstance(model, DBN) else model
+    bottom = machines(model)[0]
     wishes = Wishes(
         method, steps, batch_size, optimizer, learning_rate, schedule, l1, l2, centering, backend
     )

@@ -9,7 +9,7 @@ from harmonium._data.rows import Array, Rows
 from harmonium._deep.belief import upward
 from harmonium._errors import real, require_memory, whole
 from harmonium._inference import meanfield
-from harmonium._models.dbn import DBN, Model, checked, undirected
+from harmonium._models.dbn import DBN, Model, checked, machines, undirected
 
 
 def infer(model: Model, X: Array) -> list[Array]:
@@ -26,12 +26,12 @@ def infer(model: Model, X: Array) -> list[Array]:
     """
     found = checked(model)
     rows, sizes = found._rows(X, fractions=True), [units.n for units in found.layers]
-    machines = found.rbms if isinstance(found, DBN) else [found]
-    like, moments = machines[0]._biases[0], machines[0]._known_moments()
+    bottom = machines(found)[0]
+    like, moments = bottom._biases[0], bottom._known_moments()
     size = like.element_size() * len(rows) * sum(sizes[1:])
     require_memory(size, "The hidden means", "Give fewer rows at a time.")
     # In float64, rounding cannot tip a row towards another fixed point in another batch.
-    energies = [machine._energy().to(torch.float64) for machine in machines]
+    energies = [machine._energy().to(torch.float64) for machine in machines(found)]
     results = [like.new_empty(len(rows), n) for n in sizes[1:]]
     for chunk in rows.slices(sum(sizes)):
         v = rows.take(chunk, energies[0].like)

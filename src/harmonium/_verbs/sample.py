@@ -10,7 +10,7 @@ from harmonium._backends.choice import engine_for, generator_for
 from harmonium._data.rows import Array, Rows
 from harmonium._deep.belief import downward, energies, upward
 from harmonium._errors import require_memory, whole
-from harmonium._models.dbn import DBN, Model, checked, undirected
+from harmonium._models.dbn import DBN, Model, checked, machines, undirected
 from harmonium._progress import bar
 from harmonium._sampling.gibbs import Walk
 from harmonium._sampling.plan import PILOT_CLAMPS, Plan, Sampler
@@ -33,7 +33,7 @@ class Request:
     ) -> None:
         model = checked(model) if given is None else undirected(model, "Conditional sampling")
         self._rbms = energies(model.rbms) if isinstance(model, DBN) else []
-        top = model.rbms[-1] if isinstance(model, DBN) else model
+        top = machines(model)[-1]
         self.n, self.like = whole("n", n), top._biases[0].detach()
         self._given = self._one_or_n(model, given, name="given", missing=True)
         self._start = self._one_or_n(model, start, name="start", fractions=True)

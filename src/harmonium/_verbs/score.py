@@ -11,9 +11,8 @@ from harmonium._errors import ReliabilityWarning, one_of, real, require_memory, 
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer
 from harmonium._inference.meanfield import posterior
-from harmonium._models.dbn import DBN, Model, checked, undirected
+from harmonium._models.dbn import DBN, Model, checked, machines, undirected
 from harmonium._models.energy import States
-from harmonium._models.machine import Machine
 
 
 def _effort(model: Model, chains: int, temperatures: int | None, precision: float | None) -> Effort:
@@ -33,7 +32,7 @@ def _effort(model: Model, chains: int, temperatures: int | None, precision: floa
 
 def _moments(model: Model, base: Array) -> States | None:
     """Return the means of the layers that AIS anneals: on ``base``, or else as stored."""
-    top = model.rbms[-1] if isinstance(model, DBN) else model
+    top = machines(model)[-1]
     if base is None:
         return top._known_moments()
     rows = model._rows(base, name="base", fractions=True)
@@ -47,7 +46,7 @@ def _moments(model: Model, base: Array) -> States | None:
 def _scorer(
     model: Model, base: Array, effort: Effort, backend: str, seed: int | None, progress: bool | None
 ) -> tuple[Scorer, torch.Generator]:
-    top: Machine = model.rbms[-1] if isinstance(model, DBN) else model
+    top = machines(model)[-1]
     generator = generator_for(seed, top._biases[0].device)
     scorer = Scorer(top._energy(), _moments(model, base), effort, backend, generator, progress)
     return scorer, generator
