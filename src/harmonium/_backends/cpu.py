@@ -18,7 +18,7 @@ from harmonium._kernels.layout import PADDING_BIAS, Ensemble, Graph
 from harmonium._kernels.learning import BLOCK, Rule, Side
 from harmonium._kernels.packing import pack
 from harmonium._kernels.products import Floats, aligned_zeros, padded
-from harmonium._kernels.rounded import bits_for
+from harmonium._kernels.rounded import bits_for, pack_rounded
 from harmonium._kernels.threads import share
 from harmonium._models.energy import Energy, Pair, States
 
@@ -95,25 +95,22 @@ class NumbaEngine(Engine):
     def _repack(self, pair: Pair, update: Callable[[int, int], None] | None = None) -> None:
         """Pack a matrix. Each thread may first give its rows an ``update``."""
         (left, right), W, peaks = pair, self.energy.couplings[pair].numpy(), []
-        forward = self._origins[pair], len(W), self.widths[right]
-        backward = (
-            self._origins[right, left] if left != right else -1,
-            W.shape[1],
-            self.widths[left],
-        )
-        places = self.graph.weights, forward, backward
+        origins = self._origins[pair], self._origins[right, left] if left != right else -1
+        place, widths = (self.graph.weights, *origins), (self.widths[left], self.widths[right])
 
         def task(first: int, last: int) -> None:
             if update is not None:
                 update(first, last)
-            peaks.append(pack(W, first, last, *places, self._bits[pair]))
+            if self._bits[pair]:
+                peaks.append(pack_rounded(W, first, last, *place, self._bits[pair]))
+            else:
+                peaks.append(pack(W, first, last, *place, *widths))
 
         self._share_rows(pair, task, 2 if update is None else 40)
         bits = 0 if left == right else bits_for(W.shape, max(peaks, default=0))
         if bits != self._bits[pair]:
-            self._bits[pair] = self.graph.links[
-                np.isin(self.graph.links[:, 2], [forward[0], backward[0]]), 3
-            ] = bits
+            links = self.graph.links
+            self._bits[pair] = links[np.isin(links[:, 2], origins), 3] = bits
             self._repack(pair)
 
     def rounding(self, states: States, clamp: Clamp) -> Tensor | float:

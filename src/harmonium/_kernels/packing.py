@@ -2,31 +2,10 @@
 
 import numpy as np
 
-from harmonium._kernels import rounded
-from harmonium._kernels.jit import kernel, part
+from harmonium._kernels.jit import kernel
 from harmonium._kernels.learning import BLOCK
 from harmonium._kernels.products import Floats, address
-from harmonium._kernels.vector import (
-    LANES,
-    Vector,
-    absolute,
-    load_first,
-    store,
-    transposed,
-    where,
-    zeros,
-)
-
-
-@part
-def _put(
-    packed: Floats, place: tuple[int, int, int], row: int, column: int, line: Vector, bits: int
-) -> None:
-    origin, height, width = place
-    if bits:
-        rounded.put(packed, origin, row, column, height, line, bits)
-    else:
-        store(packed, origin + address(row, column, height, width), line)
+from harmonium._kernels.vector import LANES, absolute, load_first, maximum, store, transposed, zeros
 
 
 @kernel
@@ -35,33 +14,33 @@ def pack(
     first: int,
     last: int,
     packed: Floats,
-    forward: tuple[int, int, int],
-    backward: tuple[int, int, int],
-    bits: int,
+    forward: int,
+    backward: int,
+    padded_height: int,
+    padded_width: int,
 ) -> float:
     """Copy blocks of the weights and of their transpose, and return the largest magnitude in them.
 
-    Each of the two places is an origin, a height and a padded width. Couplings within a layer,
-    whose second origin is negative, need no transpose, and are read a whole row at a time.
+    The copies start at ``forward`` and ``backward``. Couplings within a layer, for which
+    ``backward`` is negative, need no transpose, and are read a whole row at a time.
     """
     height, width = weights.shape
     square, peak = np.empty(LANES * LANES, np.float32), zeros(LANES)
-    for top in range(first * BLOCK, min(last * BLOCK, backward[2]), LANES):
-        for column in range(0, forward[2], LANES):
-            for row in range(LANES):
+    for top in range(first * BLOCK, min(last * BLOCK, padded_height), LANES):
+        for column in range(0, padded_width, LANES):
+            for row in range(top, top + LANES):
                 line = zeros(LANES)
-                if top + row < height:
-                    if column < width:
-                        line = load_first(weights, (top + row) * width + column, width - column)
-                    peak = where(absolute(line) > peak, absolute(line), peak)
-                    if backward[0] >= 0:
-                        _put(packed, forward, top + row, column, line, bits)
-                    else:
-                        store(packed, forward[0] + (top + row) * forward[2] + column, line)
-                store(square, row * LANES, line)
-            if backward[0] >= 0:
+                if row < height:
+                    line = load_first(weights, row * width + column, max(0, width - column))
+                    peak, at = maximum(peak, absolute(line)), row * padded_width + column
+                    if backward >= 0:
+                        at = address(row, column, height, padded_width)
+                    store(packed, forward + at, line)
+                store(square, (row - top) * LANES, line)
+            if backward >= 0:
                 lines = transposed(square)
                 for row in range(min(LANES, width - column)):
-                    _put(packed, backward, column + row, top, lines[row], bits)
+                    at = address(column + row, top, width, padded_height)
+                    store(packed, backward + at, lines[row])
     store(square, 0, peak)
     return float(square[:LANES].max())

@@ -15,12 +15,16 @@ from harmonium._kernels.products import Floats, Sparse
 from harmonium._kernels.vector import (
     LANES,
     Vector,
+    absolute,
     float_bits,
     from_bits,
     load,
+    load_first,
     load_like,
+    maximum,
     store,
     to_float,
+    transposed,
     zeros,
 )
 
@@ -41,15 +45,51 @@ def bits_for(shape: tuple[int, ...], peak: float) -> int:
 
 
 @part
-def put(
-    packed: Floats, origin: int, row: int, column: int, height: int, line: Vector, bits: int
-) -> None:
-    """Store 16 entries of a row. The lower half of a strip's row must come before the upper."""
-    at = origin + (column // _COLUMNS * height + row) * _WORDS + column % _WORDS
-    integers = float_bits(line * (1 << bits) + _ROUNDER) - (_ROUNDER_BITS - _ZERO)
-    if column % _COLUMNS >= _WORDS:
-        integers = (integers << 16) + float_bits(load(packed, at))
-    store(packed, at, from_bits(integers))
+def _integers(line: Vector, scale: float) -> Vector:
+    return float_bits(line * scale + _ROUNDER) - (_ROUNDER_BITS - _ZERO)
+
+
+@part
+def _line(weights: Floats, row: int, column: int) -> Vector:
+    """Return 16 entries of a row, with zeros beyond the matrix."""
+    height, width = weights.shape
+    if row < height and column + LANES <= width:
+        return load(weights, row * width + column)
+    return load_first(weights, row * width + column, max(0, width - column) * (row < height))
+
+
+@kernel
+def pack_rounded(
+    weights: Floats, first: int, last: int, packed: Floats, forward: int, backward: int, bits: int
+) -> float:
+    """Do as `pack`. A block of rows is one strip of the transpose."""
+    height, width = weights.shape
+    scale, peak = np.float32(1 << bits), zeros(LANES)
+    square = np.empty(LANES * LANES, np.float32)
+    for strip in range(first, last):
+        top = strip * _COLUMNS
+        for row in range(top, min(top + _COLUMNS, height)):
+            for left in range(0, width, _COLUMNS):
+                for lane in range(0, _WORDS, LANES):
+                    lower = _line(weights, row, left + lane)
+                    upper = _line(weights, row, left + lane + _WORDS)
+                    peak = maximum(peak, maximum(absolute(lower), absolute(upper)))
+                    words = _integers(lower, scale) + (_integers(upper, scale) << 16)
+                    at = forward + left // 2 * height + row * _WORDS + lane
+                    store(packed, at, from_bits(words))
+        for column in range(0, width, LANES):
+            for lane in range(0, _WORDS, LANES):
+                for row in range(LANES):
+                    lower = _line(weights, top + lane + row, column)
+                    upper = _line(weights, top + lane + row + _WORDS, column)
+                    words = _integers(lower, scale) + (_integers(upper, scale) << 16)
+                    store(square, row * LANES, from_bits(words))
+                lines = transposed(square)
+                for row in range(min(LANES, width - column)):
+                    at = backward + (strip * width + column + row) * _WORDS + lane
+                    store(packed, at, lines[row])
+    store(square, 0, peak)
+    return float(square[:LANES].max())
 
 
 @part

@@ -126,6 +126,14 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), emit
 
 
+@intrinsic
+def maximum(_: Any, left: Any, right: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *values), *values)
+
+    return _FLOATS(left, right), emit
+
+
 def _first_lanes(context: Any, builder: Any, count: Any) -> Any:
     limit = _spread(context, builder, count, types.intp, _WORDS)
     return builder.icmp_unsigned("<", ir.Constant(_WORDS.llvm, list(range(LANES))), limit)
