@@ -219,3 +219,16 @@ def test_an_estimate_prints_the_digits_that_its_error_allows():
     scored = str(hm.log_likelihood(random_model("rbm"), V))
     assert "nats per row (exact; ± " in scored
     assert scored.endswith("from the choice of 16 rows)")
+
+
+def test_a_negligible_mode_of_the_posterior_does_not_trap_the_backward_chains(backend):
+    # With all 40 hidden units on the weight is e⁻⁴⁶⁰, yet no chain that gets there leaves.
+    model = hm.BM.from_parameters(
+        b=np.zeros(4), S=np.triu(np.full((40, 40), 3.0), 1), c=np.full(40, -70.0)
+    )
+    ((_, h),) = hm.trajectory(model, len(V), start=V, sweeps=1, seed=0, backend=backend)
+    assert not h.any()
+    if backend == "numba":
+        for method in "ais", "raise":
+            estimate = hm.log_likelihood(model, V, method=method, base=V, seed=0)
+            assert estimate.value == pytest.approx(-4 * math.log(2), abs=0.1)

@@ -44,7 +44,8 @@ class NumbaEngine(Engine):
         self.widths = [padded(size) for size in sizes]
         self._starts = [0, *accumulate(self.widths)]
         self.spans = [slice(at, at + size) for at, size in zip(self._starts, sizes, strict=False)]
-        self.pitch = self._starts[-1]
+        self.pitch, self._units = self._starts[-1], np.r_[tuple(self.spans)]
+        self._biases = [bias.numpy() for bias in self.energy.biases]
         directed = sorted({*energy.couplings, *((right, left) for left, right in energy.couplings)})
         ends = [0, *accumulate(sizes[source] * self.widths[target] for source, target in directed)]
         self._origins = dict(zip(directed, ends, strict=False))
@@ -76,16 +77,13 @@ class NumbaEngine(Engine):
     def reload(self) -> None:
         for pair in self.energy.couplings:
             self._repack(pair)
-        self._pack_biases()
+        self.graph.bias[self._units] = np.concatenate(self._biases)
         self.version += 1
 
-    def _pack_biases(self) -> None:
-        for span, bias in zip(self.spans, self.energy.biases, strict=True):
-            self.graph.bias[span] = bias.numpy()
-
     def shift_biases(self, change: Tensor) -> None:
-        super().shift_biases(change)
-        self._pack_biases()
+        self.graph.bias[self._units] += change.numpy()
+        for span, bias in zip(self.spans, self._biases, strict=True):
+            bias[:] = self.graph.bias[span]
         self.version += 1
 
     def _share_rows(self, pair: Pair, task: Callable[[int, int], None], passes: float) -> None:
@@ -106,7 +104,7 @@ class NumbaEngine(Engine):
             else:
                 peaks.append(pack(W, first, last, *place, *widths))
 
-        self._share_rows(pair, task, 2 if update is None else 40)
+        self._share_rows(pair, task, 12 if update is None else 100)
         bits = 0 if left == right else bits_for(W.shape, max(peaks, default=0))
         if bits != self._bits[pair]:
             links = self.graph.links
@@ -132,7 +130,7 @@ class NumbaEngine(Engine):
     def means(self, phase: Phase) -> Tensor:
         sums = np.empty(self.pitch, np.float32)
         learning.unit_sums(sums, _buffer(phase), _floats(phase.weights))
-        return torch.from_numpy(np.concatenate([sums[span] for span in self.spans]))
+        return torch.from_numpy(sums[self._units])
 
     def contrast(self, positive: Phase, negative: Phase) -> dict[Pair, Tensor]:
         phases = (

@@ -117,7 +117,7 @@ class Scorer:
                 meanfield.posterior(energy, v, self._moments), chains.states, strict=True
             )
         ]
-        bounds = meanfield.bound(energy, modes)
+        bounds = energy.bound(modes)
         matters = (bounds >= bounds.amax(0) - _NEGLIGIBLE)[..., None]
         means = [
             (x.where(matters, torch.inf).amin(0) + x.where(matters, -torch.inf).amax(0)) / 2
@@ -158,7 +158,7 @@ class Scorer:
             return torch.cat([-energy.free_energy(v) for v in chunks]), 0.0, "exact"
         if method == "bound":
             means = (meanfield.posterior(energy, v, self._moments) for v in chunks)
-            return torch.cat([meanfield.bound(energy, mean) for mean in means]), 0.0, "bound"
+            return torch.cat([energy.bound(mean) for mean in means]), 0.0, "bound"
         if self._enumerates("auto" if method == "raise" else method, len(rows)):
             # Few rows and many hidden states at a time, as each step multiplies its rows afresh.
             chunks = (rows.take(c, energy.like) for c in rows.slices(256 * sum(energy.sizes)))

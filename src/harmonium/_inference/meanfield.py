@@ -20,12 +20,6 @@ def first_guess(energy: Energy, v: Tensor, moments: States | None) -> list[Tenso
     return [v, *(mean.to(v).repeat(len(v), 1) for mean in moments[1:])]
 
 
-def bound(energy: Energy, means: States) -> Tensor:
-    """Return the lower bound that these means give on log Σₕ exp(-E(v, h)), for each row."""
-    entropies = (energy.layers[layer].entropy(means[layer]).sum(-1) for layer in energy.hidden)
-    return sum(entropies, energy.log_weight(means))
-
-
 def iterate(energy: Energy, means: list[Tensor], iterations: int, damping: float) -> Iterator[None]:
     """Update ``means`` in place, and yield after each pass. Each row stops when it has settled.
 

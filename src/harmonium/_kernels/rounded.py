@@ -45,7 +45,7 @@ def bits_for(shape: tuple[int, ...], peak: float) -> int:
 
 
 @part
-def _integers(line: Vector, scale: float) -> Vector:
+def _integers(line: Vector, scale: np.float32) -> Vector:
     return float_bits(line * scale + _ROUNDER) - (_ROUNDER_BITS - _ZERO)
 
 

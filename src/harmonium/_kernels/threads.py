@@ -64,7 +64,9 @@ def share(task: Task, items: int, work: float) -> None:
         worker = Thread(target=_serve, name="harmonium", daemon=True)
         worker.start()
         _workers.append(worker)
-    cuts = [items * thread // threads for thread in range(threads + 1)]
+    # The caller has a head start, and should finish last, or it would have to be woken in turn.
+    rest = items * (1 - min(0.2, 2 * _WORTH_A_THREAD / (work + 1)))
+    cuts = [0, *(items - round(rest * later / threads) for later in reversed(range(threads)))]
     others = [(Future[None](), task, cuts[i], cuts[i + 1]) for i in range(1, threads)]
     for job in others:
         _jobs.put(job)

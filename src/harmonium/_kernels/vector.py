@@ -28,13 +28,13 @@ class VectorType(types.Type):
     def __init__(self, dtype: Any, lanes: int = LANES) -> None:
         self.dtype, self.lanes = dtype, lanes
         self.llvm = ir.VectorType(_ELEMENTS[dtype], lanes)
-        types.Type.__init__(self, f"Vector({dtype}, {lanes})")
+        super().__init__(f"Vector({dtype}, {lanes})")
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: VectorType) -> None:
-        super().__init__(manager, kind, kind.llvm)
+        super().__init__(manager, kind, kind.llvm)  # type: ignore[no-untyped-call]
 
 
 _FLOATS, _WORDS = VectorType(types.float32), VectorType(types.uint32)

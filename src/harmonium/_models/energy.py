@@ -112,6 +112,11 @@ class Energy:
         """Return -log Σₕ exp(-E(v, h)), for a machine that factorises."""
         return -self.log_weight([v] * len(self.layers), self.hidden)
 
+    def bound(self, means: States) -> Tensor:
+        """Return the mean-field bound that these means give on log Σₕ exp(-E(v, h))."""
+        entropies = (self.layers[layer].entropy(means[layer]).sum(-1) for layer in self.hidden)
+        return sum(entropies, self.log_weight(means))
+
     def tempered(self, base: States, beta: Tensor) -> "Energy":
         """Return the machine at ``beta`` on the way from independent units with fields ``base``."""
         beta = beta[..., None]

@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor
 
-from harmonium._backends.base import Engine
+from harmonium._backends.base import Chains, Engine
 from harmonium._models.energy import Energy, States
 
 SMOOTHING = 0.02  # the base's share of the uniform distribution, so that it shuts out no state
+_NEGLIGIBLE = 20  # nats by which one mode of a posterior trails another
 
 
 def independent(energy: Energy, fields: States, n: int, generator: torch.Generator) -> list[Tensor]:
@@ -29,10 +30,27 @@ def completed(
 ) -> list[Tensor]:
     """Add hidden states that suit ``v``; they are exact draws where the posterior factorises."""
     energy = engine.energy
-    states = dispersed(energy, len(v), generator)
-    chains = engine.chains([v, *states[1:]], clamp=True)
-    chains.sweep(1 if energy.factorises else sweeps, generator)
-    return chains.states
+
+    def run(states: list[Tensor], sweeps: int) -> Chains:
+        chains = engine.chains([v, *states[1:]], clamp=True)
+        chains.sweep(sweeps, generator)
+        return chains
+
+    if energy.factorises:
+        return run(dispersed(energy, len(v), generator), 1).states
+    # A dispersed start can freeze in a mode of no weight, such as a whole layer switched on. A
+    # second start replaces only those: to choose between near equals would bias the draws.
+    starts = (
+        dispersed(energy, len(v), generator),
+        independent(energy, energy.biases, len(v), generator),
+    )
+    draws, bounds = [], []
+    for chains in (run(states, sweeps) for states in starts):
+        draws.append(chains.states)
+        chains.relax(10)
+        bounds.append(energy.bound(chains.states))
+    trapped = (bounds[0] < bounds[1] - _NEGLIGIBLE)[:, None]
+    return [torch.where(trapped, second, first) for first, second in zip(*draws, strict=True)]
 
 
 def base_for(energy: Energy, moments: States, smoothing: float = SMOOTHING) -> list[Tensor]:

@@ -60,12 +60,14 @@ class Optimiser:
 
     def step(self, step: int, gradient: Gradient, moments: Tensor) -> None:
         rule = self._rule(step)
-        offsets = (moments if self._settings.centering else self._zeros).split(self._sizes)
-        centres = list(map(Centre, offsets, gradient.biases.split(self._sizes)))
+        offsets = (moments if self._settings.centering else self._zeros).split_with_sizes(
+            self._sizes
+        )
+        centres = list(map(Centre, offsets, gradient.biases.split_with_sizes(self._sizes)))
         change = optimiser_step(
             self._zeros, gradient.biases, self._bias_memory, rule._replace(l1=0)
         )
-        changes = change.split(self._sizes)
+        changes = change.split_with_sizes(self._sizes)
         for pair, g in gradient.couplings.items():
             left, right = pair
             sides = centres[left], centres[right]

@@ -53,7 +53,7 @@ def _explained(
             scores.append(_log_weights(energies, x, 1, generator)[:, 0])
         else:
             means = meanfield.posterior(energies[0], x, model._known_moments())
-            scores.append(meanfield.bound(energies[0], means))
+            scores.append(energies[0].bound(means))
         ranges.append([torch.stack([h.amin(0), h.amax(0)]) for h in means[1:]])
     layers = [torch.cat(parts) for parts in zip(*ranges, strict=True)]
     return torch.cat(scores), [h.amin(0) for h in layers], [h.amax(0) for h in layers]

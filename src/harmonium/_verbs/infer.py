@@ -98,8 +98,8 @@ def mean_field(
             if len(first) not in {1, len(rows)}:
                 raise ValueError(f"{first.name} has {len(first)} rows. Give one, or {len(rows)}.")
             means[layer][:] = first.take(slice(None), energy.like)
-    bounds = [meanfield.bound(energy, means)]
+    bounds = [energy.bound(means)]
     for _ in meanfield.iterate(energy, means, whole("iterations", iterations, least=0), damping):
-        bounds.append(meanfield.bound(energy, means))
+        bounds.append(energy.bound(means))
     hidden = [rows.give_back(mean.to(machine._biases[0])) for mean in means[1:]]
     return MeanField(hidden, rows.give_back(torch.stack(bounds)))
