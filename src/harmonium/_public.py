@@ -21,6 +21,9 @@ from harmonium._training.history import History as History
 from harmonium._training.local import CD as CD
 from harmonium._training.local import PCD as PCD
 from harmonium._units.bernoulli import Bernoulli as Bernoulli
+from harmonium._units.categorical import Categorical as Categorical
+from harmonium._units.gaussian import Gaussian as Gaussian
+from harmonium._units.spin import Spin as Spin
 from harmonium._verbs.diagnose import Diagnosis as Diagnosis
 from harmonium._verbs.diagnose import diagnose as diagnose
 from harmonium._verbs.fine_tune import fine_tune as fine_tune

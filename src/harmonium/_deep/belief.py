@@ -68,7 +68,7 @@ def _marginal(rbm: Energy, lower: Tensor, above: Tensor) -> Tensor:
     total = lower.new_full((len(lower),), -torch.inf)
     step = max(1, CHUNK_CELLS // max(len(lower), *rbm.sizes))
     for index in torch.arange(len(above), device=lower.device).split(step):
-        field = _down(rbm, rbm.layers[1].states(index).to(lower))
+        field = _down(rbm, rbm.layers[1].listed(index).to(lower))
         terms = lower @ field.T + above[index] - rbm.layers[0].log_partition(field).sum(-1)
         total = total.logaddexp(terms.logsumexp(1))
     return total
@@ -81,7 +81,7 @@ def _first_hidden_table(rbms: Sequence[Energy]) -> Tensor:
         units, step = rbm.layers[0], max(1, CHUNK_CELLS // sum(rbm.sizes))
         require_memory(24 * units.count, "An exact sum", "Use method 'bound' or 'importance'.")
         pieces = torch.arange(units.count, device=rbm.like.device).split(step)
-        states = (units.states(index).to(rbm.like) for index in pieces)
+        states = (units.listed(index).to(rbm.like) for index in pieces)
         table = torch.cat(
             [-rbm.free_energy(x) if table is None else _marginal(rbm, x, table) for x in states]
         )

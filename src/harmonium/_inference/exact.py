@@ -51,7 +51,7 @@ def log_sum(energy: Energy, v: Tensor | None = None) -> Tensor:
         index = torch.arange(first, min(first + step, count), device=total.device)
         for layer in listed:
             units = energy.layers[layer]
-            states[layer] = units.states(index % units.count).to(total)
+            states[layer] = units.listed(index % units.count).to(total)
             index = index // units.count
         total = total.logaddexp(energy.log_weight(states, summed).reshape(rows, -1).logsumexp(1))
     return total

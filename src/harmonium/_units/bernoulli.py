@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from harmonium._units.base import Units
@@ -29,9 +31,15 @@ class Bernoulli(Units):
     def field_for(self, mean: Tensor, smoothing: float) -> Tensor:
         return torch.logit(mean.clamp(0, 1) * (1 - smoothing) + smoothing / 2)
 
+    def values(self, x: Tensor) -> Tensor:
+        return x.round()
+
+    def allows(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+        return np.isin(values, (0, 1))
+
     @property
     def count(self) -> int:
         return 1 << self.n
 
-    def states(self, index: Tensor) -> Tensor:
+    def listed(self, index: Tensor) -> Tensor:
         return index[..., None] >> torch.arange(self.n, device=index.device) & 1

@@ -1,0 +1,134 @@
+"""Units that take one of several unordered states: Potts units."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from harmonium._errors import whole
+from harmonium._units.base import Slots, Units
+
+MOST_STATES = 1000
+
+
+@dataclass(frozen=True)
+class Categorical(Units):
+    """``n`` units, each in one of the states 0, 1, … ``states`` - 1. They enter energies one-hot.
+
+    Parameters
+    ----------
+    n : int
+    states : int, or a list with one for each unit
+        At most 1,000.
+
+    Examples
+    --------
+    >>> import harmonium as hm
+    >>> hm.Categorical(2, [3, 5])
+    Categorical(n=2, states=(3, 5))
+    """
+
+    states: int | Sequence[int]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        each = np.ndim(self.states) > 0
+        counts = [whole("states", q) for q in np.atleast_1d(self.states).tolist()]
+        if each and len(counts) != self.n:
+            raise ValueError(
+                f"states lists {len(counts)} numbers for {self.n} units. Give one for each unit, "
+                "or a single number for all."
+            )
+        if max(counts, default=0) > MOST_STATES:
+            raise ValueError(
+                f"A unit can have at most {MOST_STATES:,} states, not {max(counts):,}. Merge the "
+                "rare ones."
+            )
+        object.__setattr__(self, "states", counts[0] if len({*counts}) == 1 else tuple(counts))
+
+    @cached_property
+    def _counts(self) -> NDArray[np.int64]:
+        return np.broadcast_to(np.array(self.states, np.int64), self.n).copy()
+
+    @cached_property
+    def _groups(self) -> list[tuple[int, Tensor]]:
+        """Each number of states, with the slots of the units that have it."""
+        counts = self._counts[self.slots.unit]
+        return [(q, torch.from_numpy(np.flatnonzero(counts == q))) for q in {*counts.tolist()}]
+
+    def _by_unit(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        """Apply a function that wants each unit's states along the last axis."""
+        if isinstance(self.states, int):
+            return function(x.unflatten(-1, (self.n, self.states))).flatten(-2)
+        out = x.new_empty(x.shape)
+        for q, slots in sorted(self._groups, key=lambda group: group[0]):
+            out[..., slots] = function(x[..., slots].unflatten(-1, (-1, q))).flatten(-2)
+        return out
+
+    def mean(self, field: Tensor) -> Tensor:
+        return self._by_unit(lambda f: f.softmax(-1), field)
+
+    def _largest(self, x: Tensor) -> Tensor:
+        def one_hot(f: Tensor) -> Tensor:
+            return f.new_zeros(f.shape).scatter_(-1, f.argmax(-1, keepdim=True), 1)
+
+        return self._by_unit(one_hot, x)
+
+    def sample(self, field: Tensor, generator: torch.Generator) -> Tensor:
+        waits = field.new_empty(field.shape).exponential_(generator=generator)
+        return self._largest(field - waits.log())
+
+    def log_partition(self, field: Tensor) -> Tensor:
+        return self._by_unit(lambda f: (f.logsumexp(-1, True) / f.shape[-1]).expand_as(f), field)
+
+    def entropy(self, mean: Tensor) -> Tensor:
+        return -torch.xlogy(mean, mean)
+
+    def field_for(self, mean: Tensor, smoothing: float) -> Tensor:
+        def centred_log(p: Tensor) -> Tensor:
+            field = (p.clamp(0, 1) * (1 - smoothing) + smoothing / p.shape[-1]).log()
+            return field - field.mean(-1, keepdim=True)
+
+        return self._by_unit(centred_log, mean)
+
+    def values(self, x: Tensor) -> Tensor:
+        unit, level = (torch.from_numpy(a).to(x.device) for a in self.slots[::3])
+        return x.new_zeros(*x.shape[:-1], self.n).index_add_(-1, unit, self._largest(x) * level)
+
+    def allows(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+        return (values >= 0) & (values < self._counts) & (values == values.round())
+
+    @property
+    def count(self) -> int:
+        return math.prod(self._counts.tolist())
+
+    def listed(self, index: Tensor) -> Tensor:
+        strides, unit = np.cumprod(self._counts) // self._counts, self.slots.unit
+        stride, q, level = map(index.new_tensor, (strides[unit], self._counts[unit], self.slots[3]))
+        return (index[..., None] // stride % q == level).long()
+
+    @cached_property
+    def width(self) -> int:
+        return int(self._counts.sum())
+
+    @cached_property
+    def slots(self) -> Slots:
+        unit, never = np.arange(self.n).repeat(self._counts), np.zeros(self.width, bool)
+        firsts = np.cumsum(self._counts) - self._counts
+        return Slots(unit, never, never, np.arange(self.width) - firsts[unit])
+
+    @cached_property
+    def sites(self) -> tuple[Units, ...]:
+        kinds = {q: type(self)(1, q) for q in {*self._counts.tolist()}}
+        return tuple(kinds[q] for q in self._counts.tolist())
+
+    @classmethod
+    def merged(cls, blocks: list[Self]) -> Self:
+        counts = np.concatenate([block._counts for block in blocks]).tolist()
+        return cls(len(counts), counts)

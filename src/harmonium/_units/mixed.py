@@ -1,0 +1,114 @@
+"""A layer of several kinds of unit."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, groupby
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from harmonium._units.base import Slots, Units
+from harmonium._units.bernoulli import Bernoulli
+
+
+def joined(parts: Iterable[Units]) -> Units:
+    """Return these units side by side, as one layer."""
+    blocks = (block for part in parts for block in part.blocks if block.n)
+    runs = tuple(kind.merged(list(run)) for kind, run in groupby(blocks, type))
+    if len(runs) > 1:
+        return Mixed(sum(run.n for run in runs), runs)
+    return runs[0] if runs else Bernoulli(0)
+
+
+class _Kind(NamedTuple):
+    """All the units of one kind, and where they lie in the layer."""
+
+    units: Units
+    columns: NDArray[np.int64]
+    slots: Tensor
+
+
+@dataclass(frozen=True)
+class Mixed(Units):
+    runs: tuple[Units, ...]
+
+    def __repr__(self) -> str:
+        return repr(list(self.runs))
+
+    @cached_property
+    def _kinds(self) -> list[_Kind]:
+        found = []
+        for kind in dict.fromkeys(map(type, self.runs)):
+            columns = np.flatnonzero([type(site) is kind for site in self.sites])
+            slots = torch.from_numpy(np.flatnonzero(np.isin(self.slots.unit, columns)))
+            found.append(_Kind(joined(r for r in self.runs if type(r) is kind), columns, slots))
+        return found
+
+    def _by_kind(self, function: Callable[[Units, Tensor], Tensor], x: Tensor) -> Tensor:
+        out = x.new_empty(x.shape)
+        for units, _, slots in self._kinds:
+            out[..., slots] = function(units, x[..., slots])
+        return out
+
+    def mean(self, field: Tensor) -> Tensor:
+        return self._by_kind(lambda units, f: units.mean(f), field)
+
+    def sample(self, field: Tensor, generator: torch.Generator) -> Tensor:
+        return self._by_kind(lambda units, f: units.sample(f, generator), field)
+
+    def log_partition(self, field: Tensor) -> Tensor:
+        return self._by_kind(lambda units, f: units.log_partition(f), field)
+
+    def entropy(self, mean: Tensor) -> Tensor:
+        return self._by_kind(lambda units, x: units.entropy(x), mean)
+
+    def field_for(self, mean: Tensor, smoothing: float) -> Tensor:
+        return self._by_kind(lambda units, x: units.field_for(x, smoothing), mean)
+
+    def values(self, x: Tensor) -> Tensor:
+        out = x.new_empty(*x.shape[:-1], self.n)
+        for units, columns, slots in self._kinds:
+            out[..., columns] = units.values(x[..., slots])
+        return out
+
+    def allows(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+        out = np.empty(values.shape, bool)
+        for units, columns, _ in self._kinds:
+            out[..., columns] = units.allows(values[..., columns])
+        return out
+
+    @property
+    def count(self) -> int:
+        return math.prod(run.count for run in self.runs)
+
+    def listed(self, index: Tensor) -> Tensor:
+        out = index.new_empty(*index.shape, self.width)
+        for units, _, slots in self._kinds:
+            out[..., slots], index = units.listed(index % units.count), index // units.count
+        return out
+
+    @cached_property
+    def width(self) -> int:
+        return sum(run.width for run in self.runs)
+
+    @cached_property
+    def slots(self) -> Slots:
+        firsts = np.cumsum([0, *(run.n for run in self.runs[:-1])])
+        parts = [
+            run.slots._replace(unit=run.slots.unit + first)
+            for run, first in zip(self.runs, firsts, strict=True)
+        ]
+        return Slots(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def blocks(self) -> tuple[Units, ...]:
+        return self.runs
+
+    @cached_property
+    def sites(self) -> tuple[Units, ...]:
+        return tuple(chain.from_iterable(run.sites for run in self.runs))
