@@ -43,10 +43,12 @@ __all__ = [
     "mean_field",
     "parity",
     "pseudo_likelihood",
+    "read_alignment",
     "sample",
     "save",
     "statistics",
     "trajectory",
+    "write_alignment",
 ]
 
 if TYPE_CHECKING:

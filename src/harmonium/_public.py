@@ -5,6 +5,8 @@ from harmonium._data.toys import bars_and_stripes as bars_and_stripes
 from harmonium._data.toys import parity as parity
 from harmonium._errors import DivergenceError as DivergenceError
 from harmonium._errors import ReliabilityWarning as ReliabilityWarning
+from harmonium._files.alignments import read_alignment as read_alignment
+from harmonium._files.alignments import write_alignment as write_alignment
 from harmonium._files.model import load as load
 from harmonium._files.model import save as save
 from harmonium._inference.estimate import Estimate as Estimate
