@@ -46,8 +46,10 @@ __all__ = [
     "read_alignment",
     "sample",
     "save",
+    "split",
     "statistics",
     "trajectory",
+    "units_for",
     "write_alignment",
 ]
 

@@ -1,6 +1,8 @@
 """Where each public name is defined."""
 
 from harmonium._backends.choice import backend as backend
+from harmonium._data.kinds import units_for as units_for
+from harmonium._data.split import split as split
 from harmonium._data.toys import bars_and_stripes as bars_and_stripes
 from harmonium._data.toys import parity as parity
 from harmonium._errors import DivergenceError as DivergenceError

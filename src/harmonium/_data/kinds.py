@@ -1,0 +1,271 @@
+"""The visible units that suit a table."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from harmonium._data.guess import EMPTY, Guess, discrete, imposed, inferred
+from harmonium._data.labels import column_for, levels, some
+from harmonium._data.schema import Column, Schema
+from harmonium._data.spelling import ordered
+from harmonium._data.table import BLOCK_CELLS, columns_of, names_of, table_of
+from harmonium._errors import one_of
+from harmonium._units.base import Units
+from harmonium._units.bernoulli import Bernoulli
+from harmonium._units.categorical import MOST_STATES, Categorical
+from harmonium._units.gaussian import Gaussian
+from harmonium._units.mixed import joined
+from harmonium._units.spin import Spin
+
+KINDS = ("binary", "spin", "categorical", "real", "ignore")
+
+_WIDE = 16  # so many like columns are pixels, sites or markers rather than separate questions
+_PROBABILITIES = Guess("binary", (0, 1), note="fractions read as probabilities")
+_SHOWN = 40
+
+
+class TableUnits(list[Units]):
+    """A table's units in the order of its columns. Printing it shows how each was read.
+
+    ``left_out`` gives the reason for each column that has no unit.
+    """
+
+    schema: Schema
+    left_out: dict[str, str]
+    readings: list[tuple[str, str]]  # each modelled column, and how it was read
+
+    def __str__(self) -> str:
+        lines = []
+        for reading, run in groupby(self.readings, lambda pair: pair[1]):
+            names = [name for name, _ in run]
+            many = f"{names[0]} … {names[-1]} ({len(names):,})"
+            lines += [(name, reading) for name in (names if len(names) < 4 else [many])]
+        if len(lines) > _SHOWN:
+            rest = Counter(reading.split(":")[0].split(" (")[0] for _, reading in self.readings)
+            tally = ", ".join(f"{count:,} {kind}" for kind, count in rest.items())
+            lines[_SHOWN:] = [("…", f"in all: {tally}")]
+        lines += [(name, f"left out ({reason})") for name, reason in self.left_out.items()]
+        width = min(32, max(len(name) for name, _ in lines))
+        return "\n".join(f"{name:{width}}  {reading}" for name, reading in lines)
+
+
+def _reading(guess: Guess) -> str:
+    detail = f": {some(guess.labels)}" if guess.labels else ": whole numbers" * guess.whole
+    return guess.kind + detail + (f" ({guess.note})" if guess.note else "")
+
+
+def _asked(kinds: Any, names: tuple[str, ...] | None, width: int) -> list[str | None]:
+    """Return the kind that the user gave for each column."""
+    if isinstance(kinds, str):
+        one_of("kinds", kinds, KINDS)
+        return [kinds] * width
+    if not isinstance(kinds, Mapping | None):
+        raise TypeError(f"kinds must be a kind, or a dict of columns and kinds, not {kinds!r:.60}.")
+    asked: list[str | None] = [None] * width
+    places = {name: place for place, name in enumerate(names or map(str, range(width)))}
+    for column, kind in (kinds or {}).items():
+        one_of(f"The kind of column {column!r}", kind, KINDS)
+        by_position = isinstance(column, int | np.integer) and -width <= column < width
+        if str(column) not in places and not by_position:
+            raise ValueError(
+                f"kinds names the column {column!r}, which X lacks. Give "
+                f"{f'one of {some(names, 12)}, or ' if names else ''}a position from 0 to {width - 1}."
+            )
+        asked[places.get(str(column), column)] = kind
+    return asked
+
+
+def _only_bits(table: Any) -> bool:
+    if not isinstance(table, np.ndarray) or table.dtype.kind not in "biuf":
+        return False
+    step = max(1, BLOCK_CELLS // table.shape[1])
+    blocks = (table[start : start + step] for start in range(0, len(table), step))
+    return all(((x == 0) | (x == 1) | (x != x)).all() for x in blocks)
+
+
+def _sparse_guess(table: Any, kind: str | None) -> Guess:
+    """Return one kind for all columns: each on its own has too few entries to judge by."""
+    values = table.data[table.data == table.data]
+    if table.nnz < table.shape[0] * table.shape[1]:
+        values = np.append(values, np.zeros(1, values.dtype))
+    cells = pd.Series(values.view(np.uint8) if values.dtype == bool else values, copy=False)
+    guess = imposed(cells, kind, "X") if kind else inferred(cells, None, "X")
+    return _PROBABILITIES if guess.extremes is not None else guess
+
+
+def _in_common(family: list[Guess]) -> Guess | None:
+    """Return what some like columns all hold, if those that differ seem to do so by chance."""
+    seen = [guess for guess in family if guess != EMPTY]
+    reals = sum(guess.kind == "real" for guess in seen)
+    union = {label for guess in seen for label in guess.labels}
+    if reals:
+        counts = all(guess.whole or guess.labels for guess in seen) and {*map(type, union)} <= {int}
+        if counts and len(seen) >= _WIDE and 2 * reals > len(seen):
+            return Guess("real", whole=True)
+        steady = all(len(guess.labels) < 2 for guess in seen) and {*map(type, union)} <= {int}
+        return Guess("real") if steady and not any(guess.whole for guess in seen) else None
+    full = sum(len(guess.labels) == len(union) for guess in seen)
+    letters = all(re.fullmatch("[A-Z-]", str(label)) for label in union)
+    if full and (
+        all(len(guess.labels) in (1, len(union)) for guess in seen)
+        or 4 * full >= 3 * len(seen)
+        or (len(seen) >= _WIDE and union == {0, 1, 2} and 10 * full >= len(seen))
+    ):
+        return next(discrete(guess.labels) for guess in seen if len(guess.labels) == len(union))
+    return discrete(ordered(union)) if letters and len(seen) >= _WIDE else None
+
+
+def _with_neighbours(guesses: list[Guess], names: tuple[str, ...] | None, kinds: Any) -> None:
+    """Let a column that happens to lack a state follow the columns that are like it."""
+    open_ = [
+        i
+        for i, guess in enumerate(guesses)
+        if not guess.settled and (guess.kind != "ignore" or (guess == EMPTY and not names))
+    ]
+    union = {label for i in open_ for label in guesses[i].labels}
+    numeric = all(type(label) is int for i in open_ for label in guesses[i].labels)
+    fractions = [x for i in open_ if (x := guesses[i].extremes) is not None]
+    bounded = all(guesses[i].kind != "real" or guesses[i].extremes is not None for i in open_)
+    if bounded and numeric and union <= {0, 1} and fractions:
+        if len(fractions) >= _WIDE and np.mean(fractions) >= 0.25:
+            for i in open_:
+                guesses[i] = _PROBABILITIES
+            return
+        for i in open_:
+            if guesses[i].extremes is not None:
+                guesses[i] = replace(
+                    guesses[i], note="within [0, 1]; 'binary' reads them as probabilities"
+                )
+    alike = numeric and bounded and not fractions
+    alike &= union <= {-1, 1} or (union <= {0, 1, 2} and len(open_) >= _WIDE)
+    families = defaultdict(list)
+    for i in open_:
+        families[re.sub(r"\d+", "0", names[i]) if names and not alike else ""].append(i)
+    for family in families.values():
+        common = _in_common([guesses[i] for i in family])
+        states = {label for i in family for label in guesses[i].labels}
+        if kinds == "categorical" and len(family) >= _WIDE and states <= {*range(32)}:
+            common = Guess("categorical", ordered(states))
+        for i in family if common else ():
+            assert common is not None
+            kind = common.kind
+            guesses[i] = replace(common, kind=kind, note=guesses[i].note * (guesses[i] != EMPTY))
+
+
+def _unit(guess: Guess, where: str) -> tuple[Units, Guess]:
+    """Return a column's unit, and its reading with a label for every state."""
+    if guess.kind == "real":
+        return Gaussian(1), guess
+    count = len(guess.labels)
+    if guess.kind == "categorical":
+        if not count:
+            raise ValueError(f"{where} is empty, so its categories are unknown. Leave it out.")
+        if count > MOST_STATES:
+            raise ValueError(
+                f"{where} has {count:,} categories, and the limit is {MOST_STATES:,}. Merge the "
+                "rare ones, or set the column's kind to 'ignore' (or 'real', for measurements)."
+            )
+        return Categorical(1, count), guess
+    site = Spin(1) if guess.kind == "spin" else Bernoulli(1)
+    if count < 2:
+        for pair in (levels(site), (0, 1), (-1, 1)):
+            if {*guess.labels} <= {*pair}:
+                return site, replace(guess, labels=pair)
+    if count != 2:
+        raise ValueError(
+            f"{where} has {count:,} different value{'s' * (count > 1)} ({some(guess.labels)}), but "
+            f"a {guess.kind} column has two. Correct the cells, or set its kind to 'categorical' "
+            "or 'real'."
+        )
+    return site, guess
+
+
+def units_for(X: Any, *, kinds: str | Mapping[Any, str] | None = None) -> TableUnits:
+    """Return the visible units that suit a table, with the names and labels of its columns.
+
+    Parameters
+    ----------
+    X : data frame, array, tensor or sparse matrix
+    kinds : str or dict, optional
+        "binary", "spin", "categorical", "real" or "ignore": one for all columns, or a dict from
+        the names or positions of some. The others are inferred.
+
+    Returns
+    -------
+    list of units
+        To be given to a model as its visible layer. Print it to see how each column was read.
+        Its ``left_out`` maps the identifier, date, free-text and empty columns of a frame to the
+        reason. An array's columns are matched by position, so none is left out.
+
+    Examples
+    --------
+    >>> import harmonium as hm, pandas as pd
+    >>> X = pd.DataFrame({"id": [1, 2, 3], "smokes": ["yes", "no", "?"], "kg": [61.5, 80.2, 74]})
+    >>> units = hm.units_for(X)
+    >>> units
+    [Bernoulli(n=1), Gaussian(n=1)]
+    >>> print(units)
+    smokes  binary: 'no', 'yes' ('?' read as missing)
+    kg      real
+    id      left out (an identifier, by its name)
+    """
+    table = table_of(X)
+    names, width = names_of(table), table.shape[1]
+    asked = _asked(kinds, names, width)
+    places = [f"Column {name!r} of X" for name in names or ()] or [
+        f"Column {i} of X (counting from 0)" for i in range(width)
+    ]
+    if scipy.sparse.issparse(table):
+        common = {
+            kind: _sparse_guess(
+                table[:, [a == kind for a in asked]] if len({*asked}) > 1 else table, kind
+            )
+            for kind in {*asked}
+        }
+        guesses = [common[kind] for kind in asked]
+    elif {*asked} <= {None, "binary"} and _only_bits(table):
+        guesses = [Guess("binary", (0, 1))] * width
+    else:
+        guesses = [
+            imposed(cells, kind, where) if kind else inferred(cells, names and names[i], where)
+            for i, (cells, kind, where) in enumerate(
+                zip(columns_of(table), asked, places, strict=True)
+            )
+        ]
+        _with_neighbours(guesses, names, kinds)
+        guesses = [
+            replace(g, kind=kind) if kind else g for g, kind in zip(guesses, asked, strict=True)
+        ]
+    framed = isinstance(table, pd.DataFrame)
+    if not framed:
+        guesses = [Guess("binary") if guess == EMPTY else guess for guess in guesses]
+    titles = names or tuple(map(str, range(width)))
+    units = TableUnits()
+    units.left_out = {t: g.note for t, g in zip(titles, guesses, strict=True) if g.kind == "ignore"}
+    if units.left_out and not framed:
+        title, reason = next(iter(units.left_out.items()))
+        raise ValueError(
+            f"{places[int(title)]} would be left out ({reason}), but an array's columns are matched "
+            "by position. Drop the column, set its kind, or give a data frame."
+        )
+    kept = [i for i, guess in enumerate(guesses) if guess.kind != "ignore"]
+    if not kept:
+        reasons = "; ".join(f"{t!r} ({why})" for t, why in list(units.left_out.items())[:6])
+        raise ValueError(f"Every column of X is left out: {reasons}. Set the kinds of some.")
+    sites, guesses = map(list, zip(*(_unit(guesses[i], places[i]) for i in kept), strict=True))
+    coding = tuple(
+        column_for(guess.labels, site) if guess.labels else Column(whole=guess.whole)
+        for site, guess in zip(sites, guesses, strict=True)
+    )
+    titles = tuple(titles[i] for i in kept)
+    units.schema = Schema(joined(sites), titles if names or units.left_out else None, coding)
+    units.readings = list(zip(titles, map(_reading, guesses), strict=True))
+    units.extend(units.schema.units.blocks)
+    return units

@@ -1,0 +1,157 @@
+"""Which cells mean the same thing, however they were typed."""
+
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from harmonium._data.schema import Label
+
+MISSING = ("", "?", ".", "NA", "N/A", "#N/A", "<NA>", "NaN", "null", "None")
+
+_PAIRS = (("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("off", "on"))
+_TRUTH = {word: bit for pair in _PAIRS for bit, word in enumerate(pair)}
+# A letter counts only beside its own family: T and N may be tumour and normal.
+_FAMILIES: tuple[set[str | float], ...] = (
+    {"no", "yes", "n", "y"},
+    {"false", "true", "f", "t"},
+    {"no", "yes", "false", "true", "off", "on", 0, 1},
+)
+_HETEROZYGOTE = re.compile(r"(?=(?i:([a-z])\1)+$)(?:..)*(?:[A-Z][a-z]|[a-z][A-Z])")  # Aa, AABb
+_PADDED = re.compile(r"\s*0\d")
+
+
+def spaced(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
+def folded(text: str) -> str:
+    """Return text without the differences of case, width and spacing that people overlook."""
+    return spaced(text).casefold()
+
+
+_MARKS = frozenset(map(folded, MISSING))
+
+
+def as_label(cell: Any) -> Label:
+    """Return a cell as something that JSON can hold."""
+    if isinstance(cell, np.number | np.bool_ | np.str_):
+        cell = cell.item()
+    if isinstance(cell, float | Decimal):
+        return int(cell) if float(cell).is_integer() else float(cell)
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    return cell if isinstance(cell, str | int) else str(cell)
+
+
+def number(label: Label) -> int | float | None:
+    """Return the number that a label is or spells."""
+    if not isinstance(label, str):
+        return label
+    try:
+        value = float(label.replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return None
+    if "_" in label or math.isnan(value):
+        return None
+    # Long codes would collide as floats.
+    return int(label) if label.isdecimal() and value < 1e30 else value
+
+
+def key(label: Label) -> str | float:
+    """Return what is left of a label when its spelling is set aside."""
+    if isinstance(label, bool):
+        return str(label).lower()
+    if (value := number(label)) is not None:
+        return value
+    text = spaced(str(label))
+    return text if _HETEROZYGOTE.match(text) else text.casefold()
+
+
+def truth(label: Label) -> int | None:
+    """Return 1 for any way of saying yes, and 0 for no."""
+    found = key(label)
+    return _TRUTH.get(found) if isinstance(found, str) else {0.0: 0, 1.0: 1}.get(found)
+
+
+def are_truths(labels: Iterable[Label]) -> bool:
+    """Return whether these are the answers to a yes-or-no question, and not just numbers."""
+    keys = set(map(key, labels))
+    if keys <= {0, 1} or keys in ({"f"}, {"t"}):  # a lone F is as likely to be female
+        return False
+    return any(keys <= family for family in _FAMILIES)
+
+
+def are_words(labels: Sequence[Label]) -> bool:
+    return any(number(label) is None for label in labels) and not are_truths(labels)
+
+
+def is_missing(label: Label, among_words: bool = False) -> bool:
+    """Return whether a cell marks a gap. Beside "mild" and "severe", "none" is an answer."""
+    if not isinstance(label, str) or (text := folded(label)) not in _MARKS:
+        return False
+    return not (among_words and text == "none")
+
+
+def _opposite(label: Label) -> Label:
+    if not isinstance(label, str):
+        return not label
+    word = next(pair[1 - pair.index(folded(label))] for pair in _PAIRS if folded(label) in pair)
+    return word.upper() if label.isupper() else word.title() if label.istitle() else word
+
+
+def ordered(labels: Iterable[Label]) -> tuple[Label, ...]:
+    """Return numbers by size, and then words by the alphabet."""
+
+    def rank(label: Label) -> tuple[bool, float, str, str]:
+        value = number(label)
+        return value is None, value or 0, folded(str(label)), str(label)
+
+    return tuple(sorted(labels, key=rank))
+
+
+def labels_among(seen: Sequence[Label], counts: Sequence[int]) -> tuple[Label, ...]:
+    """Return one label for each meaning among these cells, in its commonest spelling."""
+    keys: list[Any] = list(map(key, seen))
+    if answers := are_truths(seen):
+        keys = list(map(truth, seen))
+    elif not are_words(seen):
+        if not any(_PADDED.match(str(label)) for label in seen):  # 007 is a code
+            seen = [as_label(number(label)) for label in seen]
+    elif len({*keys}) == 1 or any(_HETEROZYGOTE.match(str(found)) for found in keys):
+        keys = [spaced(str(label)) for label in seen]  # case is all that tells A from a
+    spellings: defaultdict[Any, Counter[Label]] = defaultdict(Counter)
+    for found, label, count in zip(keys, seen, counts, strict=True):
+        spellings[found][" ".join(label.split()) if isinstance(label, str) else label] += count
+    best = {
+        found: max(reversed(ordered(tally)), key=tally.__getitem__)
+        for found, tally in spellings.items()
+    }
+    if answers:
+        return tuple(best[bit] if bit in best else _opposite(best[1 - bit]) for bit in (0, 1))
+    return ordered(best.values())
+
+
+def states_of(cells: Iterable[Label], labels: Sequence[Label]) -> list[int | None]:
+    """Return the position among ``labels`` of each cell: by its spelling, or else its meaning."""
+    answers = len(labels) == 2 and are_truths(labels)
+    meaning = truth if answers else key
+    exact = {label: state for state, label in enumerate(labels) if isinstance(label, str)}
+    exact = {spaced(label): state for label, state in exact.items()} | exact
+    loose: dict[Any, int | None] = {}
+    for state, found in enumerate(map(meaning, labels)):
+        loose[found] = None if found in loose else state
+    if any(_HETEROZYGOTE.match(label) for label in exact):
+        loose = {found: state for found, state in loose.items() if not isinstance(found, str)}
+
+    def state_of(cell: Label) -> int | None:
+        if not isinstance(cell, str):
+            return loose.get(meaning(cell), loose.get(cell))
+        return exact.get(cell, exact.get(spaced(cell), loose.get(meaning(cell))))
+
+    return list(map(state_of, cells))
