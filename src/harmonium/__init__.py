@@ -46,6 +46,7 @@ __all__ = [
     "read_alignment",
     "sample",
     "save",
+    "sequence_weights",
     "split",
     "statistics",
     "trajectory",

@@ -41,3 +41,4 @@ from harmonium._verbs.sample import trajectory as trajectory
 from harmonium._verbs.score import log_likelihood as log_likelihood
 from harmonium._verbs.score import log_partition as log_partition
 from harmonium._verbs.statistics import statistics as statistics
+from harmonium._verbs.weights import sequence_weights as sequence_weights
