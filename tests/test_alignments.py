@@ -105,6 +105,7 @@ def test_a_stop_that_has_a_column_is_a_missing_letter(read):
 REFUSED = {
     "ragged.fa": (">a\nMK\n>b\nMKLV\n>c\nMKLE\n", "1, 'a', has 2 sites, but 'b' has 4. Align"),
     "ragged.a3m": (A3M + ">four\nMKlllV\n", "'four', has 3 sites, but 'one' has 6"),
+    "ragged.a2m": (A2M + ">four\nMKgsqLVE.\n", "'four', has 5 sites, but 'one' has 6"),
     "ragged-small.fa": (">a\nmkl\n>b\nmk\n>c\nmkv\n", "'b', has 2 sites"),
     "ragged.sto": (stockholm("a MKL", "b MK", "c MKV"), "'b', has 2 sites"),
     "bare.fa": (FASTA + ">four\n", "'four', has 0 sites"),

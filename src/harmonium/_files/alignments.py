@@ -99,14 +99,19 @@ def _fasta(text: str, cased: bool) -> tuple[list[str], list[str]]:
     ended = [sequence.removesuffix("*") for sequence in whole]
     plain = min(ended, whole, key=_odd_ones)
     matched = [sequence.translate(_INSERTIONS) for sequence in ended]
-    readings = (matched, plain) if cased else (plain, matched)
-    has_capitals = any(sequence.lower() != sequence for sequence in matched)
-    sequences = min(readings, key=_odd_ones) if has_capitals else plain
+    if not any(sequence.lower() != sequence for sequence in matched):
+        sequences = plain
+    elif cased and any(sequence.upper() != sequence for sequence in ended):
+        sequences = matched
+    else:  # the reading that makes an alignment of it; in a tie, the one that the name suggests
+        sequences = min((matched, plain) if cased else (plain, matched), key=_odd_ones)
     _require_one_length(names, sequences)
     return names, _without_insert_columns(plain) if sequences is plain else matched
 
 
 def _stockholm(text: str) -> tuple[list[str], list[str]]:
+    # Of the annotations only RF matters, so a flaw in another is no reason to stop.
+    text = re.sub(r"(?m)^#=(?!GC[ \t]+RF\s).*", "", text)
     # Biopython splits only at spaces, and would turn the dots of insert columns into gaps.
     text = re.sub(
         r"(?m)^([^#\s]\S*)[ \t]+(\S+)", lambda line: f"{line[1]} {line[2].replace('.', '~')}", text
