@@ -8,19 +8,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from harmonium._data.labels import Distinct, are_whole, coded, declared, distinct, numbers, some
+from harmonium._data.labels import coded
 from harmonium._data.schema import Column, Label
-from harmonium._data.spelling import are_truths, as_label, number
+from harmonium._data.spelling import PADDED, are_truths, are_words, as_label, number, states_of
+from harmonium._data.table import Distinct, are_whole, declared, distinct, numbers, some
 from harmonium._units.categorical import MOST_STATES
 from harmonium._units.gaussian import Gaussian
 
 FEW = 10  # whole numbers with no more distinct values than this are categories
 _MANY = 20  # and text with no more is, however seldom it repeats
 
-_ID_NAME = re.compile(
-    r"(.* )?(id|uuid|guid|identifier|mrn)|id .*|unnamed \d+|index|row|record"
-    r"|(subject|patient|participant|person|respondent|customer|user)( ?(id|no|nr|num|number))?"
+_CASE_NAME = re.compile(
+    r"id|(subject|patient|participant|person|respondent|customer|user|record)"
+    r"( ?(id|no|nr|num|number))?"
 )
+_ID_NAME = re.compile(r"(.* )?(id|uuid|guid|identifier|mrn)|id .*|unnamed \d+|index|row")
 _SERIAL_NAME = re.compile(r"(.* )?(no|nr|number|key|code|serial|sample|case|phone)")
 _DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp|dob)|date .*")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -44,6 +46,9 @@ class Guess:
 
 
 EMPTY = Guess("ignore", note="empty")
+PROBABILITIES = Guess("binary", (0, 1), note="fractions read as probabilities")
+_DATES = Guess("ignore", note="a date or time")
+_NAMED = Guess("ignore", note="an identifier, by its name")
 
 
 def discrete(labels: tuple[Label, ...]) -> Guess:
@@ -67,19 +72,20 @@ def _few_values(values: NDArray[Any], most: int) -> tuple[Label, ...] | None:
     return tuple(map(as_label, np.sort(found).tolist())) if len(found) <= most else None
 
 
-def _numbering(values: NDArray[Any], name: str) -> str | None:
-    """Return why whole numbers are no measurements, if they are not."""
-    words, rows = _words(name), len(values)
-    if _ID_NAME.fullmatch(words):
-        return "an identifier, by its name"
-    if _DATE_NAME.fullmatch(words):
-        return "a date or time, by its name"
+def _named_identifier(name: str | None, kinds: int, rows: int) -> bool:
+    """A clinic_id with a few values is a category; a patient_id is none, however few they are."""
+    words = _words(name)
+    if _CASE_NAME.fullmatch(words):
+        return kinds > (FEW if words == "subject" else 2) or kinds == rows
+    return bool(_ID_NAME.fullmatch(words)) and (kinds > FEW or kinds == rows)
+
+
+def _numbers_the_rows(values: NDArray[Any], name: str) -> bool:
     # Measurements that crowd so narrow a range would repeat.
-    span = int(values.max()) - int(values.min()) + 1
-    counts = rows <= span <= 1.5 * rows if rows >= _MANY else rows == span >= FEW
-    if (counts or _SERIAL_NAME.fullmatch(words)) and pd.Index(values.astype(np.int64)).is_unique:
-        return "an identifier: it numbers the rows"
-    return None
+    span, rows = int(values.max()) - int(values.min()) + 1, len(values)
+    crowded = rows <= span <= 1.5 * rows if rows >= _MANY else rows == span >= FEW
+    suspect = crowded or bool(_SERIAL_NAME.fullmatch(_words(name)))
+    return suspect and pd.Index(values.astype(np.int64)).is_unique
 
 
 def _from_numbers(values: NDArray[Any], name: str | None) -> Guess:
@@ -87,98 +93,104 @@ def _from_numbers(values: NDArray[Any], name: str | None) -> Guess:
         values = values[~gaps]
     if not len(values):
         return EMPTY
-    if not are_whole(values):
-        if values.min() < 0 or values.max() > 1:
-            return Guess("real")
-        return Guess("real", extremes=float(np.mean((values == 0) | (values == 1))))
-    labels = _few_values(values, FEW)
-    repeats = labels is not None and 2 * len(labels) <= len(values)
-    if labels and (repeats or {*labels} <= {-1, 0, 1}):
+    whole = are_whole(values)
+    labels = _few_values(values, FEW) if whole else None
+    kinds = len(labels) if labels else FEW + 1
+    if (whole or float(values.min()) >= 2**53) and _named_identifier(name, kinds, len(values)):
+        return _NAMED
+    if labels and (2 * kinds <= len(values) or {*labels} <= {-1, 0, 1}):
         return discrete(labels)
-    if name is not None and (reason := _numbering(values, name)):
-        return Guess("ignore", note=reason)
+    if _DATE_NAME.fullmatch(_words(name)):
+        return Guess("ignore", note="a date or time, by its name")
+    if whole and name is not None and _numbers_the_rows(values, name):
+        return Guess("ignore", note="an identifier: it numbers the rows")
+    # Too few rows to repeat: small numbers are codes, and larger ones are measurements.
     if labels and max(abs(int(label)) for label in labels) < FEW:
         return discrete(labels)
-    return Guess("real", whole=True)
-
-
-def _unmodelled(seen: Distinct, name: str | None) -> str | None:
-    """Return why text is no set of categories, if it is not."""
-    kinds, rows = len(seen.cells), int(seen.counts.sum())
-    sample = [str(cell).strip() for cell in seen.cells[:200]]
-    if np.mean([bool(_DATE.fullmatch(text)) for text in sample]) > 0.8:
-        return "a date or time"
-    if _ID_NAME.fullmatch(_words(name)) and (kinds > FEW or kinds == rows):
-        return "an identifier, by its name"
-    words, varied = np.mean([len(text.split()) for text in sample]), 2 * kinds > rows
-    if words >= 4 and (varied or kinds > MOST_STATES):
-        return "free text"
-    if (varied and kinds > _MANY) or kinds == rows >= FEW:
-        return "free text" if words > 2 else "an identifier: its cells seldom repeat"
-    return None
+    if whole or values.min() < 0 or values.max() > 1:
+        return Guess("real", whole=whole)
+    return Guess("real", extremes=float(np.mean((values == 0) | (values == 1))))
 
 
 def _refuse_spoilt(seen: Distinct, values: NDArray[np.float64], where: str) -> None:
     """Refuse what was meant for a column of numbers. ``values`` is NaN for the other cells."""
     words, counts = np.isnan(values), seen.counts
-    strays, rows = counts[words].sum(), counts.sum()
+    strays, rows = int(counts[words].sum()), int(counts.sum())
     if 2 * strays < rows:
         measured = _from_numbers(values[~words].repeat(counts[~words]), None).kind == "real"
         spoilt = measured or strays <= max(1, rows / 20)
     else:
         dressed = [bool(_DRESSED.fullmatch(str(cell).strip())) for cell in seen.cells[:200]]
-        spoilt = len(dressed) > FEW and np.mean(dressed) > 0.9
+        spoilt = len(dressed) > FEW and sum(dressed) > 0.9 * len(dressed)
     if spoilt:
+        more = f" and {strays - 1:,} more such cells" if strays > 1 else ""
         raise ValueError(
-            f"{where} seems to hold numbers, but has {seen.cite(int(words.argmax()))}"
-            f"{f' and {strays - 1:,} more such cells' if strays > 1 else ''}. Write plain numbers "
-            "with a decimal point, or leave such cells empty; or set the column's kind to "
-            "'categorical' or 'ignore'."
+            f"{where} seems to hold numbers, but has {seen.cite(int(words.argmax()))}{more}. Write "
+            "plain numbers with a decimal point, or leave such cells empty; or set the column's "
+            "kind to 'categorical' or 'ignore'."
         )
 
 
-def _from_text(cells: "pd.Series[Any]", name: str | None, where: str) -> Guess:
-    everything = distinct(cells, where)
-    seen = everything.observed()
-    if not seen.cells:
-        return EMPTY
+def _from_words(seen: Distinct, name: str | None, where: str) -> Guess:
     if are_truths(seen.cells):
-        guess = discrete(seen.labels())
-    else:
-        values = np.array([number(cell) for cell in seen.cells], np.float64)
-        if not np.isnan(values).any():
-            guess = _from_numbers(values[seen.codes[seen.codes >= 0]], name)
-            guess = discrete(seen.labels()) if guess.labels else guess
-        else:
-            reason = _unmodelled(seen, name)
-            if not (reason or "").endswith(("name", "time")):
-                _refuse_spoilt(seen, values, where)
-            guess = Guess("ignore", note=reason) if reason else discrete(seen.labels())
-    if guess.kind == "ignore":
-        return guess
-    notes = []
-    kept = set(seen.cells)
-    if marks := [cell for cell in everything.cells if cell not in kept]:
+        return discrete(seen.labels())
+    kinds, rows = len(seen.cells), int(seen.counts.sum())
+    sample = [str(cell).strip() for cell in seen.cells[:200]]
+    if np.mean([bool(_DATE.fullmatch(text)) for text in sample]) > 0.8:
+        return _DATES
+    values = np.array([number(cell) for cell in seen.cells], np.float64)
+    if not np.isnan(values).any():
+        guess = _from_numbers(values[seen.codes[seen.codes >= 0]], name)
+        if guess.whole and any(PADDED.match(text) for text in sample):  # 02134 is a code
+            return _from_codes(seen, sample)
+        return discrete(seen.labels()) if guess.labels else guess
+    if _named_identifier(name, kinds, rows):
+        return _NAMED
+    _refuse_spoilt(seen, values, where)
+    return _from_codes(seen, sample)
+
+
+def _from_codes(seen: Distinct, sample: list[str]) -> Guess:
+    """Return categories, unless the cells repeat too seldom for that."""
+    kinds, rows = len(seen.cells), int(seen.counts.sum())
+    words, varied = np.mean([len(text.split()) for text in sample]), 2 * kinds > rows
+    if words >= 4 and (varied or kinds > MOST_STATES):
+        return Guess("ignore", note="free text")
+    if (varied and kinds > _MANY) or kinds == rows >= FEW:
+        return Guess("ignore", note="an identifier or free text: its cells seldom repeat")
+    return discrete(seen.labels())
+
+
+def _liberties(everything: Distinct, seen: Distinct, labels: tuple[Label, ...]) -> str:
+    """Say which cells were not read as they were written."""
+    kept, notes = set(seen.cells), []
+    if marks := [cell for cell in everything.cells if cell not in kept and str(cell).strip()]:
         notes.append(f"{some(marks, 3)} read as missing")
-    if 0 < len(guess.labels) < len(seen.cells):
-        notes.append(f"{len(seen.cells)} spellings merged")
-    return replace(guess, note="; ".join(notes))
+    if 0 < len(labels) < len(seen.cells) and are_words(labels):
+        for cell, state in zip(seen.cells, states_of(seen.cells, labels), strict=True):
+            if state is not None and str(cell).strip() != str(labels[state]):
+                notes.append(f"{cell!r} as {labels[state]!r}")
+    return "; ".join(notes[:3] + ["…"] * (len(notes) > 3))
 
 
 def inferred(cells: "pd.Series[Any]", name: str | None, where: str) -> Guess:
-    """Return what a column seems to hold. Only one with a name is taken for an identifier."""
+    """Return what a column seems to hold. Numbers without a name are never an identifier."""
     if cells.dtype.kind in "mM" or isinstance(cells.dtype, pd.PeriodDtype):
-        return Guess("ignore", note="a date or time")
+        return _DATES
     if cells.dtype.kind == "c":
         raise TypeError(f"{where} holds complex numbers. Give their two parts as two columns.")
     if (labels := declared(cells)) is not None:
-        if not labels:
-            return EMPTY
-        if len(labels) > FEW and _ID_NAME.fullmatch(_words(name)):
-            return Guess("ignore", note="an identifier, by its name")
-        return replace(discrete(labels), settled=True)
-    values = numbers(cells)
-    return _from_text(cells, name, where) if values is None else _from_numbers(values, name)
+        if _named_identifier(name, len(labels), len(cells)):
+            return _NAMED
+        return replace(discrete(labels), settled=True) if labels else EMPTY
+    if (values := numbers(cells)) is not None:
+        return _from_numbers(values, name)
+    everything = distinct(cells, where)
+    seen = everything.observed()
+    guess = _from_words(seen, name, where) if seen.cells else EMPTY
+    if guess.kind == "ignore":
+        return guess
+    return replace(guess, note=_liberties(everything, seen, guess.labels))
 
 
 def imposed(cells: "pd.Series[Any]", kind: str, where: str) -> Guess:
@@ -195,6 +207,6 @@ def imposed(cells: "pd.Series[Any]", kind: str, where: str) -> Guess:
     else:
         values = values[values == values]
         if kind == "binary" and not are_whole(values) and 0 <= values.min() <= values.max() <= 1:
-            return Guess(kind, (0, 1), note="fractions read as probabilities", settled=True)
+            return replace(PROBABILITIES, settled=True)
         labels = tuple(map(as_label, np.unique(values).tolist()))
     return Guess(kind, labels, settled=kind != "categorical")

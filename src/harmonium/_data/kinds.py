@@ -1,7 +1,6 @@
 """The visible units that suit a table."""
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import groupby
@@ -11,11 +10,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from harmonium._data.guess import EMPTY, Guess, discrete, imposed, inferred
-from harmonium._data.labels import column_for, levels, some
+from harmonium._data.guess import EMPTY, PROBABILITIES, Guess, imposed, inferred
+from harmonium._data.labels import column_for, levels
+from harmonium._data.neighbours import with_neighbours
 from harmonium._data.schema import Column, Schema
-from harmonium._data.spelling import ordered
-from harmonium._data.table import BLOCK_CELLS, columns_of, names_of, table_of
+from harmonium._data.table import BLOCK_CELLS, columns_of, names_of, some, table_of
 from harmonium._errors import one_of
 from harmonium._units.base import Units
 from harmonium._units.bernoulli import Bernoulli
@@ -26,8 +25,6 @@ from harmonium._units.spin import Spin
 
 KINDS = ("binary", "spin", "categorical", "real", "ignore")
 
-_WIDE = 16  # so many like columns are pixels, sites or markers rather than separate questions
-_PROBABILITIES = Guess("binary", (0, 1), note="fractions read as probabilities")
 _SHOWN = 40
 
 
@@ -74,9 +71,10 @@ def _asked(kinds: Any, names: tuple[str, ...] | None, width: int) -> list[str | 
         one_of(f"The kind of column {column!r}", kind, KINDS)
         by_position = isinstance(column, int | np.integer) and -width <= column < width
         if str(column) not in places and not by_position:
+            named = f"one of {some(names, 12)}, or " if names else ""
             raise ValueError(
-                f"kinds names the column {column!r}, which X lacks. Give "
-                f"{f'one of {some(names, 12)}, or ' if names else ''}a position from 0 to {width - 1}."
+                f"kinds names the column {column!r}, which X lacks. Give {named}a position from 0 "
+                f"to {width - 1}."
             )
         asked[places.get(str(column), column)] = kind
     return asked
@@ -97,66 +95,27 @@ def _sparse_guess(table: Any, kind: str | None) -> Guess:
         values = np.append(values, np.zeros(1, values.dtype))
     cells = pd.Series(values.view(np.uint8) if values.dtype == bool else values, copy=False)
     guess = imposed(cells, kind, "X") if kind else inferred(cells, None, "X")
-    return _PROBABILITIES if guess.extremes is not None else guess
+    return PROBABILITIES if guess.extremes is not None else guess
 
 
-def _in_common(family: list[Guess]) -> Guess | None:
-    """Return what some like columns all hold, if those that differ seem to do so by chance."""
-    seen = [guess for guess in family if guess != EMPTY]
-    reals = sum(guess.kind == "real" for guess in seen)
-    union = {label for guess in seen for label in guess.labels}
-    if reals:
-        counts = all(guess.whole or guess.labels for guess in seen) and {*map(type, union)} <= {int}
-        if counts and len(seen) >= _WIDE and 2 * reals > len(seen):
-            return Guess("real", whole=True)
-        steady = all(len(guess.labels) < 2 for guess in seen) and {*map(type, union)} <= {int}
-        return Guess("real") if steady and not any(guess.whole for guess in seen) else None
-    full = sum(len(guess.labels) == len(union) for guess in seen)
-    letters = all(re.fullmatch("[A-Z-]", str(label)) for label in union)
-    if full and (
-        all(len(guess.labels) in (1, len(union)) for guess in seen)
-        or 4 * full >= 3 * len(seen)
-        or (len(seen) >= _WIDE and union == {0, 1, 2} and 10 * full >= len(seen))
-    ):
-        return next(discrete(guess.labels) for guess in seen if len(guess.labels) == len(union))
-    return discrete(ordered(union)) if letters and len(seen) >= _WIDE else None
-
-
-def _with_neighbours(guesses: list[Guess], names: tuple[str, ...] | None, kinds: Any) -> None:
-    """Let a column that happens to lack a state follow the columns that are like it."""
-    open_ = [
-        i
-        for i, guess in enumerate(guesses)
-        if not guess.settled and (guess.kind != "ignore" or (guess == EMPTY and not names))
+def _guesses(
+    table: Any, names: tuple[str, ...] | None, asked: list[str | None], places: list[str]
+) -> list[Guess]:
+    if scipy.sparse.issparse(table):
+        common = {}
+        for kind in dict.fromkeys(asked):
+            chosen = np.array([word == kind for word in asked])
+            common[kind] = _sparse_guess(table if chosen.all() else table[:, chosen], kind)
+        return [common[kind] for kind in asked]
+    if {*asked} <= {None, "binary"} and _only_bits(table):
+        return [Guess("binary", (0, 1))] * len(asked)
+    guesses = [
+        imposed(cells, kind, places[i])
+        if kind
+        else inferred(cells, names[i] if names else None, places[i])
+        for i, (cells, kind) in enumerate(zip(columns_of(table), asked, strict=True))
     ]
-    union = {label for i in open_ for label in guesses[i].labels}
-    numeric = all(type(label) is int for i in open_ for label in guesses[i].labels)
-    fractions = [x for i in open_ if (x := guesses[i].extremes) is not None]
-    bounded = all(guesses[i].kind != "real" or guesses[i].extremes is not None for i in open_)
-    if bounded and numeric and union <= {0, 1} and fractions:
-        if len(fractions) >= _WIDE and np.mean(fractions) >= 0.25:
-            for i in open_:
-                guesses[i] = _PROBABILITIES
-            return
-        for i in open_:
-            if guesses[i].extremes is not None:
-                guesses[i] = replace(
-                    guesses[i], note="within [0, 1]; 'binary' reads them as probabilities"
-                )
-    alike = numeric and bounded and not fractions
-    alike &= union <= {-1, 1} or (union <= {0, 1, 2} and len(open_) >= _WIDE)
-    families = defaultdict(list)
-    for i in open_:
-        families[re.sub(r"\d+", "0", names[i]) if names and not alike else ""].append(i)
-    for family in families.values():
-        common = _in_common([guesses[i] for i in family])
-        states = {label for i in family for label in guesses[i].labels}
-        if kinds == "categorical" and len(family) >= _WIDE and states <= {*range(32)}:
-            common = Guess("categorical", ordered(states))
-        for i in family if common else ():
-            assert common is not None
-            kind = common.kind
-            guesses[i] = replace(common, kind=kind, note=guesses[i].note * (guesses[i] != EMPTY))
+    return with_neighbours(guesses, names, asked)
 
 
 def _unit(guess: Guess, where: str) -> tuple[Units, Guess]:
@@ -222,27 +181,7 @@ def units_for(X: Any, *, kinds: str | Mapping[Any, str] | None = None) -> TableU
     places = [f"Column {name!r} of X" for name in names or ()] or [
         f"Column {i} of X (counting from 0)" for i in range(width)
     ]
-    if scipy.sparse.issparse(table):
-        common = {
-            kind: _sparse_guess(
-                table[:, [a == kind for a in asked]] if len({*asked}) > 1 else table, kind
-            )
-            for kind in {*asked}
-        }
-        guesses = [common[kind] for kind in asked]
-    elif {*asked} <= {None, "binary"} and _only_bits(table):
-        guesses = [Guess("binary", (0, 1))] * width
-    else:
-        guesses = [
-            imposed(cells, kind, where) if kind else inferred(cells, names and names[i], where)
-            for i, (cells, kind, where) in enumerate(
-                zip(columns_of(table), asked, places, strict=True)
-            )
-        ]
-        _with_neighbours(guesses, names, kinds)
-        guesses = [
-            replace(g, kind=kind) if kind else g for g, kind in zip(guesses, asked, strict=True)
-        ]
+    guesses = _guesses(table, names, asked, places)
     framed = isinstance(table, pd.DataFrame)
     if not framed:
         guesses = [Guess("binary") if guess == EMPTY else guess for guess in guesses]
@@ -252,20 +191,20 @@ def units_for(X: Any, *, kinds: str | Mapping[Any, str] | None = None) -> TableU
     if units.left_out and not framed:
         title, reason = next(iter(units.left_out.items()))
         raise ValueError(
-            f"{places[int(title)]} would be left out ({reason}), but an array's columns are matched "
-            "by position. Drop the column, set its kind, or give a data frame."
+            f"{places[int(title)]} would be left out ({reason}), but an array's columns are "
+            "matched by position. Drop the column, set its kind, or give a data frame."
         )
     kept = [i for i, guess in enumerate(guesses) if guess.kind != "ignore"]
     if not kept:
         reasons = "; ".join(f"{t!r} ({why})" for t, why in list(units.left_out.items())[:6])
         raise ValueError(f"Every column of X is left out: {reasons}. Set the kinds of some.")
-    sites, guesses = map(list, zip(*(_unit(guesses[i], places[i]) for i in kept), strict=True))
+    sites, final = zip(*(_unit(guesses[i], places[i]) for i in kept), strict=True)
     coding = tuple(
         column_for(guess.labels, site) if guess.labels else Column(whole=guess.whole)
-        for site, guess in zip(sites, guesses, strict=True)
+        for site, guess in zip(sites, final, strict=True)
     )
     titles = tuple(titles[i] for i in kept)
     units.schema = Schema(joined(sites), titles if names or units.left_out else None, coding)
-    units.readings = list(zip(titles, map(_reading, guesses), strict=True))
+    units.readings = list(zip(titles, map(_reading, final), strict=True))
     units.extend(units.schema.units.blocks)
     return units

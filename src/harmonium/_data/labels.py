@@ -1,7 +1,6 @@
 """Between the cells of one column and the values of its unit."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,90 +12,16 @@ from harmonium._data.spelling import (
     are_words,
     as_label,
     is_missing,
-    labels_among,
     number,
     states_of,
     truth,
 )
+from harmonium._data.table import are_whole, declared, distinct, numbers, some
 from harmonium._units.base import Units
 from harmonium._units.bernoulli import Bernoulli
 from harmonium._units.categorical import Categorical
 from harmonium._units.gaussian import Gaussian
 from harmonium._units.spin import Spin
-
-
-def some(labels: Sequence[object], most: int = 6) -> str:
-    rest = len(labels) - most
-    return ", ".join(f"{label!r:.40}" for label in labels[:most]) + (
-        f" and {rest:,} more" if rest > 0 else ""
-    )
-
-
-class Distinct(NamedTuple):
-    """A column's different cells, so that each is looked at once."""
-
-    cells: list[Label]
-    codes: NDArray[np.intp]  # each row's place in ``cells``, or -1 for NaN
-
-    @property
-    def counts(self) -> NDArray[np.intp]:
-        return np.bincount(self.codes + 1, minlength=len(self.cells) + 1)[1:]
-
-    def cite(self, index: int) -> str:
-        row = np.argmax(self.codes == index) + 1
-        return f"{self.cells[index]!r:.60} in row {row} (counting from 1)"
-
-    def observed(self) -> "Distinct":
-        """Return these cells with the marks of missing ones turned to NaN."""
-        words = are_words([cell for cell in self.cells if not is_missing(cell)])
-        kept = [index for index, cell in enumerate(self.cells) if not is_missing(cell, words)]
-        places = np.full(len(self.cells) + 1, -1)
-        places[kept] = np.arange(len(kept))
-        return Distinct([self.cells[index] for index in kept], places[self.codes])
-
-    def labels(self) -> tuple[Label, ...]:
-        return labels_among(self.cells, self.counts.tolist())
-
-
-def distinct(cells: "pd.Series[Any]", where: str) -> Distinct:
-    try:
-        codes, found = pd.factorize(cells)
-    except (TypeError, NotImplementedError):
-        raise TypeError(
-            f"{where} holds lists or other containers. Give one number or label in each cell."
-        ) from None
-    return Distinct([as_label(cell) for cell in found.tolist()], codes)
-
-
-def numbers(cells: "pd.Series[Any]") -> NDArray[Any] | None:
-    """Return the cells if their dtype is numeric or bool, with NaN for the missing ones."""
-    if isinstance(cells.dtype, pd.SparseDtype):
-        cells = cells.sparse.to_dense()
-    if cells.dtype.kind not in "biuf":
-        return None
-    if isinstance(cells.dtype, np.dtype):
-        return cells.to_numpy()
-    dtype = cells.dtype.numpy_dtype  # type: ignore[attr-defined]
-    if not cells.hasnans:
-        return cells.to_numpy(dtype)
-    return cells.to_numpy(np.result_type(dtype, np.float32), na_value=np.nan)
-
-
-def are_whole(values: NDArray[Any]) -> bool:
-    """Return whether numbers are whole by nature, and not for being too large to have fractions."""
-    if values.dtype.kind != "f":
-        return True
-    return not any(((x != np.rint(x)) & (x == x)).any() for x in (values[:64], values)) and bool(
-        np.fmax.reduce(np.abs(values), initial=0).item() < 2**53
-    )
-
-
-def declared(cells: "pd.Series[Any]") -> tuple[Label, ...] | None:
-    """Return the labels that a column's dtype lays down, if it does."""
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        labels = map(as_label, cells.dtype.categories)
-        return tuple(label for label in labels if str(label).strip())
-    return (False, True) if cells.dtype.kind == "b" else None
 
 
 def levels(site: Units) -> tuple[int, ...]:
@@ -118,7 +43,7 @@ def learned(cells: "pd.Series[Any]", site: Units, where: str) -> Column:
         return Column(whole=are_whole(values) and not pd.isna(values).all())
     labels, states = declared(cells), len(levels(site))
     if labels is None:
-        # Other numbers in a two-state unit are more often a mistake than labels; the caller says so.
+        # Other numbers in a two-state unit are more often a mistake than labels.
         if cells.dtype.kind in "iuf" and not isinstance(site, Categorical):
             return Column()
         labels = distinct(cells, where).observed().labels()
@@ -127,9 +52,9 @@ def learned(cells: "pd.Series[Any]", site: Units, where: str) -> Column:
             return column_for(labels, site) if fits and isinstance(site, Categorical) else Column()
     if len(labels) != states:
         raise ValueError(
-            f"{where} has {len(labels):,} label{'s' * (len(labels) != 1)} ({some(labels)}), but its "
-            f"unit has {states} states. Build the model on hm.units_for(X), or give the column a "
-            "pandas categorical dtype that lists one label for each state."
+            f"{where} has {len(labels):,} label{'s' * (len(labels) != 1)} ({some(labels)}), but "
+            f"its unit has {states} states. Build the model on hm.units_for(X), or give the column "
+            "a pandas categorical dtype that lists one label for each state."
         )
     return column_for(labels, site)
 
@@ -213,38 +138,39 @@ def restored(values: NDArray[Any], site: Units, column: Column) -> NDArray[Any]:
 def _filled_numbers(
     cells: "pd.Series[Any]", gaps: NDArray[np.bool_], new: NDArray[Any]
 ) -> "pd.Series[Any]":
-    if cells.dtype.kind != "f":
-        held = getattr(cells.dtype, "numpy_dtype", np.int64)
-        if not np.array_equal(new.astype(held), new):
-            cells = cells.astype("Int64" if are_whole(new) else "Float64")
-    dense = isinstance(cells.dtype, pd.SparseDtype)
-    out = cells.sparse.to_dense() if dense else cells.copy()
-    out.iloc[np.flatnonzero(gaps)] = pd.array(
-        new.astype(getattr(out.dtype, "numpy_dtype", out.dtype)), out.dtype
-    )
-    return out.astype(cells.dtype)
+    out = cells.sparse.to_dense() if isinstance(cells.dtype, pd.SparseDtype) else cells.copy()
+    dtype: Any = cells.dtype
+    held = np.dtype(getattr(out.dtype, "numpy_dtype", out.dtype))  # type: ignore[arg-type]
+    if held.kind == "f" or np.array_equal(new.astype(held), new):
+        new = new.astype(held)
+    else:
+        out = out.astype(dtype := "Int64" if are_whole(new) else "Float64")
+    out.iloc[np.flatnonzero(gaps)] = new
+    return out.astype(dtype)
 
 
 def filled(
     cells: "pd.Series[Any]", values: NDArray[Any], site: Units, column: Column
 ) -> "pd.Series[Any]":
     """Return the cells with each missing one replaced by its row's entry in ``values``."""
-    if (known := numbers(cells)) is not None:
-        if not (gaps := pd.isna(known)).any():
-            return cells
-        if column.labels is not None and gaps.all():  # an empty column's dtype says nothing
-            return pd.Series(restored(values, site, column), cells.index, name=cells.name)
-        if _as_they_are(cells, site, column) is not None:
-            column = Column(whole=column.whole)
-        new = restored(values[gaps], site, column)
-        if new.dtype == object and cells.dtype.kind == "b":
-            new = np.array([truth(label) for label in new])
-        elif new.dtype == object:
-            new = np.array([label if (x := number(label)) is None else x for label in new], object)
-            new = pd.Series(new).infer_objects().to_numpy()
-        if new.dtype != object:
-            return _filled_numbers(cells, gaps, new)
-        cells = cells.astype(object)
+    if (known := numbers(cells)) is None:
+        return _filled_labels(cells, values, site, column)
+    if not (gaps := pd.isna(known)).any():
+        return cells
+    if gaps.all() and not all(type(label) in (int, float) for label in column.labels or ()):
+        # An empty column's dtype says nothing of how the user writes it.
+        return pd.Series(restored(values, site, column), cells.index, name=cells.name)
+    if cells.dtype.kind == "b" and len(levels(site)) == 2 and are_truths(column.labels or [True]):
+        column = Column(tuple(bool(truth(label)) for label in column.labels or (False, True)))
+    elif _as_they_are(cells, site, column) is not None:
+        column = Column(whole=column.whole)
+    elif column.labels:
+        column = Column(
+            tuple(label if (x := number(label)) is None else x for label in column.labels)
+        )
+    new = pd.Series(restored(values[gaps], site, column)).infer_objects()
+    if new.dtype.kind in "biuf":
+        return _filled_numbers(cells, gaps, new.to_numpy())
     return _filled_labels(cells, values, site, column)
 
 
@@ -256,18 +182,17 @@ def _filled_labels(
     rows = np.flatnonzero(np.array([value != value for value in meanings] + [True])[seen.codes])
     if not len(rows):
         return cells
-    new = restored(values[rows], site, column).astype(object)
-    if not isinstance(site, Gaussian):
+    values = values[rows]
+    new = restored(values, site, column).astype(object)
+    if meanings and not isinstance(site, Gaussian):
         # The column's own commonest spelling comes before the model's.
-        firsts = np.unique(seen.codes, return_index=True)[1][-len(meanings) :]
-        for index in np.argsort(seen.counts, kind="stable"):
-            new[values[rows] == meanings[index]] = cells.iloc[firsts[index]]
+        by_count = np.argsort(seen.counts, kind="stable").tolist()
+        for value, index in {meanings[index]: index for index in by_count}.items():
+            new[values == value] = seen.cells[index]
     if isinstance(cells.dtype, pd.CategoricalDtype):
         own = {as_label(category): category for category in cells.dtype.categories}
-        new[:] = [own.get(as_label(cell), cell) for cell in new]
-        cells = cells.cat.add_categories(
-            [cell for cell in pd.unique(new) if as_label(cell) not in own]
-        )
+        cells = cells.cat.add_categories([cell for cell in pd.unique(new) if cell not in own])
+        new[:] = [own.get(cell, cell) for cell in new]
     elif cells.dtype != object and pd.api.types.is_string_dtype(cells.dtype):
         new = new.astype(str)
     else:

@@ -23,7 +23,8 @@ _FAMILIES: tuple[set[str | float], ...] = (
     {"no", "yes", "false", "true", "off", "on", 0, 1},
 )
 _HETEROZYGOTE = re.compile(r"(?=(?i:([a-z])\1)+$)(?:..)*(?:[A-Z][a-z]|[a-z][A-Z])")  # Aa, AABb
-_PADDED = re.compile(r"\s*0\d")
+_HAPLOTYPE = re.compile(r"[a-z][A-Z]")  # aB, which nobody types for AB
+PADDED = re.compile(r"\s*0\d")
 
 
 def spaced(text: str) -> str:
@@ -40,6 +41,8 @@ _MARKS = frozenset(map(folded, MISSING))
 
 def as_label(cell: Any) -> Label:
     """Return a cell as something that JSON can hold."""
+    if type(cell) is str:
+        return cell
     if isinstance(cell, np.number | np.bool_ | np.str_):
         cell = cell.item()
     if isinstance(cell, float | Decimal):
@@ -81,10 +84,14 @@ def truth(label: Label) -> int | None:
 
 def are_truths(labels: Iterable[Label]) -> bool:
     """Return whether these are the answers to a yes-or-no question, and not just numbers."""
-    keys = set(map(key, labels))
+    keys = set()
+    for label in labels:
+        if truth(label) is None:
+            return False
+        keys.add(key(label))
     if keys <= {0, 1} or keys in ({"f"}, {"t"}):  # a lone F is as likely to be female
         return False
-    return any(keys <= family for family in _FAMILIES)
+    return {"y", "n"} <= keys or any(keys <= family for family in _FAMILIES)
 
 
 def are_words(labels: Sequence[Label]) -> bool:
@@ -93,7 +100,11 @@ def are_words(labels: Sequence[Label]) -> bool:
 
 def is_missing(label: Label, among_words: bool = False) -> bool:
     """Return whether a cell marks a gap. Beside "mild" and "severe", "none" is an answer."""
-    if not isinstance(label, str) or (text := folded(label)) not in _MARKS:
+    if (
+        not isinstance(label, str)
+        or len(label.strip()) > 4
+        or (text := folded(label)) not in _MARKS
+    ):
         return False
     return not (among_words and text == "none")
 
@@ -115,16 +126,25 @@ def ordered(labels: Iterable[Label]) -> tuple[Label, ...]:
     return tuple(sorted(labels, key=rank))
 
 
+def _are_alleles(seen: Sequence[Label]) -> bool:
+    texts = [spaced(str(label)) for label in seen]
+    return any(_HETEROZYGOTE.match(text) or _HAPLOTYPE.fullmatch(text) for text in texts)
+
+
 def labels_among(seen: Sequence[Label], counts: Sequence[int]) -> tuple[Label, ...]:
     """Return one label for each meaning among these cells, in its commonest spelling."""
     keys: list[Any] = list(map(key, seen))
     if answers := are_truths(seen):
+        seen, counts = zip(
+            *(x for x in zip(seen, counts, strict=True) if key(x[0]) in _TRUTH), strict=True
+        )
         keys = list(map(truth, seen))
     elif not are_words(seen):
-        if not any(_PADDED.match(str(label)) for label in seen):  # 007 is a code
+        if not any(PADDED.match(str(label)) for label in seen):  # 007 is a code
             seen = [as_label(number(label)) for label in seen]
-    elif len({*keys}) == 1 or any(_HETEROZYGOTE.match(str(found)) for found in keys):
-        keys = [spaced(str(label)) for label in seen]  # case is all that tells A from a
+    elif len({*keys}) == 1 or _are_alleles(seen):
+        # Case is all that tells A from a.
+        keys = [spaced(label) if isinstance(label, str) else label for label in seen]
     spellings: defaultdict[Any, Counter[Label]] = defaultdict(Counter)
     for found, label, count in zip(keys, seen, counts, strict=True):
         spellings[found][" ".join(label.split()) if isinstance(label, str) else label] += count
@@ -133,7 +153,8 @@ def labels_among(seen: Sequence[Label], counts: Sequence[int]) -> tuple[Label, .
         for found, tally in spellings.items()
     }
     if answers:
-        return tuple(best[bit] if bit in best else _opposite(best[1 - bit]) for bit in (0, 1))
+        no = best[0] if 0 in best else _opposite(best[1])
+        return no, best[1] if 1 in best and are_truths([no, best[1]]) else _opposite(no)
     return ordered(best.values())
 
 
@@ -149,9 +170,11 @@ def states_of(cells: Iterable[Label], labels: Sequence[Label]) -> list[int | Non
     if any(_HETEROZYGOTE.match(label) for label in exact):
         loose = {found: state for found, state in loose.items() if not isinstance(found, str)}
 
+    values = {(type(label), label): state for state, label in enumerate(labels)}
+
     def state_of(cell: Label) -> int | None:
         if not isinstance(cell, str):
-            return loose.get(meaning(cell), loose.get(cell))
+            return values.get((type(cell), cell), loose.get(meaning(cell), loose.get(cell)))
         return exact.get(cell, exact.get(spaced(cell), loose.get(meaning(cell))))
 
     return list(map(state_of, cells))

@@ -2,16 +2,18 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._data.labels import some
+from harmonium._data.schema import Label
+from harmonium._data.spelling import are_words, as_label, is_missing, labels_among
 
 BLOCK_CELLS = 1 << 22
 
@@ -29,9 +31,7 @@ def table_of(X: Any) -> Any:
     """Return a data frame, a two-dimensional array or a CSR matrix, sharing memory if possible."""
     if X is None or isinstance(X, str | os.PathLike | dict):
         remedy = "Use pd.DataFrame(X)." if isinstance(X, dict) else "Read the table first."
-        raise TypeError(
-            f"X must be an array, tensor, sparse matrix or frame, not {X!r:.60}. {remedy}"
-        )
+        raise TypeError(f"X must be an array, tensor or frame, not {X!r:.60}. {remedy}")
     if hasattr(X, "column_names"):  # Arrow
         X = X.to_pandas()
     elif isinstance(getattr(X, "columns", None), list):  # Polars, which converts only with Arrow
@@ -74,10 +74,85 @@ def columns_of(table: Any) -> Iterator["pd.Series[Any]"]:
     if isinstance(table, pd.DataFrame):
         yield from (cells for _, cells in table.items())
         return
-    dtype = {"S": object, "U": object, "T": object}.get(
-        table.dtype.kind, table.dtype.newbyteorder("=")
-    )
+    dtype = object if table.dtype.kind in "SUT" else table.dtype.newbyteorder("=")
     step = max(1, BLOCK_CELLS // len(table))
     for start in range(0, table.shape[1], step):
         for cells in np.array(table[:, start : start + step].T, dtype, order="C"):
             yield pd.Series(cells, dtype=cells.dtype, copy=False)
+
+
+def some(labels: Sequence[object], most: int = 6) -> str:
+    rest = len(labels) - most
+    return ", ".join(f"{label!r:.40}" for label in labels[:most]) + (
+        f" and {rest:,} more" if rest > 0 else ""
+    )
+
+
+class Distinct(NamedTuple):
+    """A column's different cells, so that each is looked at once."""
+
+    cells: list[Label]
+    codes: NDArray[np.intp]  # each row's place in ``cells``, or -1 for NaN
+
+    @property
+    def counts(self) -> NDArray[np.intp]:
+        return np.bincount(self.codes + 1, minlength=len(self.cells) + 1)[1:]
+
+    def cite(self, index: int) -> str:
+        row = np.argmax(self.codes == index) + 1
+        return f"{self.cells[index]!r:.60} in row {row} (counting from 1)"
+
+    def observed(self) -> "Distinct":
+        """Return these cells with the marks of missing ones turned to NaN."""
+        kept = [index for index, cell in enumerate(self.cells) if not is_missing(cell)]
+        if len(kept) == len(self.cells):
+            return self
+        if are_words([self.cells[index] for index in kept]):
+            kept = [index for index, cell in enumerate(self.cells) if not is_missing(cell, True)]
+        places = np.full(len(self.cells) + 1, -1)
+        places[kept] = np.arange(len(kept))
+        return Distinct([self.cells[index] for index in kept], places[self.codes])
+
+    def labels(self) -> tuple[Label, ...]:
+        return labels_among(self.cells, self.counts.tolist())
+
+
+def distinct(cells: "pd.Series[Any]", where: str) -> Distinct:
+    try:
+        codes, found = pd.factorize(cells)
+    except (TypeError, NotImplementedError):
+        raise TypeError(
+            f"{where} holds lists or other containers. Give one number or label in each cell."
+        ) from None
+    return Distinct([as_label(cell) for cell in found.tolist()], codes)
+
+
+def numbers(cells: "pd.Series[Any]") -> NDArray[Any] | None:
+    """Return the cells if their dtype is numeric or bool, with NaN for the missing ones."""
+    if isinstance(cells.dtype, pd.SparseDtype):
+        cells = cells.sparse.to_dense()
+    if cells.dtype.kind not in "biuf":
+        return None
+    if isinstance(cells.dtype, np.dtype):
+        return cells.to_numpy()
+    dtype = cells.dtype.numpy_dtype  # type: ignore[attr-defined]
+    if not cells.hasnans:
+        return cells.to_numpy(dtype)
+    return cells.to_numpy(np.result_type(dtype, np.float32), na_value=np.nan)
+
+
+def are_whole(values: NDArray[Any]) -> bool:
+    """Return whether numbers are whole by nature, and not for being too large to have fractions."""
+    if values.dtype.kind != "f":
+        return True
+    if any((np.rint(x) != x)[x == x].any() for x in (values[:64], values)):
+        return False
+    return float(np.fmax.reduce(np.abs(values), initial=0)) < 2**53
+
+
+def declared(cells: "pd.Series[Any]") -> tuple[Label, ...] | None:
+    """Return the labels that a column's dtype lays down, if it does."""
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        labels = map(as_label, cells.dtype.categories)
+        return tuple(label for label in labels if str(label).strip())
+    return (False, True) if cells.dtype.kind == "b" else None
