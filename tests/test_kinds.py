@@ -201,6 +201,8 @@ def test_kinds_override_by_name_or_position():
     units = hm.units_for(X, kinds={"id": "categorical", 1: "spin", "b": "real", -1: "ignore"})
     assert units == [hm.Categorical(1, 12), hm.Spin(1), hm.Gaussian(1)]
     assert (units.schema.columns[1].labels, units.left_out) == ((0, 1), {"c": "as asked"})
+    spins = hm.units_for([[1, 0], [1, 1]], kinds="spin")
+    assert [column.labels for column in spins.schema.columns] == [(0, 1), (0, 1)]
 
 
 def test_nothing_is_dropped_from_an_array_unnoticed():

@@ -41,7 +41,7 @@ class Guess:
     labels: tuple[Label, ...] = ()
     whole: bool = False
     note: str = ""  # for an ignored column, the reason
-    settled: bool = False  # by the dtype or the user, so that its neighbours have no say
+    settled: bool = False  # by its dtype or its kind, so that its neighbours have no say
     extremes: float | None = None  # for fractions within [0, 1], the share that are 0 or 1
 
 
@@ -209,4 +209,4 @@ def imposed(cells: "pd.Series[Any]", kind: str, where: str) -> Guess:
         if kind == "binary" and not are_whole(values) and 0 <= values.min() <= values.max() <= 1:
             return replace(PROBABILITIES, settled=True)
         labels = tuple(map(as_label, np.unique(values).tolist()))
-    return Guess(kind, labels, settled=kind != "categorical")
+    return Guess(kind, labels)

@@ -69,14 +69,16 @@ def _asked(kinds: Any, names: tuple[str, ...] | None, width: int) -> list[str | 
     places = {name: place for place, name in enumerate(names or map(str, range(width)))}
     for column, kind in (kinds or {}).items():
         one_of(f"The kind of column {column!r}", kind, KINDS)
-        by_position = isinstance(column, int | np.integer) and -width <= column < width
-        if str(column) not in places and not by_position:
+        if str(column) in places:
+            asked[places[str(column)]] = kind
+        elif isinstance(column, int | np.integer) and -width <= column < width:
+            asked[column] = kind
+        else:
             named = f"one of {some(names, 12)}, or " if names else ""
             raise ValueError(
                 f"kinds names the column {column!r}, which X lacks. Give {named}a position from 0 "
                 f"to {width - 1}."
             )
-        asked[places.get(str(column), column)] = kind
     return asked
 
 

@@ -138,7 +138,7 @@ def restored(values: NDArray[Any], site: Units, column: Column) -> NDArray[Any]:
 def _filled_numbers(
     cells: "pd.Series[Any]", gaps: NDArray[np.bool_], new: NDArray[Any]
 ) -> "pd.Series[Any]":
-    out = cells.sparse.to_dense() if isinstance(cells.dtype, pd.SparseDtype) else cells.copy()
+    out = cells.astype(getattr(cells.dtype, "subtype", cells.dtype)).copy()  # dense, if sparse
     dtype: Any = cells.dtype
     held = np.dtype(getattr(out.dtype, "numpy_dtype", out.dtype))  # type: ignore[arg-type]
     if held.kind == "f" or np.array_equal(new.astype(held), new):

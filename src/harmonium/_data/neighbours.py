@@ -48,14 +48,14 @@ def _shared_states(family: list[Guess], told: bool) -> tuple[Label, ...] | None:
     return ordered(union) if wide and (letters or (told and union <= _CODES)) else None
 
 
-def _reconciled(family: list[Guess], told: bool) -> list[Guess]:
+def _reconciled(family: list[Guess], kind: str | None) -> list[Guess]:
     if _all_real([guess for guess in family if guess != EMPTY]):
         whole = all(guess.whole for guess in family if guess.kind == "real")
         return [g if g.kind == "real" else Guess("real", whole=whole) for g in family]
-    labels = _shared_states([guess for guess in family if guess.labels], told)
-    if labels is None:
+    labels = _shared_states([guess for guess in family if guess.labels], kind == "categorical")
+    if labels is None or (kind in ("binary", "spin") and len(labels) != 2):
         return family
-    common = Guess("categorical", labels) if told else discrete(labels)
+    common = Guess(kind, labels) if kind else discrete(labels)
     return [
         g if g.kind == "real" else replace(common, note="" if g == EMPTY else g.note)
         for g in family
@@ -87,12 +87,12 @@ def with_neighbours(
         revised = _of_fractions(revised)
     spins_or_genotypes = union <= {-1, 1} or (union <= {0, 1, 2} and len(places) >= _WIDE)
     alike = not names or (spins_or_genotypes and _numeric(revised) and not reals)
-    families: defaultdict[tuple[str, bool], dict[int, Guess]] = defaultdict(dict)
+    families: defaultdict[tuple[str, str | None], dict[int, Guess]] = defaultdict(dict)
     for i, guess in zip(places, revised, strict=True):
         stem = re.sub(r"\d+", "0", names[i]) if names and not alike else ""
-        families[stem, bool(asked[i])][i] = guess
+        families[stem, asked[i]][i] = guess
     result = list(guesses)
-    for (_, told), family in families.items():
-        for i, guess in zip(family, _reconciled([*family.values()], told), strict=True):
+    for (_, kind), family in families.items():
+        for i, guess in zip(family, _reconciled([*family.values()], kind), strict=True):
             result[i] = guess
     return result

@@ -130,7 +130,7 @@ def distinct(cells: "pd.Series[Any]", where: str) -> Distinct:
 def numbers(cells: "pd.Series[Any]") -> NDArray[Any] | None:
     """Return the cells if their dtype is numeric or bool, with NaN for the missing ones."""
     if isinstance(cells.dtype, pd.SparseDtype):
-        cells = cells.sparse.to_dense()
+        cells = pd.Series(np.asarray(cells), copy=False)
     if cells.dtype.kind not in "biuf":
         return None
     if isinstance(cells.dtype, np.dtype):
