@@ -5,11 +5,13 @@ from scipy.stats import chisquare
 
 from harmonium._data.batches import Batches, checked_weights, shuffled
 from harmonium._data.rows import Rows
+from harmonium._data.schema import Schema
+from harmonium._units.bernoulli import Bernoulli
 
 
 def batches(n, size, weights=None, seed=0):
     """Return batches of rows that spell their own numbers, and a way to read those."""
-    rows = Rows(np.arange(n)[:, None] >> np.arange(17) & 1, None)
+    rows = Rows(np.arange(n)[:, None] >> np.arange(17) & 1, Schema(Bernoulli(17)))
     made = Batches(rows, checked_weights(weights, rows), size, seed, torch.zeros(()))
     return lambda step: (made.at(step)[0].numpy() @ 2 ** np.arange(17)).astype(int)
 

@@ -5,18 +5,17 @@ import torch
 
 from harmonium._backends.base import Engine
 from harmonium._backends.cpu import NumbaEngine
+from harmonium._backends.kinds import compiled
 from harmonium._backends.reference import TorchEngine
 from harmonium._errors import one_of, whole
 from harmonium._models.dbn import Model, checked, machines
 from harmonium._models.energy import Energy
-from harmonium._units.bernoulli import Bernoulli
 
 
 def engine_for(energy: Energy, backend: str = "auto") -> Engine:
     one_of("backend", backend, ("auto", "numba", "torch"))
     energy = energy.to(energy.like.dtype)
-    # A subclass may draw in its own way, so the kernels take the exact types only.
-    suits = energy.like.is_cpu and all(type(units) is Bernoulli for units in energy.layers)
+    suits = energy.like.is_cpu and compiled(energy.layers)
     if backend == "numba" and not suits:
         raise ValueError("backend='numba' runs the built-in units on the CPU only. Use 'auto'.")
     return NumbaEngine(energy) if suits and backend != "torch" else TorchEngine(energy)

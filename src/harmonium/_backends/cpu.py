@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Centre, Chains, Clamp, Engine, Phase
+from harmonium._backends.kinds import kinds_of
 from harmonium._kernels import chains as kernels
 from harmonium._kernels import learning
 from harmonium._kernels.layout import PADDING_BIAS, Ensemble, Graph
@@ -68,7 +69,9 @@ class NumbaEngine(Engine):
             bias=aligned_zeros(self.pitch),
         )
         self.graph.bias[:] = PADDING_BIAS
-        self.sweep_work = 2 * self.pitch + ends[-1] / 50  # at a typical share of flips
+        self.kinds = kinds_of(energy.layers, self.spans, self.pitch)
+        # At a typical share of flips.
+        self.sweep_work = (2 if self.kinds is None else 6) * self.pitch + ends[-1] / 50
         self.version = 0  # counts the changes of the parameters
         self._bits = dict.fromkeys(energy.couplings, 0)
         self._gradients: dict[Pair, Floats] = {}
@@ -223,16 +226,16 @@ class NumbaChains(Chains):
         self, kernel: Callable[..., None] | None, *rest: object, sweeps: int, means: bool = False
     ) -> None:
         """Run a kernel on fresh fields; ``sweeps`` says how far it moves the chains."""
-        graph, chains = self._engine.graph, self.ensemble
+        graph, chains, kinds = self._engine.graph, self.ensemble, self._engine.kinds
         stale = self._version != self._engine.version or self._age >= _REFRESH
 
         def task(first: int, last: int) -> None:
             if stale:
                 kernels.refresh(graph, chains, first, last, sweeps > 0 or means)
             if kernel is not None:
-                kernel(graph, chains, first, last, *rest)
+                kernel(graph, chains, kinds, first, last, *rest)
             if means:
-                kernels.take_means(graph, chains, first, last)
+                kernels.take_means(graph, chains, kinds, first, last)
 
         share(task, len(self), len(self) * self._engine.sweep_work * (sweeps + stale + 0.3))
         self._age = sweeps + (0 if stale else self._age)

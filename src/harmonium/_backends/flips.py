@@ -13,6 +13,7 @@ from harmonium._kernels.products import aligned_zeros
 from harmonium._kernels.threads import share
 from harmonium._kernels.vector import LANES
 from harmonium._units.base import Units
+from harmonium._units.bernoulli import Bernoulli
 
 # The kernel multiplies exponentials in float32, which ends near exp(±87).
 _RANGE = 80
@@ -21,7 +22,7 @@ _LARGEST_FIELD = _RANGE - _LARGEST_WEIGHT  # no such weight moves a unit whose f
 
 
 class Response(Protocol):
-    """One hidden layer, with fields a, when each vᵢ in turn changes by sᵢ = 1 - 2vᵢ."""
+    """One hidden layer, with fields a, when each vᵢ in turn flips, and so changes by sᵢ."""
 
     def changes(self) -> Tensor:
         """Return Σⱼ log Z(aⱼ + sᵢWᵢⱼ) - log Z(aⱼ), for each row and each visible unit."""
@@ -30,17 +31,19 @@ class Response(Protocol):
         """Return Σᵢ gₙᵢ p'ₙᵢⱼ and Σₙ sₙᵢ gₙᵢ p'ₙᵢⱼ, for slopes g and the means p' after a flip."""
 
 
-def response(units: Units, W: Tensor, v: Tensor, field: Tensor, backend: str) -> Response:
-    if backend == "numba":
+def response(
+    layers: tuple[Units, Units], W: Tensor, signs: Tensor, field: Tensor, backend: str
+) -> Response:
+    if backend == "numba" and all(type(units) is Bernoulli for units in layers):
         largest = float(np.abs(W.numpy()).max(initial=1))
         if largest <= _LARGEST_WEIGHT:
-            return _NumbaResponse(W, v, field, int(_RANGE / largest))
-    return _TorchResponse(units, W, v, field)
+            return _NumbaResponse(W, signs < 0, field, int(_RANGE / largest))
+    return _TorchResponse(layers[1], W, signs, field)
 
 
 class _TorchResponse:
-    def __init__(self, units: Units, W: Tensor, v: Tensor, field: Tensor) -> None:
-        self._units, self._W, self._signs, self._field = units, W, 1 - 2 * v, field
+    def __init__(self, units: Units, W: Tensor, signs: Tensor, field: Tensor) -> None:
+        self._units, self._W, self._signs, self._field = units, W, signs, field
 
     def _flipped(self) -> Iterator[tuple[slice, Tensor]]:
         """Yield a few rows at a time, and their fields after each flip: (rows, flips, hidden)."""

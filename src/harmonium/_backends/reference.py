@@ -1,7 +1,6 @@
 """Plain PyTorch: runs every model on every device, and is the reference for every kernel."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 import torch
@@ -31,11 +30,12 @@ def update_layers(
         outside = energy.field(layer, states, without=[layer]).expand_as(x)
         held = clamp if layer == 0 and isinstance(clamp, Tensor) else None
         if energy.coupled(layer, layer):
-            x, one = x.clone(), replace(units, n=1)
-            for site in range(units.n):
-                old = x[:, site : site + 1]
+            x, site = x.clone(), slice(0, 0)
+            for one in units.sites:
+                site = slice(site.stop, site.stop + one.width)
+                old = x[:, site]
                 new = update(one, energy.site_field(layer, site, outside, x), old)
-                old.copy_(new if held is None else torch.where(held[:, site, None], old, new))
+                old.copy_(new if held is None else torch.where(held[:, site], old, new))
         else:
             new = update(units, outside, x)
             x = new if held is None else torch.where(held, x, new)

@@ -1,10 +1,11 @@
 """What a model knows of a user's table: names, labels and scales."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -43,7 +44,11 @@ class Schema:
     @cached_property
     def real(self) -> NDArray[np.bool_]:
         """Which columns are real-valued."""
-        return np.array([isinstance(site, Gaussian) for site in self.units.sites], bool)
+        return self.columns_of(Gaussian)
+
+    def columns_of(self, kind: type[Units]) -> NDArray[np.bool_]:
+        found = np.array([isinstance(block, kind) for block in self.units.blocks])
+        return found.repeat([block.n for block in self.units.blocks])
 
     @cached_property
     def shift(self) -> NDArray[np.float64]:
@@ -58,17 +63,41 @@ class Schema:
         """Whether a unit's state is its value."""
         return bool(self.units.slots.linear.all())
 
-    def encode(self, values: Any) -> Any:
-        """Return the states for an array or a tensor of values. NaN fills all slots of its unit."""
-        if self.plain:
+    def rescaled(self, shift: NDArray[Any], scale: NDArray[Any]) -> "Schema":
+        """Return the schema with a new shift and scale for each real-valued column."""
+        coding, real = list(self.columns), np.flatnonzero(self.real)
+        for index, m, s in zip(real, shift.tolist(), scale.tolist(), strict=True):
+            coding[index] = replace(coding[index], shift=float(m), scale=float(s))
+        return replace(self, coding=tuple(coding))
+
+    def standardised(self, values: Any) -> Any:
+        """Return an array or a tensor of values on the scale of the units."""
+        if not self.real.any():
             return values
         as_array: Any = values.new_tensor if isinstance(values, Tensor) else np.asarray
+        return (values - as_array(self.shift)) / as_array(self.scale)
+
+    def expanded(self, values: Any) -> Any:
+        """Return the states for standardised values. NaN fills all the slots of its unit."""
+        if self.plain:
+            return values
         unit, linear, square, level = self.units.slots
-        if self.real.any():
-            values = (values - as_array(self.shift)) / as_array(self.scale)
         x = values[..., unit]
-        indicators = (x == as_array(level)) & (as_array(level) >= 0)
-        return x * (as_array(linear) + as_array(square) * x) + indicators
+        factors = np.array([linear, square, np.where(level < 0, np.nan, level)])
+        a, b, c = x.new_tensor(factors) if isinstance(x, Tensor) else factors.astype(x.dtype)
+        return x * (a + b * x) + (x == c)
+
+    def means(self, x: Tensor) -> Tensor:
+        """Return means as users see them: in their units, and without the squares."""
+        if not self.real.any():
+            return x
+        unit, _, square, _ = self.units.slots
+        shift, scale = (x.new_tensor(values[unit[~square]]) for values in (self.shift, self.scale))
+        return x[..., ~square] * scale + shift
+
+    def rounded(self, values: Tensor) -> Tensor:
+        whole = values.new_tensor([column.whole for column in self.columns]).bool()
+        return torch.where(whole, values.round(), values)
 
     def values(self, x: Tensor) -> Tensor:
         """Return the values in some states, or the likeliest ones: real ones in float64."""

@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._data.rows import Array, _from_frame, _some, to_numpy
+from harmonium._data.cells import Array, by_name, to_numpy
+from harmonium._data.labels import some
 from harmonium._errors import one_of
 
 _FEW = 20  # whole numbers that count up no further than this are taken for classes
@@ -39,14 +40,14 @@ class Targets:
     def encode(self, y: Array, rows: int, name: str) -> Tensor:
         """Return class numbers, or standardised quantities in float64."""
         if isinstance(y, pd.DataFrame) and self.labels is None:
-            y = _from_frame(y, name, self.columns)[0]
+            y = by_name(y, name, self.columns)[0]
         table = _table(y, rows, name)
         if self.labels is not None:
             labels = _column(table, name).astype(object)
             codes = pd.Index(self.labels, dtype=object).get_indexer(pd.Index(labels, dtype=object))
             if (codes < 0).any():
                 raise ValueError(
-                    f"{name} has labels that y lacks: {_some(list(pd.unique(labels[codes < 0])))}. "
+                    f"{name} has labels that y lacks: {some(list(pd.unique(labels[codes < 0])))}. "
                     "Drop those rows, or give y some of each."
                 )
             return torch.from_numpy(codes.astype(np.int64))

@@ -8,14 +8,15 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from harmonium._data.rows import CHUNK_CELLS, Rows
+from harmonium._data.rows import CHUNK_CELLS, Encoded, Rows
+from harmonium._data.schema import Schema
 from harmonium._errors import require_memory
-from harmonium._inference import exact
+from harmonium._inference import exact, gaps, meanfield
 from harmonium._inference.ais import Weights
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer, likelihood
 from harmonium._models.dbn import DBN
-from harmonium._models.energy import Energy
+from harmonium._models.energy import Energy, observed
 from harmonium._models.machine import Machine
 from harmonium._progress import bar
 
@@ -30,6 +31,9 @@ def energies(machines: Sequence[Machine]) -> list[Energy]:
 
 
 def _up(rbm: Energy, lower: Tensor) -> Tensor:
+    """Return the input to the hidden layer; missing cells give theirs by mean field."""
+    if observed(lower) is not None:
+        lower = meanfield.posterior(rbm, lower.flatten(0, -2), None)[0].view_as(lower)
     return rbm.field(1, [lower])
 
 
@@ -41,7 +45,7 @@ def upward(rbms: Sequence[Energy], v: Tensor) -> list[Tensor]:
     """Return v and the means of the hidden layers, each from the means below it."""
     means = [v]
     for rbm in rbms:
-        means.append(rbm.layers[1].mean(_up(rbm, means[-1])))
+        means += gaps.hidden_means(rbm, means[-1], None)
     return means
 
 
@@ -55,21 +59,27 @@ def downward(rbms: Sequence[Energy], x: Tensor, generator: torch.Generator) -> l
 
 
 def _log_conditional(rbm: Energy, layer: int, x: Tensor, field: Tensor) -> Tensor:
-    return (x * field - rbm.layers[layer].log_partition(field)).sum(-1)
+    return (x * field - rbm.layers[layer].log_partition(field)).nansum(-1)  # skips missing cells
 
 
-def _exact_cost(rbms: Sequence[Energy], rows: int) -> int:
+def _exact_cost(rbms: Sequence[Energy], rows: int) -> float:
+    if any(rbm.layers[1].slots.square.any() for rbm in rbms[:-1]):
+        return math.inf  # real values cannot be listed
     counts = [rows, *(rbm.layers[1].count for rbm in rbms[:-1]), 1]  # the top layer is summed out
     return sum(a * b * sum(rbm.sizes) for (a, b), rbm in zip(pairwise(counts), rbms, strict=True))
 
 
 def _marginal(rbm: Energy, lower: Tensor, above: Tensor) -> Tensor:
     """Return log Σₕ p(lower | h) exp(above[h]), over all states h of the RBM's hidden layer."""
-    total = lower.new_full((len(lower),), -torch.inf)
+    total, held = lower.new_full((len(lower),), -torch.inf), observed(lower)
+    seen, lower = (
+        torch.ones_like(lower[:1]) if held is None else held.to(lower),
+        lower.nan_to_num(0),
+    )
     step = max(1, CHUNK_CELLS // max(len(lower), *rbm.sizes))
     for index in torch.arange(len(above), device=lower.device).split(step):
         field = _down(rbm, rbm.layers[1].listed(index).to(lower))
-        terms = lower @ field.T + above[index] - rbm.layers[0].log_partition(field).sum(-1)
+        terms = lower @ field.T + above[index] - seen @ rbm.layers[0].log_partition(field).T
         total = total.logaddexp(terms.logsumexp(1))
     return total
 
@@ -150,7 +160,7 @@ def log_likelihood(
     states = rows.spread(32, rbms[0].like)
     for rbm in rbms[:-1]:
         states = rbm.layers[1].sample(_up(rbm, states), generator)
-    top.cross_check(Rows(states, None), log_z)
+    top.cross_check(Encoded(states, Schema(rbms[-1].layers[0])), log_z)
     if method == "exact" or (method == "auto" and cost <= effort.exact_cost):
         rbms = [rbm.to(torch.float64) for rbm in rbms]
         table, chunks = _first_hidden_table(rbms), rows.slices(1024)

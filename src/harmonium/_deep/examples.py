@@ -23,7 +23,7 @@ def _marginals(network: FeedForward, rows: Rows, progress: bool | None) -> NDArr
     if network.dbm is None:
         return np.empty((len(rows), 0), np.float16)
     with tempfile.TemporaryFile() as file, bar(progress, "Mean field", len(rows), "rows") as shown:
-        for chunk in rows.slices(sum(units.n for units in network.layers)):
+        for chunk in rows.slices(sum(units.width for units in network.layers)):
             v = rows.take(chunk, network._like)
             file.write(torch.cat(network._marginals(v), 1).half().cpu().numpy().tobytes())
             shown.update(len(v))
@@ -50,7 +50,7 @@ class Examples:
     def take(self, index: Index, network: FeedForward) -> tuple[Tensor, list[Tensor], Tensor]:
         """Return some rows, their marginals and their targets, ready for the network."""
         like, y = network._like, self.targets[torch.from_numpy(index)]
-        sizes = [units.n for units in network.layers[2:]] if network.down else []
+        sizes = [units.width for units in network.layers[2:]] if network.down else []
         marginals = torch.from_numpy(self.marginals[index]).to(like).split(sizes, 1)
         y = y.to(like) if y.is_floating_point() else y.to(like.device)
         return self.rows.take(index, like), list(marginals), y

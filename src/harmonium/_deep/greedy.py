@@ -15,20 +15,25 @@ from harmonium._models.dbm import DBM
 from harmonium._models.dbn import DBN
 from harmonium._models.energy import Energy
 from harmonium._models.rbm import RBM
+from harmonium._sampling.starts import filled
 from harmonium._training.feed import Feed, Lift
 from harmonium._training.history import History
 from harmonium._training.loop import Course
 from harmonium._training.objective import Gradient
 from harmonium._training.settings import Wishes
 from harmonium._training.start import sparse_field
+from harmonium._units.base import Units
+from harmonium._units.mixed import joined
 
 
-def _upward(energy: Energy, backend: str) -> Lift:
+def _upward(rbm: RBM, backend: str) -> Lift:
     """Return a function that draws a frozen RBM's hidden units, given its visible ones."""
-    engine = engine_for(energy, backend)
+    energy = rbm._energy()
+    engine, moments = engine_for(energy, backend), rbm._known_moments() or energy.at_rest()
     kept: dict[int, Chains] = {}
 
     def lift(v: Tensor, generator: torch.Generator) -> Tensor:
+        v = filled(engine, v, moments, generator)
         if len(v) not in kept:
             kept.clear()
             kept[len(v)] = engine.chains([v, v.new_zeros(len(v), energy.sizes[1])], clamp=True)
@@ -40,16 +45,20 @@ def _upward(energy: Energy, backend: str) -> Lift:
     return lift
 
 
+def _begins(units: Units, start: Units) -> bool:
+    return units.sites[: start.n] == start.sites
+
+
 @contextmanager
 def _mirroring(lower: RBM | None, upper: RBM) -> Iterator[None]:
-    """Start a new RBM as the one below turned upside down, if it is wide enough.
+    """Start a new RBM as the one below turned upside down, if it has the units for that.
 
     The DBN then starts as the model that it was, and training raises a bound that starts tight
     (Hinton, Osindero and Teh 2006). The units to spare start at zero, where they change nothing.
     """
-    mirrors = lower is not None and upper._untouched and upper.layers[1].n >= lower.layers[0].n
+    mirrors = lower is not None and upper._untouched and _begins(upper.layers[1], lower.layers[0])
     if lower is not None and mirrors:
-        (below, energy), n = energies([lower, upper]), lower.layers[0].n
+        (below, energy), n = energies([lower, upper]), lower.layers[0].width
         energy.couplings[0, 1][:, :n] = below.couplings[0, 1].T
         energy.biases[0][:] = below.biases[1]
         energy.biases[1][:] = sparse_field(energy.layers[1], energy.like)
@@ -58,8 +67,7 @@ def _mirroring(lower: RBM | None, upper: RBM) -> Iterator[None]:
         yield
     finally:
         if mirrors and not upper._given:  # training failed, so the layer is still a new one
-            for values in upper.parameters():
-                values.detach().zero_()
+            upper._clear()
 
 
 def train_dbn(model: DBN, feed: Feed, wishes: Wishes, course: Course) -> History:
@@ -70,7 +78,7 @@ def train_dbn(model: DBN, feed: Feed, wishes: Wishes, course: Course) -> History
         if index >= first:
             with _mirroring(model.rbms[index - 1] if index else None, rbm):
                 history = course.train(rbm, feed, wishes, f"Layer {index + 1}")
-        feed = feed.through(_upward(rbm._energy(), wishes.backend))
+        feed = feed.through(_upward(rbm, wishes.backend))
     return history
 
 
@@ -101,20 +109,19 @@ def pretrain_dbm(model: DBM, feed: Feed, wishes: Wishes, course: Course) -> None
     for lower in range(top):
         own = list(model.layers[lower : lower + 2])
         doubled = {0: 0, top - 1: 1}.get(lower)
-        wide = [
-            replace(units, n=units.n * (1 + (side == doubled))) for side, units in enumerate(own)
-        ]
+        wide = [joined([units] * (1 + (side == doubled))) for side, units in enumerate(own)]
         rbm = RBM(*wide).to(like)
-        tie = None if doubled is None else partial(_tie, [units.n for units in wide], doubled)
+        tie = None if doubled is None else partial(_tie, [units.width for units in wide], doubled)
         feed = feed.through(_twice) if doubled == 0 else feed
         course.train(rbm, feed, wishes, f"Pretraining layer {lower + 1}", tie)
         energy, means = rbm._energy(), rbm._known_moments()
         assert means is not None
-        feed = feed.through(_upward(energy, wishes.backend))
-        W = energy.couplings[0, 1][: own[0].n, : own[1].n]
+        feed = feed.through(_upward(rbm, wishes.backend))
+        W = energy.couplings[0, 1][: own[0].width, : own[1].width]
         couplings[lower, lower + 1] = W / 2 if doubled is None else W
         for side, units in enumerate(own):
-            biases[lower + side] += energy.biases[side][: units.n] / (1 if side == doubled else 2)
+            bias = energy.biases[side][: units.width]
+            biases[lower + side] += bias if side == doubled else bias / 2
             if side or not lower:
-                moments.append(means[side][: units.n])
+                moments.append(means[side][: units.width])
     model._adopt(Energy(model.layers, tuple(biases), couplings), torch.cat(moments))

@@ -84,7 +84,8 @@ def starting_point(
                 # Strong loops would give mean field many fixed points, and features that jump.
                 gain = 1.5 if lower else 4
                 W.normal_(0, gain * math.sqrt(2 / sum(W.shape)), generator=generator)
-            means = [units.mean(energy.like.new_zeros(units.n)) for units in energy.layers]
+                W[machine.layers[lower].slots.square] = 0
+            means = energy.at_rest()
             means[0] = means[0] if index else rows.mean().to(energy.like)
             for layer in energy.hidden:
                 energy.biases[layer].sub_(energy.field(layer, means))
@@ -205,7 +206,7 @@ class Tuner:
         The latest has the least noise, so it is kept unless an earlier one was clearly better.
         """
         network, history, targets = self._network, self._kept.history, self._kept._targets
-        step = max(1, CHUNK_CELLS // (targets.width + sum(units.n for units in network.layers)))
+        step = max(1, CHUNK_CELLS // (targets.width + sum(units.width for units in network.layers)))
         parts, plain, error = [], 0.0, 0.0
         for index in np.split(valid.index, range(step, len(valid.index), step)):
             v, marginals, y = valid.take(index, network)

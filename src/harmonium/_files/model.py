@@ -1,11 +1,12 @@
 """The model file. docs/file-format.md describes it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
 
+from harmonium._data.schema import Column, Schema
 from harmonium._data.targets import Targets
 from harmonium._files import container
 from harmonium._files.container import FilePath, Tensors, prefixed, under
@@ -18,8 +19,12 @@ from harmonium._models.predictor import Curve, Predictor
 from harmonium._models.rbm import RBM
 from harmonium._units.base import Units
 from harmonium._units.bernoulli import Bernoulli
+from harmonium._units.categorical import Categorical
+from harmonium._units.gaussian import Gaussian
+from harmonium._units.mixed import joined
+from harmonium._units.spin import Spin
 
-_KINDS = {"Bernoulli": Bernoulli}
+_KINDS = {kind.__name__: kind for kind in (Bernoulli, Spin, Gaussian, Categorical)}
 
 
 def machine_tensors(model: Machine) -> Tensors:
@@ -37,14 +42,35 @@ def fill(model: Machine, tensors: Tensors) -> None:
         target.copy_(tensors[name])
 
 
-def _described(layers: Sequence[Units]) -> list[dict[str, Any]]:
-    if foreign := [units for units in layers if type(units) not in _KINDS.values()]:
-        raise TypeError(f"A model file holds only the built-in units, not {foreign[0]!r}.")
-    return [{"kind": type(units).__name__, **asdict(units)} for units in layers]
+def _described(units: Units) -> Any:
+    if len(units.blocks) > 1:
+        return [_described(block) for block in units.blocks]
+    if type(units) not in _KINDS.values():
+        raise TypeError(f"A model file holds only the built-in units, not {units!r}.")
+    return {"kind": type(units).__name__, **asdict(units)}
 
 
-def _layers(description: Mapping[str, Any]) -> list[Units]:
-    return [_KINDS[layer.pop("kind")](**layer) for layer in description["layers"]]
+def _units(described: Any) -> Units:
+    if isinstance(described, list):
+        return joined(map(_units, described))
+    units: Units = _KINDS[described.pop("kind")](**described)
+    return units
+
+
+def _outline(schemas: Sequence[Schema]) -> dict[str, Any]:
+    outline = {"layers": [_described(s.units) for s in schemas], "columns": schemas[0].names}
+    coding = [[asdict(column) for column in schema.coding or ()] for schema in schemas]
+    return outline | ({"coding": coding} if any(coding) else {})
+
+
+def _schemas(description: Mapping[str, Any]) -> list[Schema]:
+    schemas = [Schema(_units(layer)) for layer in description["layers"]]
+    for layer, stored in enumerate(description.get("coding", ())):
+        columns = (Column(**column) for column in stored)
+        coding = tuple(replace(c, labels=c.labels and tuple(c.labels)) for c in columns)
+        schemas[layer] = replace(schemas[layer], coding=coding or None)
+    names = description["columns"]
+    return [replace(schemas[0], names=names and tuple(names)), *schemas[1:]]
 
 
 def _network_tensors(network: FeedForward) -> Tensors:
@@ -57,8 +83,7 @@ def packed(model: Model | Predictor) -> tuple[dict[str, Any], Tensors]:
     if isinstance(model, Predictor):
         return {
             "class": "Predictor",
-            "layers": _described(model.network.layers),
-            "columns": model.columns,
+            **_outline([model.network._schema, *map(Schema, model.network.layers[1:])]),
             "dropout": model.network.dropout,
             "targets": asdict(model._targets),
             "history": asdict(model.history),
@@ -71,15 +96,15 @@ def packed(model: Model | Predictor) -> tuple[dict[str, Any], Tensors]:
         return {"class": "DBN", "rbms": [description for description, _ in parts]}, tensors
     description = {
         "class": next(kind.__name__ for kind in (RBM, BM, DBM) if isinstance(model, kind)),
-        "layers": _described(model.layers),
-        "columns": model.columns,
+        **_outline(model._schemas),
         "initialised": not model._untouched,
     }
     return description, machine_tensors(model)
 
 
 def _unpacked(description: Mapping[str, Any], tensors: Tensors) -> Machine:
-    visible, *hidden = _layers(description)
+    schemas = _schemas(description)
+    visible, *hidden = (schema.units for schema in schemas)
     model: Machine
     if description["class"] == "BM":
         model = BM(
@@ -92,20 +117,21 @@ def _unpacked(description: Mapping[str, Any], tensors: Tensors) -> Machine:
     else:
         model = DBM(visible, hidden) if description["class"] == "DBM" else RBM(visible, *hidden)
     fill(model.to(tensors["bias/0"].dtype), tensors)
-    model.columns = description["columns"] and tuple(description["columns"])
+    model._schemas = schemas
     model._given = description["initialised"]
     return model
 
 
 @torch.no_grad()
 def _predictor(description: Mapping[str, Any], tensors: Tensors) -> Predictor:
-    (visible, *hidden), targets = _layers(description), Targets(**description["targets"])
+    schemas, targets = _schemas(description), Targets(**description["targets"])
+    visible, *hidden = (schema.units for schema in schemas)
     model = DBM(visible, hidden) if "down/0/weight" in tensors else DBN(visible, hidden)
     model.to(tensors["output/bias"].dtype)
     network = model.to_mlp(targets.width, dropout=description["dropout"])
     for name, target in _network_tensors(network).items():
         target.copy_(tensors[name])
-    network.columns = description["columns"] and tuple(description["columns"])
+    network._schema = schemas[0]
     return Predictor(network, targets, Curve(**description["history"]))
 
 

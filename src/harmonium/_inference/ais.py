@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Chains, Engine
-from harmonium._models.energy import States
+from harmonium._models.energy import States, observed
 from harmonium._progress import bar
-from harmonium._sampling.starts import independent
+from harmonium._sampling.starts import clamped, independent
 from harmonium._sampling.tempering import respaced
 
 _SEGMENTS = 32
@@ -77,11 +77,11 @@ class Annealer:
     progress: bool | None = False
 
     def _log_base(self, v: Tensor | None) -> Tensor:
-        """Return the base's log partition function, over the hidden units alone if given ``v``."""
+        """Return the base's log partition function, with the observed cells of ``v`` clamped."""
         layers, fields = self.engine.energy.layers, [field.double() for field in self.base]
         terms = [units.log_partition(field) for units, field in zip(layers, fields, strict=True)]
         if v is not None:
-            terms[0] = v * fields[0]
+            terms[0] = torch.where(v.isnan(), terms[0], v * fields[0])
         return sum((term.sum(-1) for term in terms[1:]), terms[0].sum(-1))
 
     def _follow(self, chains: Chains, betas: Tensor, rows: int, start: Tensor) -> Run:
@@ -103,7 +103,8 @@ class Annealer:
             return self._follow(walkers, schedule.betas(), 1, self._log_base(None))
         base = [field.expand(len(v), -1).repeat_interleave(chains, 0) for field in self.base]
         states = independent(self.engine.energy, base, len(v) * chains, self.generator)
-        walkers = self.engine.chains([v.repeat_interleave(chains, 0), *states[1:]], True, base)
+        each = v.repeat_interleave(chains, 0)
+        walkers = clamped(self.engine, each, observed(each), states, base)
         return self._follow(walkers, schedule.betas(), len(v), self._log_base(v))
 
     def reverse(self, schedule: Schedule, states: States, rows: int) -> Run:

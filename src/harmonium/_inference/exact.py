@@ -1,4 +1,7 @@
-"""Exact sums: layers are summed out where the graph allows, and the rest is enumerated."""
+"""Exact sums: layers are summed out where the graph allows, and the rest is enumerated.
+
+Gaussian units are never coupled to each other, so they are integrated out wherever they lie.
+"""
 
 import math
 
@@ -6,6 +9,7 @@ import torch
 from torch import Tensor
 
 from harmonium._models.energy import Energy
+from harmonium._units.gaussian import Gaussian
 
 # Limits on the cost: states enumerated × rows × units in the model.
 QUICK = 1 << 30  # ten seconds or so
@@ -17,7 +21,12 @@ def _split(energy: Energy, clamped: bool) -> tuple[tuple[int, ...], list[int]]:
     """Return the layers to sum out, as many units as can be, and those left to enumerate."""
     free = range(clamped, len(energy.layers))
     choices = [energy.independent([*free[first::2], *free[1 - first :: 2]]) for first in (0, 1)]
-    summed = max(choices, key=lambda layers: math.prod(energy.layers[i].count for i in layers))
+    real = [layer for layer in free if energy.layers[layer].slots.square.any()]
+    # A summed layer depends on the Gaussian units beside it, which could then not be integrated.
+    choices = [c for c in choices if not any(energy.coupled(i, j) for i in c for j in real)]
+    summed = max(
+        [*choices, ()], key=lambda layers: math.prod(energy.layers[i].count for i in layers)
+    )
     return summed, [layer for layer in free if layer not in summed]
 
 
@@ -27,31 +36,42 @@ def cost(energy: Energy, rows: int | None = None) -> int:
     return math.prod(energy.layers[i].count for i in listed) * (rows or 1) * sum(energy.sizes)
 
 
-def require_feasible(energy: Energy, rows: int | None = None) -> None:
-    if cost(energy, rows) > LIMIT:
-        units = sum(energy.layers[i].n for i in _split(energy, rows is not None)[1])
-        each = "" if rows is None else f" for each of {rows:,} rows"
+def require_affordable(cost: int, what: str) -> None:
+    if cost > LIMIT:
         raise ValueError(
-            f"An exact sum would visit 2^{units} states{each}, which is too many. "
-            "Use method 'ais', or 'auto'."
+            f"An exact sum would visit {what}, which is too many. Use method 'ais', or 'auto'."
         )
 
 
+def require_feasible(energy: Energy, rows: int | None = None) -> None:
+    count = math.prod(energy.layers[i].count for i in _split(energy, rows is not None)[1])
+    each = "" if rows is None else f" for each of {rows:,} rows"
+    require_affordable(cost(energy, rows), f"2^{math.log2(count):.0f} states{each}")
+
+
 def log_sum(energy: Energy, v: Tensor | None = None) -> Tensor:
-    """Return log Σₕ exp(-E(v, h)) for each row of ``v``; without ``v``, log Z as one row."""
+    """Return log Σₕ exp(-E(v, h)) for each row of ``v``; without ``v``, log Z.
+
+    Biases of shape (rows, 1, slots) give a log Z for each row.
+    """
     summed, listed = _split(energy, v is not None)
-    rows = 1 if v is None else len(v)
+    rows = energy.like.shape[:-1].numel() if v is None else len(v)
     states = [energy.like] * len(energy.layers)
     if v is not None:
         states[0] = v[:, None]
     count = math.prod(energy.layers[layer].count for layer in listed)
     step = max(1, _CELLS // (rows * sum(energy.sizes)))
     total = energy.like.new_full((rows,), -torch.inf)
+    real = {layer: total.new_tensor(energy.layers[layer].are(Gaussian)) for layer in listed}
     for first in range(0, count, step):
         index = torch.arange(first, min(first + step, count), device=total.device)
         for layer in listed:
             units = energy.layers[layer]
             states[layer] = units.listed(index % units.count).to(total)
             index = index // units.count
-        total = total.logaddexp(energy.log_weight(states, summed).reshape(rows, -1).logsumexp(1))
+        terms = energy.log_weight(states, summed)
+        for layer in (layer for layer in listed if real[layer].any()):
+            integrals = energy.layers[layer].log_partition(energy.field(layer, states))
+            terms = terms + integrals @ real[layer]
+        total = total.logaddexp(terms.reshape(rows, -1).logsumexp(1))
     return total

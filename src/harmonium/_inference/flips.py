@@ -5,6 +5,7 @@ from torch import Tensor
 
 from harmonium._backends.flips import Response, response
 from harmonium._models.energy import Energy, Pair
+from harmonium._units.bernoulli import Bernoulli
 
 
 def require_closed_form(energy: Energy, job: str, remedy: str) -> None:
@@ -13,6 +14,21 @@ def require_closed_form(energy: Energy, job: str, remedy: str) -> None:
             f"{job} needs a free energy in closed form, but this model's hidden units are coupled "
             f"to each other. {remedy}"
         )
+    if len(energy.layers) > 1 and not is_binary(energy):
+        raise ValueError(
+            f"{job} flips one unit at a time, so with hidden units it needs visible ones of two "
+            f"states, Bernoulli or Spin. {remedy}"
+        )
+
+
+def is_binary(energy: Energy) -> bool:
+    return bool(energy.layers[0].slots.linear.all())
+
+
+def log_conditionals(energy: Energy, v: Tensor) -> Tensor:
+    """Return Σᵢ log p(vᵢ | the other units) for each row, in a machine with no hidden units."""
+    field = energy.field(0, [v])
+    return (v * field - energy.layers[0].log_partition(field)).sum(1)
 
 
 class Flips:
@@ -27,13 +43,15 @@ class Flips:
     """
 
     def __init__(self, energy: Energy, v: Tensor, backend: str) -> None:
-        self._energy, self._signs, self.means = energy, 1 - 2 * v, [v]
+        self._energy, self.means = energy, [v]
+        self._signs = v.new_tensor(energy.layers[0].are(Bernoulli)) - 2 * v
         self.gains = self._signs * energy.field(0, [v], without=energy.hidden)
         self._responses: dict[int, Response] = {}
         for layer in energy.hidden:
             units, field = energy.layers[layer], energy.field(layer, [v])
             self.means.append(units.mean(field))
-            self._responses[layer] = response(units, energy.couplings[0, layer], v, field, backend)
+            layers, W = (energy.layers[0], units), energy.couplings[0, layer]
+            self._responses[layer] = response(layers, W, self._signs, field, backend)
             self.gains += self._responses[layer].changes()
 
     def gradient(self, slopes: Tensor) -> tuple[Tensor, dict[Pair, Tensor]]:

@@ -4,17 +4,18 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from harmonium._backends.choice import engine_for
 from harmonium._data.rows import Rows
-from harmonium._inference import exact, meanfield
+from harmonium._inference import exact, gaps, meanfield
 from harmonium._inference.ais import Annealer, Run, Schedule, Weights
 from harmonium._inference.estimate import Estimate, Kind
-from harmonium._models.energy import Energy, States
+from harmonium._models.energy import Energy, States, observed
 from harmonium._progress import bar
-from harmonium._sampling.starts import base_for, completed, dispersed, fitted_base
+from harmonium._sampling.starts import base_for, clamped, completed, dispersed, fitted_base
 
 _PRECISION = 0.02  # the standard error that AIS aims at by default
 _FIRST_STEPS = 1024
@@ -39,6 +40,7 @@ class Effort:
     temperatures: int | None = None
     precision: float | None = None
     exact_cost: int = exact.QUICK  # the dearest exact sum that "auto" prefers to AIS
+    row_steps: int = 1024  # the longest schedule for one row, where temperatures are given
 
 
 class Scorer:
@@ -108,7 +110,8 @@ class Scorer:
         energy = self._engine.energy
         v = v.to(energy.like)
         starts = dispersed(energy, _ROW_STARTS * len(v), self._generator)
-        chains = self._engine.chains([v.repeat(_ROW_STARTS, 1), *starts[1:]], clamp=True)
+        repeated = v.repeat(_ROW_STARTS, 1)
+        chains = clamped(self._engine, repeated, observed(repeated), starts)
         chains.relax(10)
         # A base at one fixed point of mean field would shut out the others.
         modes = [
@@ -117,7 +120,7 @@ class Scorer:
                 meanfield.posterior(energy, v, self._moments), chains.states, strict=True
             )
         ]
-        bounds = energy.bound(modes)
+        bounds = energy.bound(modes, observed(v))
         matters = (bounds >= bounds.amax(0) - _NEGLIGIBLE)[..., None]
         means = [
             (x.where(matters, torch.inf).amin(0) + x.where(matters, -torch.inf).amax(0)) / 2
@@ -126,7 +129,7 @@ class Scorer:
         return Annealer(self._engine, base_for(energy, means, _ROW_SMOOTHING), self._generator)
 
     def _clamped_ais(self, rows: Rows) -> tuple[Tensor, float]:
-        """Estimate each row's sum over hidden states; also return the error of their mean."""
+        """Estimate each row's sum over its unobserved units, and the error of their mean."""
         like, effort = self._energy.like, self._effort
         chains = min(effort.chains, max(_ROW_CHAINS, 4096 // len(rows)))
         if effort.temperatures is None:
@@ -135,7 +138,7 @@ class Scorer:
             variance = chains * min(0.01, len(rows) * (effort.precision or _PRECISION) ** 2 / 4)
             _, schedule = self._clamped(v).until(min(0.5, variance), chains, 64, 4096, v)
         else:
-            schedule = Schedule.even(min(effort.temperatures - 1, 1024))
+            schedule = Schedule.even(min(effort.temperatures - 1, effort.row_steps))
         runs = []
         with bar(self._progress, "Annealing rows", len(rows), "rows") as shown:
             for chunk in rows.slices(chains * (sum(self._energy.sizes) + 64)):
@@ -145,20 +148,56 @@ class Scorer:
         run = Weights(torch.cat([run.log_weights for run in runs]))
         if float(run.ess.mean()) < chains / 2:
             self.doubts.append(
-                "The sums over the hidden states have uneven weights, so the likelihood of each "
+                "The sums over the unobserved units have uneven weights, so the likelihood of each "
                 "row is probably too low. Leave the number of temperatures to the default."
             )
         return run.log_mean, float(run.stderr.norm()) / len(rows)
 
+    def _bounds(self, rows: Rows) -> Tensor:
+        energy, bounds = self._energy, []
+        for chunk in rows.slices(sum(energy.sizes)):
+            v = rows.take(chunk, energy.like)
+            bounds.append(energy.bound(meanfield.posterior(energy, v, self._moments), observed(v)))
+        return torch.cat(bounds)
+
+    def _with_gaps(self, rows: Rows, method: str) -> tuple[Tensor, float, str]:
+        """Do as `_numerators`, and sum over the missing cells too: exactly where they are few."""
+        energy, budget, missing = self._energy, self._effort.exact_cost, rows.gaps()
+        values, left = energy.like.new_empty(len(rows)), missing.any(1)
+        parts = []
+        if len(complete := np.flatnonzero(~left)):
+            parts.append((complete, *self._numerators(rows.only(complete), method)))
+        groups = gaps.patterns(missing)
+        if method == "exact" or (method != "ais" and len(groups) * gaps.OVERHEAD <= budget):
+            costs = [gaps.row_cost(energy, rows.take(g[:1], energy.like)[0]) for g in groups]
+            if method == "exact":
+                total = sum(cost * len(group) for cost, group in zip(costs, groups, strict=True))
+                exact.require_affordable(total, "every way to fill the missing cells")
+            for cost, group in zip(costs, groups, strict=True):
+                if method == "exact" or cost * len(rows) <= budget:
+                    for index in np.array_split(group, -(-len(group) // 256)):
+                        values[index] = gaps.log_sum(energy, rows.take(index, energy.like))
+                    left[group] = False
+        if len(rest := np.flatnonzero(left)):
+            if method == "bound" and not energy.factorises:
+                parts.append((rest, self._bounds(rows.only(rest)), 0.0, "bound"))
+            else:
+                parts.append((rest, *self._clamped_ais(rows.only(rest)), "estimate"))
+        for index, found, _, _ in parts:
+            values[index] = found
+        error = math.hypot(*(len(index) * error for index, _, error, _ in parts)) / len(rows)
+        return values, error, " ".join(kind for *_, kind in parts)
+
     def _numerators(self, rows: Rows, method: str) -> tuple[Tensor, float, str]:
         """Return log Σₕ exp(-E(v, h)) for each row, the error of their mean, and their kind."""
+        if rows.has_missing:
+            return self._with_gaps(rows, method)
         energy = self._energy
         chunks = (rows.take(chunk, energy.like) for chunk in rows.slices(sum(energy.sizes)))
         if energy.factorises:
             return torch.cat([-energy.free_energy(v) for v in chunks]), 0.0, "exact"
         if method == "bound":
-            means = (meanfield.posterior(energy, v, self._moments) for v in chunks)
-            return torch.cat([energy.bound(mean) for mean in means]), 0.0, "bound"
+            return self._bounds(rows), 0.0, "bound"
         if self._enumerates("auto" if method == "raise" else method, len(rows)):
             # Few rows and many hidden states at a time, as each step multiplies its rows afresh.
             chunks = (rows.take(c, energy.like) for c in rows.slices(256 * sum(energy.sizes)))
@@ -214,7 +253,8 @@ def likelihood(
     rows: Rows, numerators: Tensor, error: float, kind: str, log_z: Estimate
 ) -> Estimate:
     """Join each row's log p*(v), whose mean has this ``error`` and ``kind``, with log Z."""
-    per_row, kinds = numerators - log_z.value, {kind, log_z.kind}
+    per_row = numerators + rows.log_jacobian().to(numerators) - log_z.value
+    kinds = {kind, log_z.kind}
     sampled, bounded = any("estimate" in k for k in kinds), any("bound" in k for k in kinds)
     return Estimate(
         value=float(per_row.mean()),

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from harmonium._backends.base import Clamp
 from harmonium._backends.reference import to_mean, update_layers
-from harmonium._models.energy import Energy, States
+from harmonium._models.energy import Energy, States, observed
 from harmonium._units.base import Units
 
 ITERATIONS = 1000
@@ -14,15 +15,17 @@ _SETTLED = 1e-6
 
 
 def first_guess(energy: Energy, v: Tensor, moments: States | None) -> list[Tensor]:
-    """Return v, and hidden units at their training means or, lacking those, at no field."""
-    if moments is None:
-        moments = [units.mean(v.new_zeros(units.n)) for units in energy.layers]
-    return [v, *(mean.to(v).repeat(len(v), 1) for mean in moments[1:])]
+    """Return v, with all else at its training mean or, lacking that, at rest."""
+    means = [mean.to(v) for mean in moments or energy.at_rest()]
+    return [v.where(~v.isnan(), means[0]), *(mean.repeat(len(v), 1) for mean in means[1:])]
 
 
-def iterate(energy: Energy, means: list[Tensor], iterations: int, damping: float) -> Iterator[None]:
+def iterate(
+    energy: Energy, means: list[Tensor], iterations: int, damping: float, held: Tensor | None = None
+) -> Iterator[None]:
     """Update ``means`` in place, and yield after each pass. Each row stops when it has settled.
 
+    Given a mask, the visible cells that are not ``held`` move too.
     The bound is concave in the units that move together, so no update lowers it, damped or not.
     """
 
@@ -33,9 +36,10 @@ def iterate(energy: Energy, means: list[Tensor], iterations: int, damping: float
     for _ in range(iterations):
         old = [mean[moving] for mean in means]
         new = list(old)
-        update_layers(energy, new, energy.order, damped if damping else to_mean, clamp=True)
+        clamp: Clamp = True if held is None else held[moving]
+        update_layers(energy, new, energy.order, damped if damping else to_mean, clamp)
         unsettled = torch.zeros_like(moving, dtype=torch.bool)
-        for layer in energy.hidden:
+        for layer in range(held is None, len(means)):
             means[layer][moving] = new[layer]
             unsettled |= ((new[layer] - old[layer]).abs() > _SETTLED * (1 - damping)).any(1)
         moving = moving[unsettled]
@@ -45,11 +49,14 @@ def iterate(energy: Energy, means: list[Tensor], iterations: int, damping: float
 
 
 def posterior(energy: Energy, v: Tensor, moments: States | None) -> list[Tensor]:
-    """Return v and the hidden means at a fixed point; exact if the posterior factorises."""
-    means = first_guess(energy, v, moments)
-    if energy.factorises:
+    """Return v and the hidden means at a fixed point; exact if the posterior factorises.
+
+    Cells of ``v`` that are NaN get their means too.
+    """
+    means, held = first_guess(energy, v, moments), observed(v)
+    if energy.factorises and held is None:
         update_layers(energy, means, energy.hidden, to_mean)
     else:
-        for _ in iterate(energy, means, ITERATIONS, 0.0):
+        for _ in iterate(energy, means, ITERATIONS, 0.0, held):
             pass
     return means

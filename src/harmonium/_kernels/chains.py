@@ -16,7 +16,8 @@ from harmonium._kernels.elementary import (
     seed_stream,
 )
 from harmonium._kernels.jit import kernel, part
-from harmonium._kernels.layout import OWN, SIZE, START, SUMMED, WIDTH, Ensemble, Graph
+from harmonium._kernels.layout import OWN, SIZE, START, SUMMED, WIDTH, Ensemble, Graph, Kinds
+from harmonium._kernels.mixed import summed_gain, update_mixed
 from harmonium._kernels.products import Floats, Sparse, add_product, empty_rows, list_row
 from harmonium._kernels.redraw import (
     TOLERANCE,
@@ -79,12 +80,14 @@ def refresh(graph: Graph, chains: Ensemble, first: int, last: int, drop_summed: 
 
 
 @kernel
-def log_ratio(graph: Graph, chains: Ensemble, chain: int, beta: float, other: float) -> float:
+def log_ratio(
+    graph: Graph, chains: Ensemble, kinds: Kinds | None, chain: int, beta: float, other: float
+) -> float:
     """Return log p*(other) - log p*(beta) for one chain, with the summed layers summed out."""
     at, base_at = chain * len(graph.bias), row_of(chains.base, chain)
     # The energy of the whole state is a sum over units of x (bias + field) / 2. Taking x field
     # away for each summed unit leaves the energy of the other units alone.
-    gain, summed = zeros(LANES), zeros(LANES)
+    gain, summed, rest = zeros(LANES), zeros(LANES), 0.0
     for layer in range(len(graph.layers)):
         start = graph.layers[layer, START]
         stop = start + graph.layers[layer, WIDTH]
@@ -93,6 +96,8 @@ def log_ratio(graph: Graph, chains: Ensemble, chain: int, beta: float, other: fl
                 half = 0.5 * (load(graph.bias, unit) + load(chains.fields, at + unit))
                 gain += load(chains.states, at + unit) * (half - load(chains.base, base_at + unit))
             continue
+        if kinds is not None:
+            rest += summed_gain(graph, chains, kinds, layer, chain, beta, other)
         for block in range(start, stop, _FACTORS):
             # Softplus is max(f, 0) + log(1 + exp(-|f|)): multiply, and take one log for many units.
             above, below = zeros(LANES) + 1, zeros(LANES) + 1
@@ -105,17 +110,22 @@ def log_ratio(graph: Graph, chains: Ensemble, chain: int, beta: float, other: fl
                     free = is_free(chains, chain, unit)
                     gain += where(free, 0, x * (field - base))
                     new = where(free, new, old)
+                if kinds is not None:  # a spin's log Z is softplus(2f) - f
+                    gap = load(kinds.slots, unit)
+                    summed += where(gap > 1, old - new, 0)
+                    new, old = where(gap > 0, gap * new, 0), where(gap > 0, gap * old, 0)
                 summed += where(new > 0, new, 0) - where(old > 0, old, 0)
                 above *= 1 + exp(0 - absolute(new))
                 below *= 1 + exp(0 - absolute(old))
             summed += log(above) - log(below)
-    return float(total(summed + (other - beta) * gain))
+    return float(total(summed + (other - beta) * gain)) + rest
 
 
 @kernel
 def log_ratios(
     graph: Graph,
     chains: Ensemble,
+    kinds: Kinds | None,
     first: int,
     last: int,
     beta: Floats,
@@ -123,13 +133,39 @@ def log_ratios(
     out: NDArray[np.float64],
 ) -> None:
     for chain in range(first, last):
-        out[chain] = log_ratio(graph, chains, chain, beta[chain], other[chain])
+        out[chain] = log_ratio(graph, chains, kinds, chain, beta[chain], other[chain])
+
+
+@kernel
+def _step_mixed(
+    graph: Graph,
+    chains: Ensemble,
+    kinds: Kinds,
+    layer: int,
+    tile: int,
+    betas: Floats,
+    streams: NDArray[np.uint32],
+    flips: Sparse,
+) -> None:
+    changes = np.empty((len(betas), graph.layers[layer, WIDTH]), np.float32)
+    update_mixed(graph, chains, kinds, layer, tile, betas, streams, changes)
+    for row in range(len(betas) if len(graph.layers) > 1 else 0):
+        list_row(flips, row, changes, row * changes.shape[1], changes.shape[1])
+
+
+@kernel
+def _average_mixed(
+    graph: Graph, chains: Ensemble, kinds: Kinds, layer: int, tile: int, count: int, flips: Sparse
+) -> None:
+    betas, no_streams = np.ones(count, np.float32), np.empty(0, np.uint32)
+    _step_mixed(graph, chains, kinds, layer, tile, betas, no_streams, flips)
 
 
 @kernel
 def sweep(
     graph: Graph,
     chains: Ensemble,
+    kinds: Kinds | None,
     first: int,
     last: int,
     key: int,
@@ -154,10 +190,18 @@ def sweep(
                 layer = graph.order[position]
                 if layer == 0 and chains.frozen:
                     continue
-                for slot in range(count):
+                weighs, mixed = position == 0 and len(log_weights) > 0, False
+                if kinds is not None:
+                    mixed = kinds.ends[layer] < kinds.ends[layer + 1]
+                    for chain in range(tile, tile + count * (weighs and mixed)):
+                        log_weights[chain] += log_ratio(graph, chains, kinds, chain, before, now)
+                    if mixed:
+                        betas = now * scale[tile : tile + count]
+                        _step_mixed(graph, chains, kinds, layer, tile, betas, streams, flips)
+                for slot in range(0 if mixed else count):
                     chain, stream = tile + slot, open_stream(streams, slot)
-                    if position == 0 and len(log_weights):
-                        log_weights[chain] += log_ratio(graph, chains, chain, before, now)
+                    if weighs:
+                        log_weights[chain] += log_ratio(graph, chains, kinds, chain, before, now)
                     beta = now * scale[chain]
                     if graph.layers[layer, OWN] < 0:
                         stream = draw(graph, chains, layer, chain, beta, stream, change)
@@ -170,7 +214,9 @@ def sweep(
 
 
 @kernel
-def relax(graph: Graph, chains: Ensemble, first: int, last: int, iterations: int) -> None:
+def relax(
+    graph: Graph, chains: Ensemble, kinds: Kinds | None, first: int, last: int, iterations: int
+) -> None:
     """Run mean field at beta = 1."""
     pitch = len(graph.bias)
     flips, change = empty_rows(min(TILE, last - first), pitch), np.empty(pitch, np.float32)
@@ -180,7 +226,12 @@ def relax(graph: Graph, chains: Ensemble, first: int, last: int, iterations: int
             for layer in graph.order:
                 if layer == 0 and chains.frozen:
                     continue
-                for slot in range(count):
+                mixed = False
+                if kinds is not None:
+                    mixed = kinds.ends[layer] < kinds.ends[layer + 1]
+                    if mixed:
+                        _average_mixed(graph, chains, kinds, layer, tile, count, flips)
+                for slot in range(0 if mixed else count):
                     if graph.layers[layer, OWN] < 0:
                         average(graph, chains, layer, tile + slot, TOLERANCE, change)
                     else:
@@ -190,10 +241,17 @@ def relax(graph: Graph, chains: Ensemble, first: int, last: int, iterations: int
 
 
 @kernel
-def take_means(graph: Graph, chains: Ensemble, first: int, last: int) -> None:
+def take_means(graph: Graph, chains: Ensemble, kinds: Kinds | None, first: int, last: int) -> None:
     """Replace the summed layers by their conditional means, which leaves the fields stale."""
     change = np.empty(len(graph.bias), np.float32)
     for layer in range(len(graph.layers)):
         if graph.layers[layer, SUMMED] and not (layer == 0 and chains.frozen):
+            if kinds is not None:  # noqa: SIM102, as Numba drops only a plain test for None
+                if kinds.ends[layer] < kinds.ends[layer + 1]:
+                    flips = empty_rows(TILE, len(change))
+                    for tile in range(first, last, TILE):
+                        count = min(TILE, last - tile)
+                        _average_mixed(graph, chains, kinds, layer, tile, count, flips)
+                    continue
             for chain in range(first, last):
                 average(graph, chains, layer, chain, 0.0, change)

@@ -28,3 +28,14 @@ class Ensemble(NamedTuple):
     base: Floats  # the fields at beta = 0: one row, a row for each chain, or none if not tempered
     free: Floats  # 0 in the clamped cells of the first layer: one row, one for each chain, or none
     frozen: bool  # the whole first layer is clamped, and nobody needs its fields
+
+
+BERNOULLI, SPIN, CATEGORICAL, GAUSSIAN = 1, 2, -1, -2  # for two states, the gap between them
+
+
+class Kinds(NamedTuple):
+    """The units of a model that is not all Bernoulli, for which kernels are compiled apart."""
+
+    slots: Floats  # the kind that each slot belongs to; 0 for padding
+    units: NDArray[np.int64]  # kind, first slot in its layer, slots
+    ends: NDArray[np.int64]  # each layer's range of those, which is empty if it is all Bernoulli

@@ -8,7 +8,10 @@ from torch import Tensor
 
 from harmonium._data.rows import Array
 from harmonium._models.energy import Pair
-from harmonium._models.machine import Layer, Machine, as_units, parameter
+from harmonium._models.ising import couplings_for, ising_form
+from harmonium._models.machine import Machine
+from harmonium._models.parameters import Floats, Layer, as_units, parameter, size, with_bias
+from harmonium._units.spin import Spin
 
 _MATRICES = {"R": (0, 0), "W": (0, 1), "S": (1, 1)}
 
@@ -18,10 +21,10 @@ class BM(Machine):
 
     Parameters
     ----------
-    visible, hidden : int or units
+    visible, hidden : int, units, or a list of units
         An int means that many Bernoulli units. There need be no hidden ones.
     visible_couplings, hidden_couplings : bool
-        Whether the model has R, and whether it has S.
+        Whether the model has R, and whether it has S. Two Gaussian units are never coupled.
     mask : square array of bool, optional
         The graph: units i and j may be coupled if ``mask[i, j]`` or ``mask[j, i]`` is set. It has a
         row for each visible unit, and then restricts R alone, or a row for every unit, the visible
@@ -49,7 +52,7 @@ class BM(Machine):
         has_hidden = layers[1].n > 0
         wanted = bool(visible_couplings), has_hidden, has_hidden and bool(hidden_couplings)
         pairs = [pair for pair, keep in zip(_MATRICES.values(), wanted, strict=True) if keep]
-        super().__init__(layers[: 1 + has_hidden], pairs)
+        super().__init__(layers[: 1 + has_hidden], pairs, visible)
         self.register_buffer("_mask", None if mask is None else self._graph(mask))
 
     def _graph(self, mask: Array) -> Tensor:
@@ -73,11 +76,17 @@ class BM(Machine):
                 parts.append(f"{name}_couplings=False")
         return f"BM({', '.join(parts + ['mask=...'] * (self._mask is not None))})"
 
+    def _edges(self, pair: Pair) -> Tensor:
+        """Return what the mask says of each two slots."""
+        assert self._mask is not None
+        left, right = (self.layers[i].slots.unit + i * self.layers[0].n for i in pair)
+        return self._mask[left][:, right]
+
     def _masks(self) -> dict[Pair, Tensor]:
+        masks = super()._masks()
         if self._mask is None:
-            return {}
-        spans = slice(self.layers[0].n), slice(self.layers[0].n, None)
-        return {pair: self._mask[spans[pair[0]], spans[pair[1]]] for pair in self._pairs}
+            return masks
+        return {pair: self._edges(pair) & masks.get(pair, True) for pair in self._pairs}
 
     @classmethod
     def from_parameters(
@@ -89,53 +98,81 @@ class BM(Machine):
         S: Array = None,
         c: Array = None,
         mask: Array = None,
+        visible: Layer | None = None,
+        hidden: Layer | None = None,
+        sigma: Array = None,
     ) -> Self:
         """Build the model from its parameters, which are copied.
 
         ``R`` and ``S`` may be any square matrices: only R + Rᵀ matters, and the diagonal acts as a
         bias. Without them the model has no such couplings; a missing ``W`` or ``c`` is zero.
-        The model is in float64 if any parameter is, and otherwise in float32.
+        ``visible``, ``hidden``, ``sigma`` and the precision are as for an RBM.
         """
-        b = parameter(b, "b", None)
-        hidden = 0
-        if c is not None:
-            hidden = len(parameter(c, "c", None))
+        (visible, b), count = with_bias(visible, b, "b"), 0
+        if hidden is not None:
+            count = size(as_units(hidden, "hidden"))
+        elif c is not None:
+            count = len(parameter(c, "c", None))
         elif W is not None:
-            hidden = parameter(W, "W", len(b), None).shape[1]
+            count = parameter(W, "W", len(b), None).shape[1]
         elif S is not None:
-            hidden = len(parameter(S, "S", None, None))
+            count = len(parameter(S, "S", None, None))
         model = cls(
-            len(b),
-            hidden,
+            visible,
+            count if hidden is None else hidden,
             visible_couplings=R is not None,
             hidden_couplings=S is not None,
             mask=mask,
         )
-        sizes, masks, weights = (len(b), hidden), model._masks(), {}
+        sizes, weights = (len(b), count), {}
         for (name, pair), values in zip(_MATRICES.items(), (R, W, S), strict=True):
             if values is None:
                 continue
             matrix = parameter(values, name, sizes[pair[0]], sizes[pair[1]])
-            if pair in masks:
-                outside = (matrix != 0) & ~masks[pair].numpy()
-                if edges := [
-                    (i, j) for i, j in np.argwhere(outside).tolist() if name == "W" or i != j
-                ]:
-                    raise ValueError(
-                        f"{name}{list(edges[0])} is not zero, but the mask forbids it."
-                    )
+            if pair in model._pairs and mask is not None:
+                seen = [~model.layers[i].slots.square for i in pair]
+                outside = (matrix != 0) & ~model._edges(pair).numpy()[np.ix_(*seen)]
+                if name != "W":
+                    unit = model.layers[pair[0]].slots.unit[seen[0]]
+                    outside &= unit[:, None] != unit
+                if outside.any():
+                    edge = np.argwhere(outside)[0].tolist()
+                    raise ValueError(f"{name}{edge} is not zero, but the mask forbids it.")
             if pair in model._pairs:
                 weights[pair] = matrix
-        c = np.zeros(hidden, np.float32) if c is None else parameter(c, "c", hidden)
-        return model._with([b, c][: len(model.layers)], weights)
+        c = np.zeros(count, np.float32) if c is None else parameter(c, "c", count)
+        return model._with([b, c][: len(model.layers)], weights, sigma)
+
+    @classmethod
+    def from_ising(cls, h: Array, J: Array) -> Self:
+        """Build a model of spins with E = -Σᵢ hᵢsᵢ - Σ_{i<j} Jᵢⱼsᵢsⱼ.
+
+        ``J`` is symmetric or triangular, with a zero diagonal. ``h`` may be one number for all.
+
+        Examples
+        --------
+        >>> import harmonium as hm
+        >>> hm.BM.from_ising(0, [[0, 1], [1, 0]]).energy([[1, 1], [1, -1]]).tolist()
+        [-1.0, 1.0]
+        """
+        R = couplings_for(J)
+        b = parameter(np.full(len(R), h, R.dtype) if np.ndim(h) == 0 else h, "h", len(R))
+        return cls.from_parameters(R=R, b=b, visible=Spin(len(R)))
+
+    def to_ising(self) -> tuple[Floats, Floats]:
+        """Return the fields h and the symmetric couplings J of `from_ising`, hidden units last.
+
+        A Bernoulli unit x counts as the spin 2x - 1.
+        """
+        return ising_form(self._energy())
 
     def to_parameters(self) -> dict[str, Any]:
         """Return what ``from_parameters`` takes, as NumPy copies.
 
         After training, ``R`` and ``S`` are symmetric with a zero diagonal.
         """
-        biases, weights = self._exported()
-        exported = dict(zip("bc", biases, strict=False))
+        (biases, weights), exported = self._exported()
+        exported = dict(zip("bc", biases, strict=False)) | exported
         exported |= {name: weights[pair] for name, pair in _MATRICES.items() if pair in weights}
         return (
             exported if self._mask is None else exported | {"mask": self._mask.cpu().numpy().copy()}

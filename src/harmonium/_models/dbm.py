@@ -5,8 +5,9 @@ from itertools import pairwise
 from typing import Any, Self
 
 from harmonium._data.rows import Array
-from harmonium._models.machine import Layer, Machine, as_units, parameter
+from harmonium._models.machine import Machine
 from harmonium._models.mlp import Dropout, FeedForward
+from harmonium._models.parameters import Layer, as_argument, as_units, parameter, with_bias
 from harmonium._units.base import Units
 
 
@@ -35,34 +36,48 @@ class DBM(Machine):
 
     def __init__(self, visible: Layer, hidden: Sequence[Layer]) -> None:
         layers = stacked(visible, hidden)
-        super().__init__(layers, pairwise(range(len(layers))))
+        super().__init__(layers, pairwise(range(len(layers))), visible)
 
     def __repr__(self) -> str:
         return f"DBM({self.layers[0]}, {list(self.layers[1:])})"
 
     @classmethod
-    def from_parameters(cls, *, weights: Sequence[Array], biases: Sequence[Array]) -> Self:
+    def from_parameters(
+        cls,
+        *,
+        weights: Sequence[Array],
+        biases: Sequence[Array],
+        visible: Layer | None = None,
+        hidden: Sequence[Layer] | None = None,
+        sigma: Array = None,
+    ) -> Self:
         """Build the model from its weights (lower × upper layer) and biases, from the bottom up.
 
-        They are copied. The model is in float64 if any of them is, and otherwise in float32.
+        They are copied. ``hidden`` lists the hidden layers; all else is as for an RBM.
         """
         if len(weights) < 1 or len(biases) != len(weights) + 1:
             raise ValueError(
                 f"Give a bias for each layer and a matrix between each two, not {len(biases)} "
                 f"biases and {len(weights)} matrices."
             )
-        vectors = [parameter(bias, f"biases[{i}]", None) for i, bias in enumerate(biases)]
+        if hidden is not None and len(stacked(1, hidden)) != len(biases):
+            raise ValueError(f"hidden must list {len(weights)} layers, one for each matrix.")
+        kinds = [visible, *(hidden or [None] * len(weights))]
+        given = [with_bias(kinds[i], bias, f"biases[{i}]") for i, bias in enumerate(biases)]
+        layers, vectors = zip(*given, strict=True)
         sizes = [len(bias) for bias in vectors]
         matrices = {
             (i, i + 1): parameter(W, f"weights[{i}]", sizes[i], sizes[i + 1])
             for i, W in enumerate(weights)
         }
-        return cls(sizes[0], sizes[1:])._with(vectors, matrices)
+        return cls(layers[0], layers[1:])._with(vectors, matrices, sigma)
 
     def to_parameters(self) -> dict[str, Any]:
         """Return what ``from_parameters`` takes, as NumPy copies."""
-        biases, weights = self._exported()
-        return {"weights": list(weights.values()), "biases": biases}
+        (biases, weights), kinds = self._exported()
+        if "hidden" in kinds:
+            kinds["hidden"] = [as_argument(units) for units in self.layers[1:]]
+        return {"weights": list(weights.values()), "biases": biases} | kinds
 
     def to_mlp(self, outputs: int | None = None, *, dropout: Dropout = 0.0) -> FeedForward:
         """Return a trainable network that starts at the mean-field fixed point, given plain rows.

@@ -8,11 +8,23 @@ from typing import Any, NoReturn, Self
 from torch import nn
 
 from harmonium._data.rows import Array, Rows
+from harmonium._data.schema import Schema
 from harmonium._models.dbm import stacked
-from harmonium._models.machine import Layer, Machine, as_units
+from harmonium._models.machine import Machine
 from harmonium._models.mlp import Dropout, FeedForward
+from harmonium._models.parameters import Layer, as_units
 from harmonium._models.rbm import RBM
 from harmonium._units.base import Units
+
+
+def _stand_on(lower: RBM, rbm: RBM) -> None:
+    """Give an RBM's visible units the scales of the hidden ones below, and keep its energy."""
+    rbm._standardises, below = False, lower._schemas[1]
+    if below.real.any() and below.columns != rbm._schema.columns:
+        ((biases, weights), kinds), dtype = rbm._exported(), rbm._biases[0].dtype
+        rbm._schema = below
+        if not rbm._untouched:
+            rbm._with(biases, weights, kinds["sigma"]).to(dtype)._moments.fill_(float("nan"))
 
 
 class DBN(nn.Module):
@@ -35,7 +47,10 @@ class DBN(nn.Module):
 
     def __init__(self, visible: Layer, hidden: Sequence[Layer]) -> None:
         super().__init__()
-        self._rbms = nn.ModuleList(RBM(*pair) for pair in pairwise(stacked(visible, hidden)))
+        layers = stacked(visible, hidden)
+        self._rbms = nn.ModuleList([RBM(visible, layers[1])])
+        for units in layers[2:]:
+            self.add_layer(units)
 
     @property
     def rbms(self) -> list[RBM]:
@@ -49,6 +64,14 @@ class DBN(nn.Module):
     @property
     def columns(self) -> tuple[str, ...] | None:
         return self.rbms[0].columns
+
+    @property
+    def _schema(self) -> Schema:
+        return self.rbms[0]._schema
+
+    @property
+    def _schemas(self) -> list[Schema]:
+        return [self._schema, *(rbm._schemas[1] for rbm in self.rbms)]
 
     def __repr__(self) -> str:
         return f"DBN({self.layers[0]}, {list(self.layers[1:])})"
@@ -66,6 +89,8 @@ class DBN(nn.Module):
                 )
         model = cls(rbms[0].layers[0], [rbm.layers[1] for rbm in rbms])
         model._rbms = nn.ModuleList(deepcopy(rbm) for rbm in rbms)
+        for lower, upper in pairwise(model.rbms):
+            _stand_on(lower, upper)
         return model.double() if any(p.dtype.itemsize == 8 for p in model.parameters()) else model
 
     @classmethod
@@ -80,6 +105,7 @@ class DBN(nn.Module):
     def add_layer(self, hidden: Layer) -> Self:
         """Put a new layer on top. The next `fit` trains it, and leaves the trained ones frozen."""
         rbm = RBM(self.layers[-1], as_units(hidden, "hidden", 1))
+        _stand_on(self.rbms[-1], rbm)
         self._rbms.append(rbm.to(self.rbms[0]._biases[0]))
         return self
 

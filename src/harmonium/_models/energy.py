@@ -4,21 +4,28 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from harmonium._units.base import Units
 
 Pair = tuple[int, int]
-States = Sequence[Tensor]  # one tensor for each layer, with the units along the last axis
+States = Sequence[Tensor]  # one tensor for each layer, with the slots along the last axis
+
+
+def observed(v: Tensor) -> Tensor | None:
+    """Return which slots of some rows are not NaN, or None if none is."""
+    gaps = np.isnan(v.detach().cpu().numpy())  # PyTorch would wake its threads in a hot loop
+    return torch.from_numpy(~gaps).to(v.device) if gaps.any() else None
 
 
 @dataclass(frozen=True, eq=False)
 class Energy:
     """-E(x) = Σₗ bₗ·xₗ + scale (Σ_{l<m} xₗ Wₗₘ xₘ + ½ Σₗ xₗ Wₗₗ xₗ). Layer 0 is the visible one.
 
-    Couplings within a layer are symmetric, with a zero diagonal. Biases and scale may differ from
-    row to row, so a tempered machine is one of these too.
+    Couplings within a layer are symmetric, and zero within a unit. Biases and scale may differ
+    from row to row, so a tempered or a conditioned machine is one of these too.
     """
 
     layers: tuple[Units, ...]
@@ -33,7 +40,8 @@ class Energy:
 
     @property
     def sizes(self) -> list[int]:
-        return [units.n for units in self.layers]
+        """The number of slots in each layer."""
+        return [units.width for units in self.layers]
 
     @property
     def hidden(self) -> range:
@@ -80,10 +88,9 @@ class Energy:
                 field = field + self._scaled(states[right] @ W.T)
         return field
 
-    def site_field(self, layer: int, site: int, outside: Tensor, x: Tensor) -> Tensor:
+    def site_field(self, layer: int, site: slice, outside: Tensor, x: Tensor) -> Tensor:
         """Return one coupled unit's field, from the input that comes from ``outside`` its layer."""
-        unit = slice(site, site + 1)
-        return outside[..., unit] + self._scaled(x @ self.couplings[layer, layer][unit].T)
+        return outside[..., site] + self._scaled(x @ self.couplings[layer, layer][site].T)
 
     def log_weight(
         self, states: States, summed: Collection[int] = (), clamped: Tensor | None = None
@@ -112,10 +119,19 @@ class Energy:
         """Return -log Σₕ exp(-E(v, h)), for a machine that factorises."""
         return -self.log_weight([v] * len(self.layers), self.hidden)
 
-    def bound(self, means: States) -> Tensor:
-        """Return the mean-field bound that these means give on log Σₕ exp(-E(v, h))."""
-        entropies = (self.layers[layer].entropy(means[layer]).sum(-1) for layer in self.hidden)
-        return sum(entropies, self.log_weight(means))
+    def bound(self, means: States, clamped: Tensor | None = None) -> Tensor:
+        """Return the mean-field bound that these means give on log Σₕ exp(-E(v, h)).
+
+        Given a mask, the sum also runs over the visible cells that are not ``clamped``.
+        """
+        entropies = [self.layers[layer].entropy(means[layer]) for layer in self.hidden]
+        if clamped is not None:
+            entropies.append(self.layers[0].entropy(means[0]).where(~clamped, 0))
+        return sum((entropy.sum(-1) for entropy in entropies), self.log_weight(means))
+
+    def at_rest(self) -> list[Tensor]:
+        """Return the mean of every unit when it has no input."""
+        return [units.mean(units.rest(self.like)) for units in self.layers]
 
     def tempered(self, base: States, beta: Tensor) -> "Energy":
         """Return the machine at ``beta`` on the way from independent units with fields ``base``."""

@@ -1,52 +1,34 @@
 """The one machine behind the BM, the RBM and the DBM: parameters and structure only."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from harmonium._data.rows import Array, Rows, to_numpy
+from harmonium._data.rows import Array, Rows
+from harmonium._data.schema import Schema
 from harmonium._errors import require_memory, whole
+from harmonium._models import parameters
 from harmonium._models.energy import Energy, Pair
+from harmonium._models.parameters import Floats, Layer, Parameters, as_argument
 from harmonium._units.base import Units
 from harmonium._units.bernoulli import Bernoulli
-
-Layer = int | Units | Sequence[int | Units]
-
-
-def as_units(layer: Layer, name: str, least: int = 0) -> Units:
-    if isinstance(layer, list | tuple):
-        if name == "hidden" and len(layer) > 1 and all(isinstance(n, Integral) for n in layer):
-            raise TypeError(
-                f"hidden is one layer here, but {layer} lists {len(layer)}. Give one number, or "
-                "stack layers in a DBM or a DBN."
-            )
-        layer = sum(as_units(block, name).n for block in layer)
-    if isinstance(layer, Units):
-        whole(name, layer.n, least)
-        return layer
-    if not isinstance(layer, Integral):
-        raise TypeError(f"{name} must be a number of units, or units, not {type(layer).__name__}.")
-    return Bernoulli(whole(name, layer, least))
+from harmonium._units.gaussian import Gaussian
+from harmonium._units.spin import Spin
 
 
-def parameter(values: Array, name: str, *shape: int | None) -> NDArray[Any]:
-    """Check a user's parameter against a shape, in which None stands for any length."""
-    array = to_numpy(values.toarray() if scipy.sparse.issparse(values) else values, name)
-    if array.ndim != len(shape) or any(
-        n not in {None, m} for n, m in zip(shape, array.shape, strict=True)
-    ):
-        wanted = ", ".join("any" if n is None else str(n) for n in shape)
-        remedy = " Transpose it." if array.shape[::-1] == shape else ""
-        raise ValueError(f"{name} must have shape ({wanted}), not {array.shape}.{remedy}")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} holds NaN or infinite values. Parameters must be finite.")
-    return array
+def _couplable(left: Units, right: Units, within: bool) -> Tensor | None:
+    """Return which pairs of slots may be coupled, unless that is all but a diagonal."""
+    if left.width == left.n and right.width == right.n:
+        return None
+    allowed = np.outer(~left.slots.square, ~right.slots.square)
+    allowed &= ~np.outer(left.are(Gaussian), right.are(Gaussian))  # they could make Z infinite
+    if within:
+        allowed &= left.slots.unit[:, None] != left.slots.unit
+    return None if allowed.all() else torch.from_numpy(allowed)
 
 
 def _key(pair: Pair) -> str:
@@ -66,15 +48,24 @@ class Machine(nn.Module):
 
     _moments: Tensor
 
-    def __init__(self, layers: Sequence[Units], pairs: Iterable[Pair]) -> None:
+    def __init__(self, layers: Sequence[Units], pairs: Iterable[Pair], visible: Layer) -> None:
         super().__init__()
-        self.layers = tuple(layers)
-        self.columns: tuple[str, ...] | None = None
-        self._pairs = tuple(pairs)
-        self._given = False
-        sizes = [units.n for units in self.layers]
+        self.layers, self._pairs, self._given = tuple(layers), tuple(pairs), False
+        # What `units_for` returns knows the table, unless the list was changed since.
+        known = getattr(visible, "schema", None)
+        self._schemas = [Schema(units) for units in layers]
+        if known and known.units == layers[0]:
+            self._schema = known
+        self._standardises = True  # unless its visible layer is another machine's hidden one
+        sizes = [units.width for units in self.layers]
         cells = sum(sizes[left] * sizes[right] for left, right in self._pairs) + sum(sizes)
         require_memory(4 * cells, f"A model with layers of {sizes} units", "Use fewer units.")
+        for left, right in self._pairs:
+            if left != right and {type(layers[left]), type(layers[right])} == {Gaussian}:
+                raise ValueError(
+                    "Two Gaussian layers cannot be coupled, as Z could be infinite. Make one of "
+                    "them Bernoulli, Spin or Categorical."
+                )
 
         def zeros(*shape: int) -> nn.Parameter:
             return nn.Parameter(torch.zeros(shape, dtype=torch.float32), requires_grad=False)
@@ -83,8 +74,25 @@ class Machine(nn.Module):
         self._weights = nn.ParameterDict(
             {_key(pair): zeros(sizes[pair[0]], sizes[pair[1]]) for pair in self._pairs}
         )
-        # The mean of every unit on the training rows; NaN until the model is fitted.
+        # The mean of every slot on the training rows; NaN until the model is fitted.
         self.register_buffer("_moments", torch.full((sum(sizes),), torch.nan, dtype=torch.float32))
+        self._clear()
+
+    @property
+    def _schema(self) -> Schema:
+        return self._schemas[0]
+
+    @_schema.setter
+    def _schema(self, schema: Schema) -> None:
+        self._schemas = [schema, *self._schemas[1:]]
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        return self._schema.names
+
+    @columns.setter
+    def columns(self, names: Sequence[str] | None) -> None:
+        self._schema = replace(self._schema, names=None if names is None else tuple(names))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.layers))})"
@@ -92,7 +100,7 @@ class Machine(nn.Module):
     def energy(self, v: Array, *hidden: Array) -> Array:
         """Return E(v, h, ...) for each row, given a state for every layer."""
         rows, states = self._states([v, *hidden])
-        return rows.give_back(-self._energy().log_weight(states))
+        return rows.give_back(-self._energy().log_weight(states) - self._offset())
 
     def free_energy(self, v: Array) -> Array:
         """Return -log Σₕ exp(-E(v, h)) for each row of ``v``."""
@@ -105,10 +113,12 @@ class Machine(nn.Module):
         rows = self._rows(v, name="v", fractions=True)
         chunks = rows.slices(sum(energy.sizes))
         parts = [energy.free_energy(rows.take(chunk, energy.like)) for chunk in chunks]
-        return rows.give_back(torch.cat(parts))
+        return rows.give_back(torch.cat(parts) - self._offset())
 
     def conditional_mean(self, layer: int, states: Sequence[Array]) -> Array:
         """Return the mean of each unit of one layer, given the states of all other units.
+
+        A categorical unit has a probability for each of its states.
 
         Parameters
         ----------
@@ -123,10 +133,10 @@ class Machine(nn.Module):
         unused = [i for i in range(len(self.layers)) if not energy.coupled(i, layer)]
         rows, tensors = self._states(states, unused)
         field = energy.field(layer, tensors).expand(max(map(len, tensors)), -1)
-        return rows.give_back(self.layers[layer].mean(field))
+        return rows.give_back(self._schemas[layer].means(self.layers[layer].mean(field)))
 
     def _rows(self, X: Array, **allowed: Any) -> Rows:
-        return Rows(X, self.layers[0].n, self.columns, **allowed)
+        return Rows(X, self._schema, **allowed)
 
     def _states(
         self, states: Sequence[Array], unused: Sequence[int] = ()
@@ -143,7 +153,7 @@ class Machine(nn.Module):
                 f"first; {len(given)} came."
             )
         rows = {
-            layer: Rows(state, self.layers[layer].n, name=f"Layer {layer}", fractions=True)
+            layer: Rows(state, self._schemas[layer], name=f"Layer {layer}", fractions=True)
             if layer
             else self._rows(state, name="v", fractions=True)
             for layer, state in given.items()
@@ -154,7 +164,7 @@ class Machine(nn.Module):
             )
         like = self._biases[0]
         tensors = [
-            rows[layer].take(slice(None), like) if layer in rows else like.new_zeros(1, units.n)
+            rows[layer].take(slice(None), like) if layer in rows else like.new_zeros(1, units.width)
             for layer, units in enumerate(self.layers)
         ]
         return rows[min(rows)], tensors
@@ -165,7 +175,9 @@ class Machine(nn.Module):
 
     def _masks(self) -> dict[Pair, Tensor]:
         """Return, for the couplings that are restricted, which entries may differ from zero."""
-        return {}
+        masks = {(i, j): _couplable(self.layers[i], self.layers[j], i == j) for i, j in self._pairs}
+        device = self._biases[0].device
+        return {pair: mask.to(device) for pair, mask in masks.items() if mask is not None}
 
     def _energy(self) -> Energy:
         """Return the energy in its standard form, which shares memory with the parameters."""
@@ -174,19 +186,48 @@ class Machine(nn.Module):
             raise TypeError(f"The model is in {biases[0].dtype}. Convert it with model.float().")
         for pair in self._pairs:
             W = self._weight(pair)
-            if pair[0] == pair[1]:  # x² = x, so the diagonal is a bias
-                biases[pair[0]] = biases[pair[0]] + W.diagonal()
+            if pair[0] == pair[1]:
+                units = self.layers[pair[0]]
+                # An indicator has x² = x, so its diagonal is a bias; a spin's is a constant.
+                biases[pair[0]] = biases[pair[0]] + W.diagonal() * W.new_tensor(~units.are(Spin))
                 W = (W + W.T).fill_diagonal_(0)
+                if (allowed := _couplable(units, units, True)) is not None:
+                    W = W * allowed.to(W.device)
             couplings[pair] = W
         return Energy(self.layers, tuple(biases), couplings)
 
+    def _offset(self) -> float:
+        """Return the constant that -E has, and that the standard form leaves out."""
+        total = 0.0
+        for layer, (units, bias) in enumerate(zip(self.layers, self._biases, strict=True)):
+            squares, field = np.flatnonzero(units.slots.square), bias.detach().double()
+            total += float((field[squares - 1].square() / (4 * field[squares])).sum())
+            if (layer, layer) in self._pairs:
+                total += float(
+                    self._weight((layer, layer)).detach().diagonal()[units.are(Spin)].sum()
+                )
+        return total
+
+    def _log_volume(self) -> float:
+        """Return what integrals over all real-valued units gain in the user's units."""
+        return sum(float(np.log(schema.scale).sum()) for schema in self._schemas)
+
     def _known_moments(self) -> list[Tensor] | None:
-        sizes = [units.n for units in self.layers]
+        sizes = [units.width for units in self.layers]
         return None if self._moments.isnan().any() else list(self._moments.split(sizes))
 
     @property
     def _untouched(self) -> bool:
-        return not self._given and not any(values.any() for values in self.parameters())
+        biases = zip(self._biases, self.layers, strict=True)
+        moved = any((bias != units.rest(bias)).any() for bias, units in biases)
+        return not (self._given or moved or any(W.any() for W in self._weights.values()))
+
+    @torch.no_grad()
+    def _clear(self) -> None:
+        for bias, units in zip(self._biases, self.layers, strict=True):
+            bias.copy_(units.rest(bias))
+        for W in self._weights.values():
+            W.zero_()
 
     @torch.no_grad()
     def _adopt(self, energy: Energy, moments: Tensor) -> None:
@@ -199,19 +240,35 @@ class Machine(nn.Module):
         self._given = True
 
     @torch.no_grad()
-    def _with(self, biases: Sequence[NDArray[Any]], weights: Mapping[Pair, NDArray[Any]]) -> Self:
+    def _with(
+        self, biases: Sequence[Floats], weights: Mapping[Pair, Floats], sigma: Array = None
+    ) -> Self:
         """Take on a user's parameters, in float64 if any of them is."""
-        if any(array.dtype == np.float64 for array in [*biases, *weights.values()]):
+        if any(getattr(x, "dtype", "") == np.float64 for x in [*biases, *weights.values(), sigma]):
             self.double()
+        sigmas = parameters.checked_sigma(sigma, self.layers)
+        for layer, schema in enumerate(self._schemas):
+            if schema.real.any() and (layer or self._standardises):
+                shift = biases[layer][parameters.real_rows(schema.units)]
+                self._schemas[layer] = schema.rescaled(shift, sigmas[layer])
+        held = parameters.imported(Parameters(biases, weights), sigmas, self._schemas)
         targets = [*self._biases, *map(self._weight, weights)]
-        for target, array in zip(targets, [*biases, *weights.values()], strict=True):
+        for target, array in zip(targets, [*held.biases, *held.weights.values()], strict=True):
             target.copy_(torch.from_numpy(np.array(array, np.float64)))
         self._given = True
         return self
 
-    def _exported(self) -> tuple[list[NDArray[Any]], dict[Pair, NDArray[Any]]]:
-        def copied(values: Tensor) -> NDArray[Any]:
+    def _exported(self) -> tuple[Parameters, dict[str, Any]]:
+        """Return the parameters, and the arguments that say which units are not Bernoulli."""
+
+        def copied(values: Tensor) -> Floats:
             return np.array(values.detach().cpu().numpy())
 
         weights = {pair: copied(self._weight(pair)) for pair in self._pairs}
-        return [copied(bias) for bias in self._biases], weights
+        held = Parameters([copied(bias) for bias in self._biases], weights)
+        found, sigma = parameters.exported(held, self._schemas)
+        kinds: dict[str, Any] = {"sigma": sigma} if len(sigma) else {}
+        for name, layers in ("visible", self.layers[:1]), ("hidden", self.layers[1:]):
+            if any(type(units) is not Bernoulli for units in layers):
+                kinds[name] = as_argument(layers[0])
+        return found, kinds

@@ -65,7 +65,12 @@ class FeedForward(nn.Module):
     def __init__(self, machines: Sequence[Machine], outputs: int | None, dropout: Dropout) -> None:
         super().__init__()
         self.layers = (machines[0].layers[0], *(u for each in machines for u in each.layers[1:]))
-        self.columns = machines[0].columns
+        if any(units.slots.square.any() for units in self.layers[1:]):
+            raise ValueError(
+                "A network cannot start from Gaussian hidden units, whose variance it would have "
+                "to keep positive. Use Bernoulli hidden units."
+            )
+        self._schema = machines[0]._schema
         self.dropout = dropout_rates(dropout, len(self.layers))
         self.up, self.down = nn.ModuleList(), nn.ModuleList()
         for energy in (machine._energy() for machine in machines):
@@ -76,8 +81,12 @@ class FeedForward(nn.Module):
         self.dbm = deepcopy(machines[0]).requires_grad_(False) if self.down else None
         self.output: nn.Module = nn.Identity()
         if outputs is not None:
-            zeros = self._like.new_zeros(self.layers[-1].n, whole("outputs", outputs))
+            zeros = self._like.new_zeros(self.layers[-1].width, whole("outputs", outputs))
             self.output = _linear(zeros, zeros[0])
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        return self._schema.names
 
     @property
     def _like(self) -> Tensor:
@@ -85,6 +94,7 @@ class FeedForward(nn.Module):
 
     def forward(self, v: Tensor) -> Tensor:
         """Map a tensor of shape (rows, visible units) to the outputs, or else to the top layer."""
+        v = self._schema.expanded(self._schema.standardised(v).to(self._like.dtype))
         return self._pass(v, self._marginals(v), drop=self.training)
 
     def _pass(
@@ -117,9 +127,7 @@ class FeedForward(nn.Module):
             return []
         energy, rows = self.dbm._energy(), v.reshape(-1, v.shape[-1])
         # The start and the order are those of `infer`, so that both reach the same fixed point.
-        start = self.dbm._known_moments() or [
-            units.mean(self._like.new_zeros(units.n)) for units in self.layers
-        ]
+        start = self.dbm._known_moments() or energy.at_rest()
         means = [rows @ energy.couplings[0, 1], *(mean.repeat(len(rows), 1) for mean in start[1:])]
         moving = torch.arange(len(rows), device=v.device)
         for _ in range(_ITERATIONS):

@@ -105,10 +105,10 @@ class Predictor(nn.Module):
     @torch.no_grad()
     def _outputs(self, X: Array) -> tuple[Rows, Tensor]:
         network, like, width = self.network, self.network._like, self._targets.width
-        rows = Rows(X, network.layers[0].n, self.columns, fractions=True)
+        rows = Rows(X, network._schema, fractions=True)
         require_memory(8 * len(rows) * width, "The predictions", "Give fewer rows at a time.")
         outputs = like.new_empty(len(rows), width)
-        for chunk in rows.slices(width + sum(units.n for units in network.layers)):
+        for chunk in rows.slices(width + sum(units.width for units in network.layers)):
             v = rows.take(chunk, like)
             outputs[chunk] = network._pass(v, network._marginals(v), drop=False)
         return rows, outputs

@@ -3,7 +3,8 @@
 from typing import Any, Self
 
 from harmonium._data.rows import Array
-from harmonium._models.machine import Layer, Machine, as_units, parameter
+from harmonium._models.machine import Machine
+from harmonium._models.parameters import Layer, as_units, parameter, with_bias
 
 
 class RBM(Machine):
@@ -13,7 +14,7 @@ class RBM(Machine):
 
     Parameters
     ----------
-    visible, hidden : int or units
+    visible, hidden : int, units, or a list of units
         An int means that many Bernoulli units.
 
     Examples
@@ -24,18 +25,31 @@ class RBM(Machine):
     """
 
     def __init__(self, visible: Layer, hidden: Layer) -> None:
-        super().__init__([as_units(visible, "visible", 1), as_units(hidden, "hidden")], [(0, 1)])
+        layers = [as_units(visible, "visible", 1), as_units(hidden, "hidden")]
+        super().__init__(layers, [(0, 1)], visible)
 
     @classmethod
-    def from_parameters(cls, *, W: Array, b: Array, c: Array) -> Self:
+    def from_parameters(
+        cls,
+        *,
+        W: Array,
+        b: Array,
+        c: Array,
+        visible: Layer | None = None,
+        hidden: Layer | None = None,
+        sigma: Array = None,
+    ) -> Self:
         """Build the model from ``W`` (visible × hidden) and the biases; they are copied.
 
-        The model is in float64 if any of them is, and otherwise in float32.
+        ``visible`` and ``hidden`` are the units, by default Bernoulli. A categorical unit has a
+        bias and a row of weights for each state. ``sigma`` has a standard deviation for each
+        Gaussian unit, by default 1. The model is in float64 if any array is, else in float32.
         """
-        b, c = parameter(b, "b", None), parameter(c, "c", None)
-        return cls(len(b), len(c))._with([b, c], {(0, 1): parameter(W, "W", len(b), len(c))})
+        (visible, b), (hidden, c) = with_bias(visible, b, "b"), with_bias(hidden, c, "c")
+        weights = {(0, 1): parameter(W, "W", len(b), len(c))}
+        return cls(visible, hidden)._with([b, c], weights, sigma)
 
     def to_parameters(self) -> dict[str, Any]:
         """Return what ``from_parameters`` takes, as NumPy copies."""
-        (b, c), weights = self._exported()
-        return {"W": weights[0, 1], "b": b, "c": c}
+        ((b, c), weights), kinds = self._exported()
+        return {"W": weights[0, 1], "b": b, "c": c} | kinds

@@ -4,39 +4,66 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Chains, Engine
-from harmonium._models.energy import Energy, States
+from harmonium._models.energy import Energy, States, observed
 
 SMOOTHING = 0.02  # the base's share of the uniform distribution, so that it shuts out no state
+_FILLING = 10  # sweeps that draw the missing cells of a batch
 _NEGLIGIBLE = 20  # nats by which one mode of a posterior trails another
 
 
 def independent(energy: Energy, fields: States, n: int, generator: torch.Generator) -> list[Tensor]:
     """Draw ``n`` states of independent units."""
     return [
-        units.sample(field.to(energy.like).expand(n, units.n), generator)
+        units.sample(field.to(energy.like).expand(n, units.width), generator)
         for units, field in zip(energy.layers, fields, strict=True)
     ]
 
 
 def dispersed(energy: Energy, n: int, generator: torch.Generator) -> list[Tensor]:
-    """Draw ``n`` states that range from nearly all units off to nearly all on."""
+    """Draw ``n`` states that range from nearly all units low to nearly all high."""
     like = energy.like
     level = 2 * torch.randn(n, 1, generator=generator, dtype=like.dtype, device=like.device)
-    return independent(energy, [level] * len(energy.layers), n, generator)
+    fields = [
+        units.rest(like) + level * like.new_tensor(units.slots.linear) for units in energy.layers
+    ]
+    return independent(energy, fields, n, generator)
+
+
+def clamped(
+    engine: Engine, v: Tensor, held: Tensor | None, states: States, base: States | None = None
+) -> Chains:
+    """Start chains at ``states``, clamped to ``v`` where it is ``held``: by default everywhere."""
+    if held is None:
+        return engine.chains([v, *states[1:]], True, base)
+    return engine.chains([v.to(states[0]).where(held, states[0]), *states[1:]], held, base)
+
+
+def filled(engine: Engine, v: Tensor, moments: States, generator: torch.Generator) -> Tensor:
+    """Return ``v`` with its NaN cells drawn by short chains, which start at the mean."""
+    if (held := observed(v)) is None:
+        return v
+    rows, like = (~held).any(1).nonzero()[:, 0], engine.energy.like
+    states = [mean.to(like).expand(len(rows), -1) for mean in moments]
+    chains = clamped(engine, v[rows], held[rows], states)
+    chains.sweep(_FILLING, generator)
+    return v.index_copy(0, rows, chains.states[0].to(v))
 
 
 def completed(
     engine: Engine, v: Tensor, generator: torch.Generator, sweeps: int = 20
 ) -> list[Tensor]:
-    """Add hidden states that suit ``v``; they are exact draws where the posterior factorises."""
-    energy = engine.energy
+    """Add hidden states that suit ``v``; they are exact draws where the posterior factorises.
+
+    Cells of ``v`` that are NaN are drawn with them.
+    """
+    energy, held = engine.energy, observed(v)
 
     def run(states: list[Tensor], sweeps: int) -> Chains:
-        chains = engine.chains([v, *states[1:]], clamp=True)
+        chains = clamped(engine, v, held, states)
         chains.sweep(sweeps, generator)
         return chains
 
-    if energy.factorises:
+    if energy.factorises and held is None:
         return run(dispersed(energy, len(v), generator), 1).states
     # A dispersed start can freeze in a mode of no weight, such as a whole layer switched on. A
     # second start replaces only those: to choose between near equals would bias the draws.
@@ -48,7 +75,7 @@ def completed(
     for chains in (run(states, sweeps) for states in starts):
         draws.append(chains.states)
         chains.relax(10)
-        bounds.append(energy.bound(chains.states))
+        bounds.append(energy.bound(chains.states, held))
     trapped = (bounds[0] < bounds[1] - _NEGLIGIBLE)[:, None]
     return [torch.where(trapped, second, first) for first, second in zip(*draws, strict=True)]
 

@@ -48,7 +48,7 @@ def assign(model: Model, source: Model) -> None:
     """Make a model equal to another of the same structure."""
     for machine, other in zip(machines(model), machines(source), strict=True):
         fill(machine, machine_tensors(other))
-        machine.columns, machine._given = other.columns, other._given
+        machine._schemas, machine._given = list(other._schemas), other._given
 
 
 def _same_structure(model: Model, stored: Model) -> bool:

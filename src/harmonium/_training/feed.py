@@ -9,7 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._data.rows import Rows
+from harmonium._data.rows import Encoded, Rows
+from harmonium._data.schema import Schema
+from harmonium._units.base import Units
+from harmonium._units.bernoulli import Bernoulli
 
 Lift = Callable[[Tensor, torch.Generator], Tensor]
 
@@ -44,9 +47,16 @@ class Feed:
         return self.lifted(self.rows.take(index, like), generator)
 
     def mean(self, like: Tensor, generator: torch.Generator) -> Tensor:
+        """Return the mean of each slot over the rows that have it; NaN if none has."""
         if self.lifts:
-            return self.some(_ENOUGH, like, generator).mean(0)
+            return self.some(_ENOUGH, like, generator).nanmean(0)
         return self.rows.mean(self.weights).to(like)
+
+    def scored(self, v: Tensor, units: Units, generator: torch.Generator) -> Rows:
+        """Return lifted states as rows that have a likelihood: with any probabilities drawn."""
+        if (fractions := (v > 0) & (v < 1) & v.new_tensor(units.are(Bernoulli)).bool()).any():
+            v = torch.bernoulli(v.where(fractions, 0), generator=generator).where(fractions, v)
+        return Encoded(v, Schema(units) if self.lifts else self.rows.schema)
 
     def fingerprint(self) -> dict[str, str]:
         """Return enough to notice that a run is being resumed on other data."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Engine
-from harmonium._inference.flips import Flips, require_closed_form
+from harmonium._inference.flips import Flips, is_binary, require_closed_form
 from harmonium._models.energy import Energy
 from harmonium._training.objective import Context, Gradient, Method, Objective
 
@@ -19,8 +19,10 @@ class _Flipwise(Method):
         """Return the derivative of a row's objective by the gain in log p under each flip."""
 
     def _check(self, energy: Energy) -> None:
-        remedy = "Train it with hm.PCD(), or use an RBM, a DBN or hidden_couplings=False."
-        require_closed_form(energy, f"hm.{self!r}", remedy)
+        remedy = "Train it with hm.PCD()"
+        if not energy.factorises:
+            remedy += ", or use an RBM, a DBN or hidden_couplings=False"
+        require_closed_form(energy, f"hm.{self!r}", f"{remedy}.")
 
     def _objective(self, context: Context) -> Objective:
         return _Neighbours(self, context.engine)
@@ -30,8 +32,9 @@ class _Flipwise(Method):
 class PseudoLikelihood(_Flipwise):
     """Maximise Σᵢ log p(vᵢ | the other visible units), summed over every unit (Besag 1975).
 
-    It suits any model whose hidden units are not coupled to each other. It sees only the rows and
-    their neighbours, so it cannot weigh one distant mode against another.
+    It suits binary models whose hidden units are not coupled to each other, and models of any
+    kind that have none. It sees only the rows and their neighbours, so it cannot weigh one distant
+    mode against another.
 
     Examples
     --------
@@ -45,16 +48,44 @@ class PseudoLikelihood(_Flipwise):
     def _slopes(self, gains: Tensor) -> Tensor:
         return -gains.sigmoid()
 
+    def _objective(self, context: Context) -> Objective:
+        if is_binary(context.engine.energy):
+            return super()._objective(context)
+        return _Conditionals(context.engine)
+
 
 @dataclass(frozen=True)
 class RatioMatching(_Flipwise):
     """Minimise Σᵢ (1 - p(vᵢ | the other visible units))², over every unit (Hyvärinen 2007).
 
-    It has the scope and the cost of `PseudoLikelihood`, and gives less weight to outlying rows.
+    It is for binary models, costs as much as `PseudoLikelihood`, and gives less weight to outlying
+    rows.
     """
+
+    def _check(self, energy: Energy) -> None:
+        if not is_binary(energy):
+            raise ValueError(
+                "hm.RatioMatching() needs visible units of two states, Bernoulli or Spin. Train "
+                "this model with hm.PCD()."
+            )
+        super()._check(energy)
 
     def _slopes(self, gains: Tensor) -> Tensor:
         return -2 * gains.sigmoid().square() * (-gains).sigmoid()
+
+
+class _Conditionals(Objective):
+    """The pseudo-likelihood of a machine with no hidden units, whatever its kinds."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def gradient(self, v: Tensor, weights: Tensor) -> Gradient:
+        energy = self._engine.energy
+        residuals = weights[:, None] * (v - energy.layers[0].mean(energy.field(0, [v])))
+        products = v.T @ residuals
+        couplings = dict.fromkeys(energy.couplings, products + products.T)
+        return Gradient(residuals.sum(0), couplings, weights @ v)
 
 
 class _Neighbours(Objective):

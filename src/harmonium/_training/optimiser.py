@@ -14,6 +14,7 @@ from harmonium._backends.reference import optimiser_step
 from harmonium._kernels.learning import Rule
 from harmonium._models.energy import Pair
 from harmonium._training.objective import Gradient
+from harmonium._training.precision import Precisions
 from harmonium._training.settings import OPTIMISERS, SCHEDULES, Settings
 
 # Gradients below this are not scaled up: they belong to units that are almost never on.
@@ -34,6 +35,7 @@ class Optimiser:
     def __init__(self, engine: Engine, masks: Mapping[Pair, Tensor], settings: Settings) -> None:
         self._engine, self._settings, energy = engine, settings, engine.energy
         self._masks, self._sizes = allowed(engine, masks), energy.sizes
+        self._precisions = Precisions(energy)
         self._zeros = energy.like.new_zeros(sum(self._sizes))
         self._bias_memory = self._zeros.clone(), self._zeros.clone()
         self._memory = {
@@ -60,6 +62,8 @@ class Optimiser:
 
     def step(self, step: int, gradient: Gradient, moments: Tensor) -> None:
         rule = self._rule(step)
+        if self._precisions:
+            self._precisions.redirect(gradient)
         offsets = (moments if self._settings.centering else self._zeros).split_with_sizes(
             self._sizes
         )
@@ -67,6 +71,8 @@ class Optimiser:
         change = optimiser_step(
             self._zeros, gradient.biases, self._bias_memory, rule._replace(l1=0)
         )
+        if self._precisions:
+            self._precisions.apply(change)
         changes = change.split_with_sizes(self._sizes)
         for pair, g in gradient.couplings.items():
             left, right = pair

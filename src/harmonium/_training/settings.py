@@ -67,7 +67,7 @@ class Wishes:
         if rate is None:
             rate = default_rate(energy, self.optimizer)
         # The penalties are priors on the weights, so they fade as the rows grow.
-        strength = min(1.0, energy.sizes[0] / 100) / (rows + 1000)
+        strength = min(1.0, energy.layers[0].n / 100) / (rows + 1000)
         sparse = energy.coupled(0, 0)
         return Settings(
             method=method,
@@ -85,7 +85,7 @@ class Wishes:
 
 def default_rate(energy: Energy, optimizer: str) -> float:
     """Adam moves every weight about equally, so a unit with more inputs needs smaller steps."""
-    units = sum(energy.sizes)
+    units = sum(layer.n for layer in energy.layers)
     # Couplings between visible units grow large, to rule out combinations that never occur.
     rate = (0.2 if energy.coupled(0, 0) else 0.1) / math.sqrt(units)
     return min(0.1, max(rate, 1 / units)) * (10 if optimizer == "sgd" else 1)

@@ -6,6 +6,7 @@ from torch import Tensor
 from harmonium._models.energy import Energy
 from harmonium._models.machine import Machine
 from harmonium._units.base import Units
+from harmonium._units.bernoulli import Bernoulli
 
 _FIRST_WEIGHTS = 0.01
 _NUDGE = 1e-6
@@ -14,7 +15,8 @@ _FIRST_ACTIVE = 20  # units of a hidden layer; sparse layers learn faster, and f
 
 def sparse_field(units: Units, like: Tensor) -> Tensor:
     """Return the first biases of a hidden layer."""
-    return units.field_for(like.new_full((units.n,), min(0.5, _FIRST_ACTIVE / max(units.n, 1))), 0)
+    sparse = torch.logit(like.new_tensor(min(0.5, _FIRST_ACTIVE / max(units.n, 1))))
+    return units.rest(like) + sparse * like.new_tensor(units.are(Bernoulli))
 
 
 def initialised(model: Machine, mean: Tensor, rows: int, generator: torch.Generator) -> Energy:

@@ -14,6 +14,7 @@ from harmonium._files.container import Tensors, prefixed, under
 from harmonium._inference.meanfield import posterior
 from harmonium._models.energy import Energy
 from harmonium._models.machine import Machine
+from harmonium._sampling.starts import filled
 from harmonium._training.feed import Feed
 from harmonium._training.objective import Context, Gradient
 from harmonium._training.optimiser import Optimiser
@@ -30,7 +31,7 @@ class Trainer:
     def __init__(
         self, model: Machine, feed: Feed, settings: Settings, seed: int, tie: Tie | None
     ) -> None:
-        like, sizes = model._biases[0], [units.n for units in model.layers]
+        like, sizes = model._biases[0], [units.width for units in model.layers]
         chains = min(settings.batch_size, len(feed.rows)) + settings.method._chains()
         cells = 8 * sum(values.numel() for values in model.parameters()) + 4 * chains * sum(sizes)
         remedy = "Use fewer units, fewer chains or a smaller batch."
@@ -39,6 +40,7 @@ class Trainer:
         self.step, self._feed, self._seed, self._tie = 0, feed, seed, tie
         self._generator = generator = torch.Generator(like.device).manual_seed(seed)
         mean = feed.mean(like, generator)
+        mean = mean.where(~mean.isnan(), model._energy().at_rest()[0])
         energy = initialised(model, mean, len(feed.rows), generator)
         if tie is not None:
             biases = torch.cat(energy.biases)
@@ -63,9 +65,11 @@ class Trainer:
     def advance(self) -> None:
         v, weights = self._batches.at(self.step)
         if self._feed.rows.has_fractions:  # probabilities stand for the rows that they would give
-            noise = np.random.default_rng([self._seed, self.step, 1]).random(v.shape, np.float32)
-            v = torch.from_numpy((noise < v.cpu().numpy()).astype(np.float32)).to(v)
-        gradient = self._objective.gradient(self._feed.lifted(v, self._generator), weights)
+            v = self._feed.rows.drawn(v, np.random.default_rng([self._seed, self.step, 1]))
+        v = self._feed.lifted(v, self._generator)
+        if self._feed.rows.has_missing:  # stochastic EM
+            v = filled(self._engine, v, self.moments.split(self.energy.sizes), self._generator)
+        gradient = self._objective.gradient(v, weights)
         if self._tie is not None:
             self._tie(gradient)
         hidden = slice(self.energy.sizes[0], None)

@@ -6,17 +6,19 @@ Neither draws from the trainer's generator, so watching does not change the cour
 import math
 
 import torch
+from torch import Tensor
 
-from harmonium._data.rows import Rows
 from harmonium._errors import DivergenceError
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer
 from harmonium._inference.meanfield import first_guess, iterate
+from harmonium._models.energy import observed
 from harmonium._models.machine import Machine
 from harmonium._training.feed import Feed
 from harmonium._training.history import History
 from harmonium._training.settings import Settings, default_rate
 from harmonium._training.trainer import Trainer
+from harmonium._units.base import Units
 
 # The reconstruction loss that is allowed: a multiple of the usual one, plus some nats for the sake
 # of small models. A run may recover from a bad patch, but not once it has ended.
@@ -30,6 +32,11 @@ _BOLD = 10  # times the default rate, from which the finished model is scored
 _LEAST_GAIN = 0.02  # over independent units, as a share of their score
 
 
+def _log_probability(units: Units, v: Tensor, field: Tensor) -> float:
+    """Return the mean log-probability of the observed cells, as independent units."""
+    return float((v * field - units.log_partition(field)).where(~v.isnan(), 0).sum(-1).mean())
+
+
 class Alarm:
     """Tells a run that has diverged by how badly it reconstructs some of its own rows."""
 
@@ -38,22 +45,23 @@ class Alarm:
         units, like = trainer.energy.layers[0], trainer.energy.like
         generator = torch.Generator(like.device).manual_seed(seed + 1)
         self._rows = feed.some(min(_PROBE_ROWS, len(feed.rows)), like, generator)
-        independent = float(units.entropy(trainer.moments[: units.n].clamp(0, 1)).sum())
+        field = units.field_for(trainer.moments[: units.width], 1e-6)
+        independent = -_log_probability(units, self._rows, field)
         self.usual = max(independent, self._reconstruction())
 
     def _reconstruction(self) -> float:
         energy, v = self._trainer.energy, self._rows
         means = first_guess(energy, v, self._trainer.moments.split(energy.sizes))
-        for _ in iterate(energy, means, 1 if energy.factorises else 5, 0.0):
+        held = observed(v)
+        for _ in iterate(energy, means, 1 if energy.factorises and held is None else 5, 0.0, held):
             pass
-        field = energy.field(0, means)
-        return float((energy.layers[0].log_partition(field) - v * field).sum(-1).mean())
+        return -_log_probability(energy.layers[0], v, energy.field(0, means))
 
     def check(self) -> float:
         """Return the reconstruction loss, unless it shows that training has run away."""
         loss = self._reconstruction()
         times, plus = _ALLOWED_UNDER_WAY if self._trainer.step < self._steps else _ALLOWED_AT_END
-        if not loss <= times * self.usual + plus:
+        if not loss <= self.usual + (times - 1) * abs(self.usual) + plus:
             raise DivergenceError(
                 f"Training had diverged by step {self._trainer.step:,}: the model reconstructs its "
                 f"own rows far worse than it did at the start. Lower the learning rate from "
@@ -65,7 +73,7 @@ class Alarm:
 def _effort(settings: Settings) -> Effort:
     # Twenty of these runs cost about a sixth of default training.
     temperatures = min(10_000, max(500, settings.steps // 3))
-    return Effort(chains=64, temperatures=temperatures, exact_cost=1 << 25)
+    return Effort(chains=64, temperatures=temperatures, exact_cost=1 << 25, row_steps=32)
 
 
 def doubts(machine: Machine, feed: Feed, settings: Settings, seed: int) -> list[str]:
@@ -81,13 +89,15 @@ def doubts(machine: Machine, feed: Feed, settings: Settings, seed: int) -> list[
     if not any(W.numel() for W in energy.couplings.values()):
         return []
     generator = torch.Generator(energy.like.device).manual_seed(seed + 1)
-    v = torch.bernoulli(feed.some(_PROBE_ROWS, energy.like, generator), generator=generator)
-    scorer = Scorer(energy, moments, _effort(settings), settings.backend, generator, False)
-    score = scorer.log_likelihood(Rows(v, None), "bound", cross_check=False).value
     units = energy.layers[0]
+    rows = feed.scored(feed.some(_PROBE_ROWS, energy.like, generator), units, generator)
+    scorer = Scorer(energy, moments, _effort(settings), settings.backend, generator, False)
+    score = scorer.log_likelihood(rows, "bound", cross_check=False).value
     field = units.field_for(moments[0], 1 / (len(feed.rows) + 1))
-    independent = float((v * field - units.log_partition(field)).sum(1).mean())
-    if score > (1 - _LEAST_GAIN) * independent:
+    independent = _log_probability(units, rows.take(slice(None), field), field)
+    least_gain = _LEAST_GAIN * abs(independent)
+    independent += float(rows.log_jacobian().mean())
+    if score > independent + least_gain:
         return []
     return [
         f"Training ended hardly better than independent units, or worse: about {score:.1f} nats "
@@ -101,10 +111,11 @@ class Validator:
         assert feed.valid is not None
         energy, self._trainer, self._seed = trainer.energy, trainer, seed
         self._generator = torch.Generator(energy.like.device).manual_seed(seed + 1)
-        most = _VALID_CELLS // max(feed.valid.width, *energy.sizes)
-        count = max(1, most if energy.factorises else min(most, _MEAN_FIELD_ROWS))
+        most = _VALID_CELLS // max(feed.valid.schema.units.width, *energy.sizes)
+        cheap = energy.factorises and not feed.valid.has_missing
+        count = max(1, most if cheap else min(most, _MEAN_FIELD_ROWS))
         v = feed.lifted(feed.valid.spread(count, energy.like), self._generator)
-        self._rows = Rows(torch.bernoulli(v, generator=self._generator), None)
+        self._rows = feed.scored(v, energy.layers[0], self._generator)
         self._effort = _effort(settings)
 
     def score(self) -> Estimate:

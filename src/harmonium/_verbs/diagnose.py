@@ -195,9 +195,7 @@ def diagnose(
     model = checked(model)
     rows = model._rows(X, fractions=True)
     names = model.columns or rows.columns
-    held_out = (
-        None if valid is None else Rows(valid, rows.width, names, name="valid", fractions=True)
-    )
+    held_out = None if valid is None else Rows(valid, rows.schema, name="valid", fractions=True)
     sweeps = None if sweeps is None else whole("sweeps", sweeps, least=0)
     pilot = Request(model, n, None, None, sampler, seed, backend)
     mixing, generator = pilot.plan.mixing()[0], pilot.generator

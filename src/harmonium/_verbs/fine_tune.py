@@ -112,15 +112,16 @@ def fine_tune(
     ['even', 'odd', 'odd', 'even']
     """
     machines = _machines(model)
-    sizes, like = [units.n for units in model.layers], machines[0]._energy().like
-    rows = model._rows(X, fractions=True)
-    columns = model.columns or rows.columns
+    sizes, like = [units.width for units in model.layers], machines[0]._energy().like
+    rows = model._rows(X, fractions=True, learn=True)
+    if machines[0]._untouched:
+        rows.standardise()
     targets = targets_for(y, len(rows), task)
     coded = [(rows, targets.encode(y, len(rows), "y"))]
     if valid is not None and valid is not False:
         if not isinstance(valid, tuple | list) or len(valid) != 2:
             raise TypeError(f"valid must be a pair (X, y), None or False, not {valid!r:.80}.")
-        others = Rows(valid[0], rows.width, columns, name="valid[0]", fractions=True)
+        others = Rows(valid[0], rows.schema, name="valid[0]", fractions=True)
         coded.append((others, targets.encode(valid[1], len(others), "valid[1]")))
     wishes = dropout, epochs, patience, batch_size, learning_rate
     settings = settle(sizes, len(rows), targets.labels is not None, *wishes)
@@ -145,7 +146,7 @@ def fine_tune(
         key = notes.get("seed", key)
     start = starting_point(machines, rows, generator_for(key, like.device))
     network = FeedForward(start, targets.width, settings.dropout)
-    network.columns = columns
+    network._schema = rows.schema
     result = Predictor(network, targets, history)
     file = Checkpoint(cast("Any", result), checkpoint, None, resume)
     if notes:

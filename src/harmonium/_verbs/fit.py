@@ -53,8 +53,8 @@ def fit(
     ----------
     model : RBM, BM, DBM or DBN
     X : array, tensor, sparse matrix or data frame, of shape (rows, visible units)
-        It is converted a batch at a time. Values between 0 and 1 are probabilities, from which
-        each batch is drawn afresh.
+        It is converted a batch at a time. Values between 0 and 1 are probabilities for Bernoulli
+        units, from which each batch is drawn afresh. So are missing cells (NaN), from the model.
     valid : like ``X``, optional
         Held-out rows. They are scored at each record, and the best model is kept.
     method : PCD, CD, RatioMatching or PseudoLikelihood, default ``PCD()``
@@ -112,17 +112,18 @@ def fit(
     )
     if not isinstance(callbacks, list | tuple) or not all(map(callable, callbacks)):
         raise TypeError(f"callbacks must be a list of functions, not {callbacks!r}.")
-    rows = bottom._rows(X, fractions=True)
-    columns = bottom.columns or rows.columns
-    held_out = (
-        None if valid is None else Rows(valid, rows.width, columns, name="valid", fractions=True)
-    )
+    rows = bottom._rows(X, fractions=True, missing=True, learn=True)
+    if bottom._untouched and bottom._standardises:
+        rows.standardise()
+    held_out = None
+    if valid is not None:
+        held_out = Rows(valid, rows.schema, name="valid", fractions=True, missing=True)
     feed = Feed(rows, checked_weights(sample_weight, rows), held_out)
     file = Checkpoint(model, checkpoint, checkpoint_every, resume)
     if pretrain and not (isinstance(model, DBM) and (model._untouched or file.notes)):
         raise ValueError("pretrain is for a DBM that has no parameters yet. Leave it out.")
     course = Course(model, feed, seed, file, callbacks, record_every, progress)
-    bottom.columns = columns
+    bottom._schema = rows.schema
     if isinstance(model, DBN):
         history = train_dbn(model, feed, wishes, course)
     else:

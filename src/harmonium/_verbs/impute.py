@@ -1,24 +1,23 @@
 """``hm.impute``."""
 
-from typing import Any
-
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
 from harmonium._backends.choice import engine_for, generator_for
+from harmonium._data.results import completed
 from harmonium._data.rows import Array, Rows
 from harmonium._errors import one_of, require_memory, whole
 from harmonium._models.dbn import Model, undirected
 from harmonium._progress import bar
 from harmonium._sampling.plan import PILOT_CLAMPS, Plan, Sampler, checked
+from harmonium._units.spin import Spin
 
 _LOOKS = 32  # at each chain, after the burn-in
 
 
-def _probabilities(plan: Plan, given: Tensor, each: int, sweeps: int) -> Tensor:
-    """Average each cell's conditional mean, which is less noisy than its draws."""
+def _means(plan: Plan, given: Tensor, each: int, sweeps: int) -> Tensor:
+    """Average each slot's conditional mean, which is less noisy than its draws."""
     walk = plan.start(len(given) * each, given.repeat_interleave(each, 0), None)
     walk.advance(sweeps, plan.generator)
     energy, total = plan.engine.energy, torch.zeros_like(given)
@@ -36,20 +35,20 @@ def _draws(plan: Plan, given: Tensor, each: int, sweeps: int) -> Tensor:
     return walk.states[0].reshape(len(given), each, -1).transpose(0, 1)
 
 
-def _in_its_form(rows: Rows, filled: Tensor) -> Array:
-    if not isinstance(rows.source, pd.DataFrame):
-        return rows.give_back(filled[0] if np.ndim(rows.source) == 1 else filled)
-    frame, names = rows.source.copy(), [str(label) for label in rows.source.columns]
-    position = {name: index for index, name in enumerate(names)}
-    for name, values in zip(rows.columns or names, filled.cpu().numpy().T, strict=True):
-        column = frame.iloc[:, position[name]]
-        if column.hasnans:
-            # A categorical column may lack the value that is filled in, so it learns its own.
-            kind: Any = "category" if column.dtype == "category" else column.dtype
-            keeps_type = np.isin(values, (0, 1)).all()
-            cells = pd.Series(values)
-            frame.isetitem(position[name], (cells.astype(kind) if keeps_type else cells).array)
-    return frame
+def _as_chances(rows: Rows, values: Tensor, gaps: Tensor) -> Tensor:
+    """Return the probability of the upper state, in the columns that have gaps; else NaN."""
+    spins = values.new_tensor(rows.schema.columns_of(Spin)).bool()
+    return torch.where(spins, (values + 1) / 2, values).masked_fill(~gaps, torch.nan)
+
+
+def _require_two_states(rows: Rows, gaps: Tensor) -> None:
+    for index in gaps.nonzero()[:, 0].tolist():
+        if (site := rows.schema.units.sites[index]).count != 2:
+            name = repr(rows.columns[index]) if rows.columns else index + 1
+            raise ValueError(
+                f"Column {name} is {type(site).__name__.lower()}, so no single probability "
+                "describes its missing cells. Ask for the 'mode', or for 'draws'."
+            )
 
 
 def impute(
@@ -64,16 +63,16 @@ def impute(
     progress: bool | None = None,
     backend: str = "auto",
 ) -> Array:
-    """Return a copy of ``X`` whose NaN cells are filled in, given the rest of their rows.
+    """Return a copy of ``X`` whose missing cells are filled in, given the rest of their rows.
 
     Parameters
     ----------
     model : RBM, BM or DBM
-    X : rows of 0, 1 and NaN
-        A data frame comes back with its index and its other columns.
+    X : rows
+        A data frame comes back with its index, its labels and its other columns.
     output : {"mode", "probability", "draws"}
-        Each cell's likelier value; its probability of being 1; or a list of completed tables,
-        in each of which a row's cells are drawn jointly.
+        Each cell's likeliest value, or its mean if it is real; its probability of being in the
+        upper of two states; or a list of completed tables, each with its rows drawn jointly.
     draws : int
         How many tables "draws" gives.
     sweeps, sampler, seed, progress, backend
@@ -91,27 +90,36 @@ def impute(
     tables = whole("draws", draws) if output == "draws" else 1
     sweeps = None if sweeps is None else whole("sweeps", sweeps)
     rows, like = machine._rows(X, missing=True), machine._biases[0]
-    size = like.element_size() * (tables + 1) * len(rows) * rows.width
+    size = 8 * (tables + 1) * len(rows) * rows.width
     require_memory(size, "The completed rows", "Impute fewer rows at a time.")
     checked(sampler)
     engine, generator = engine_for(machine._energy(), backend), generator_for(seed, like.device)
-    known = rows.take(slice(None), like)
-    filled = known.repeat(tables, 1, 1)
-    incomplete = known.isnan().any(1).nonzero()[:, 0]
-    if len(incomplete):
+    schema, cells = rows.schema, np.array(rows.values(slice(None)), np.float64)
+    known = torch.from_numpy(cells).to(like.device, None if schema.real.any() else like.dtype)
+    filled, gaps = known.repeat(tables, 1, 1), known.isnan()
+    if output == "probability":
+        _require_two_states(rows, gaps.any(0))
+    counts = gaps.sum(1).cpu().numpy()
+    if len(incomplete := np.flatnonzero(counts)):
         # The rows with the most gaps are usually the slowest to mix, so the pilot spans them all.
-        by_gaps = incomplete[known.isnan().sum(1)[incomplete].argsort(descending=True, stable=True)]
-        pilot = by_gaps[:: -(-len(by_gaps) // PILOT_CLAMPS)]
-        clamps = known[pilot].to(engine.energy.like)
+        by_gaps = incomplete[np.argsort(-counts[incomplete], kind="stable")]
+        clamps = rows.take(by_gaps[:: -(-len(by_gaps) // PILOT_CLAMPS)], engine.energy.like)
         plan = Plan(engine, machine._known_moments(), sampler, clamps, generator)
         sweeps = sweeps or plan.burn_in()
         each = tables if output == "draws" else min(256, max(8, 8192 // len(incomplete)))
+        last_slots = np.flatnonzero(np.diff(schema.units.slots.unit, append=rows.width))
         with bar(progress, "Imputing", len(incomplete), "rows") as shown:
-            for chunk in plan.chunks(len(incomplete), each):
-                given = known[incomplete[chunk]]
-                found = (_draws if output == "draws" else _probabilities)(plan, given, each, sweeps)
-                found = found.round() if output == "mode" else found
-                filled[:, incomplete[chunk]] = torch.where(given.isnan(), found.to(given), given)
+            for index in (incomplete[chunk] for chunk in plan.chunks(len(incomplete), each)):
+                given = rows.take(index, like)
+                x = (_draws if output == "draws" else _means)(plan, given, each, sweeps)
+                x = (
+                    x[:, last_slots]
+                    if output == "probability"
+                    else schema.rounded(schema.values(x))
+                )
+                filled[:, index] = torch.where(gaps[index], x.to(known), known[index])
                 shown.update(len(given))
-    results = [_in_its_form(rows, table) for table in filled]
+    if output == "probability":
+        filled = _as_chances(rows, filled, gaps.any(0))
+    results = [completed(rows, table, output == "probability") for table in filled]
     return results if output == "draws" else results[0]

@@ -8,8 +8,10 @@ import torch
 from harmonium._data.rows import Array, Rows
 from harmonium._deep.belief import upward
 from harmonium._errors import real, require_memory, whole
-from harmonium._inference import meanfield
+from harmonium._inference import gaps, meanfield
+from harmonium._models import parameters
 from harmonium._models.dbn import DBN, Model, checked, machines, undirected
+from harmonium._models.energy import observed
 
 
 def infer(model: Model, X: Array) -> list[Array]:
@@ -17,6 +19,7 @@ def infer(model: Model, X: Array) -> list[Array]:
 
     They are exact for an RBM, and for a BM without hidden couplings. Other machines get a fixed
     point of mean field, and a DBN its upward pass. A row's answer does not depend on the others.
+    Missing cells are summed out where that is quick, and otherwise join the mean field.
 
     Examples
     --------
@@ -25,23 +28,24 @@ def infer(model: Model, X: Array) -> list[Array]:
     [array([[0.5, 0.5]], dtype=float32)]
     """
     found = checked(model)
-    rows, sizes = found._rows(X, fractions=True), [units.n for units in found.layers]
+    rows = found._rows(X, fractions=True, missing=True)
+    sizes, schemas = [units.width for units in found.layers], found._schemas[1:]
     bottom = machines(found)[0]
     like, moments = bottom._biases[0], bottom._known_moments()
     size = like.element_size() * len(rows) * sum(sizes[1:])
     require_memory(size, "The hidden means", "Give fewer rows at a time.")
     # In float64, rounding cannot tip a row towards another fixed point in another batch.
     energies = [machine._energy().to(torch.float64) for machine in machines(found)]
-    results = [like.new_empty(len(rows), n) for n in sizes[1:]]
+    results = [like.new_empty(len(rows), parameters.size(units)) for units in found.layers[1:]]
     for chunk in rows.slices(sum(sizes)):
         v = rows.take(chunk, energies[0].like)
         means = (
-            upward(energies, v)
+            upward(energies, v)[1:]
             if isinstance(found, DBN)
-            else meanfield.posterior(energies[0], v, moments)
+            else gaps.hidden_means(energies[0], v, moments)
         )
-        for result, mean in zip(results, means[1:], strict=True):
-            result[chunk] = mean
+        for result, mean, schema in zip(results, means, schemas, strict=True):
+            result[chunk] = schema.means(mean)
     return [rows.give_back(result) for result in results]
 
 
@@ -66,7 +70,8 @@ def mean_field(
     X : rows
     start : list of arrays, optional
         The first means of each hidden layer: one row, or one for each row of ``X``. By default
-        they are the means over the training rows, or one half.
+        they are the means over the training rows, or one half. Units that are not Bernoulli
+        start at a value.
     iterations : int
         The most passes. Each row stops when no mean moves by more than 1e-6.
     damping : float
@@ -82,7 +87,10 @@ def mean_field(
     machine = undirected(model, "Mean field", "Use infer for its upward pass.")
     if real("damping", damping) >= 1:
         raise ValueError(f"damping must be below 1, not {damping}.")
-    rows, energy = machine._rows(X, fractions=True), machine._energy().to(torch.float64)
+    rows, energy = (
+        machine._rows(X, fractions=True, missing=True),
+        machine._energy().to(torch.float64),
+    )
     size = 48 * len(rows) * sum(energy.sizes)
     require_memory(size, "Mean field", "Give fewer rows, or use infer.")
     v = rows.take(slice(None), energy.like)
@@ -94,12 +102,17 @@ def mean_field(
         if len(start) != len(energy.hidden):
             raise ValueError(f"{wanted}, not {len(start)}.")
         for layer, source in enumerate(start, 1):
-            first = Rows(source, energy.sizes[layer], name=f"start[{layer - 1}]", fractions=True)
+            schema, name = machine._schemas[layer], f"start[{layer - 1}]"
+            first = Rows(source, schema, name=name, fractions=True)
             if len(first) not in {1, len(rows)}:
                 raise ValueError(f"{first.name} has {len(first)} rows. Give one, or {len(rows)}.")
             means[layer][:] = first.take(slice(None), energy.like)
-    bounds = [energy.bound(means)]
-    for _ in meanfield.iterate(energy, means, whole("iterations", iterations, least=0), damping):
-        bounds.append(energy.bound(means))
-    hidden = [rows.give_back(mean.to(machine._biases[0])) for mean in means[1:]]
-    return MeanField(hidden, rows.give_back(torch.stack(bounds)))
+    held, iterations = observed(v), whole("iterations", iterations, least=0)
+    bounds = [energy.bound(means, held)]
+    for _ in meanfield.iterate(energy, means, iterations, damping, held):
+        bounds.append(energy.bound(means, held))
+    shown = (schema.means(mean) for schema, mean in zip(machine._schemas, means, strict=True))
+    hidden = [rows.give_back(mean.to(machine._biases[0])) for mean in shown][1:]
+    # Integrals over missing and hidden real values are in the user's units.
+    jacobian = rows.log_jacobian().to(v) + machine._log_volume()
+    return MeanField(hidden, rows.give_back(torch.stack(bounds) + machine._offset() + jacobian))

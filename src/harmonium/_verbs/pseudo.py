@@ -8,7 +8,7 @@ from torch.nn.functional import logsigmoid
 from harmonium._backends.choice import engine_for
 from harmonium._data.rows import Array
 from harmonium._inference.estimate import Estimate
-from harmonium._inference.flips import Flips, require_closed_form
+from harmonium._inference.flips import Flips, is_binary, log_conditionals, require_closed_form
 from harmonium._models.dbn import Model, undirected
 
 _SMALL = 4096  # weights, up to which plain PyTorch in float64 is quick enough
@@ -30,7 +30,8 @@ def pseudo_likelihood(model: Model, X: Array, *, backend: str = "auto") -> Estim
     Parameters
     ----------
     model : RBM, or BM without hidden couplings
-    X : rows of 0 and 1
+        With hidden units, the visible ones must have two states.
+    X : complete rows
     backend : {"auto", "numba", "torch"}
         "torch" computes in float64 and "numba" in float32, which is good to about six digits.
         "auto" takes the kernels for over 4,096 weights to hidden units.
@@ -50,8 +51,12 @@ def pseudo_likelihood(model: Model, X: Array, *, backend: str = "auto") -> Estim
     engine = engine_for(energy, "torch" if small and backend == "auto" else backend)
     per_row = energy.like.new_empty(len(rows))
     for chunk in rows.slices(sum(energy.sizes)):
+        if not is_binary(energy):
+            per_row[chunk] = log_conditionals(energy, rows.take(chunk, energy.like))
+            continue
         gains = Flips(engine.energy, rows.take(chunk, engine.energy.like), engine.name).gains
         per_row[chunk] = logsigmoid(-gains.double()).sum(1)
+    per_row += rows.log_jacobian().to(per_row)
     return PseudoEstimate(
         value=float(per_row.mean()),
         per_row=rows.give_back(per_row),

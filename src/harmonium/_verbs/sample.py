@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
+import numpy as np
 import torch
 from torch import Tensor
 
 from harmonium._backends.choice import engine_for, generator_for
+from harmonium._data.results import as_numbers, as_table
 from harmonium._data.rows import Array, Rows
 from harmonium._deep.belief import downward, energies, upward
 from harmonium._errors import require_memory, whole
@@ -33,7 +34,7 @@ class Request:
     ) -> None:
         model = checked(model) if given is None else undirected(model, "Conditional sampling")
         self._rbms = energies(model.rbms) if isinstance(model, DBN) else []
-        top = machines(model)[-1]
+        top, self.schema = machines(model)[-1], model._schema
         self.n, self.like = whole("n", n), top._biases[0].detach()
         self._given = self._one_or_n(model, given, name="given", missing=True)
         self._start = self._one_or_n(model, start, name="start", fractions=True)
@@ -76,6 +77,17 @@ class Request:
         below = downward(self._rbms, states[0], self.generator)
         return [x.to(self.like) for x in [*below, *states]]
 
+    def values(self, v: Tensor, chunk: slice) -> Tensor:
+        """Return the values in visible states. Given ones come back to the last digit."""
+        values, rows = self.schema.values(v), self._given
+        if not self.schema.real.any():
+            return values
+        values = self.schema.rounded(values)
+        if rows is None:
+            return values
+        given = values.new_tensor(np.array(rows.values(chunk if len(rows) > 1 else slice(1))))
+        return torch.where(given.isnan(), values, given)
+
     def give_back(self, x: Tensor) -> Array:
         for rows in self._given, self._start:
             if rows is not None and isinstance(rows.source, Tensor):
@@ -103,7 +115,7 @@ def sample(
         A DBN's chains run in its top RBM, and one directed pass leads down from there.
     n : int
     given : one row or ``n`` rows, optional
-        Cells to clamp, with NaN in the free ones.
+        Cells to clamp, with NaN in the free ones; or a dict from columns to their values.
     start : one row or ``n`` rows, optional
         Where the chains start.
     sweeps : int, optional
@@ -118,8 +130,8 @@ def sample(
     Returns
     -------
     rows of shape (n, visible units)
-        A tensor if ``given`` or ``start`` is one, else a data frame if the model has column names,
-        else an array.
+        A tensor if ``given`` or ``start`` is one, else a data frame if the model has column names
+        or text labels, else an array.
 
     Warns
     -----
@@ -139,18 +151,18 @@ def sample(
     require_memory(size, f"Drawing {n:,} rows", "Draw fewer.")
     if sweeps is None:
         sweeps = 0 if request.all_clamped else request.plan.burn_in()
-    drawn, chunks = torch.empty(shape, dtype=request.like.dtype), list(request.plan.chunks(n))
+    dtype = torch.float64 if request.schema.real.any() else request.like.dtype
+    drawn, chunks = torch.empty(shape, dtype=dtype), list(request.plan.chunks(n))
     with bar(progress, "Sampling", sweeps * len(chunks), "sweeps") as shown:
         for chunk in chunks:
             walk = request.walk(chunk)
             for done in range(0, sweeps, _STRETCH):
                 walk.advance(min(_STRETCH, sweeps - done), request.generator)
                 shown.update(min(_STRETCH, sweeps - done))
-            drawn[chunk] = request.states(walk)[0]
-    rows = request.give_back(drawn)
-    if model.columns is None or isinstance(rows, Tensor):
-        return rows
-    return pd.DataFrame(rows, columns=list(model.columns))
+            drawn[chunk] = request.values(request.states(walk)[0], chunk)
+    if isinstance(given, Tensor) or isinstance(start, Tensor):
+        return request.give_back(as_numbers(drawn, request.schema))
+    return as_table(drawn, request.schema)
 
 
 def trajectory(
@@ -167,7 +179,7 @@ def trajectory(
 ) -> Iterator[list[Array]]:
     """Run ``n`` chains, and yield the states of all layers after each ``every`` sweeps.
 
-    There is no burn-in. The other arguments are those of `sample`.
+    The arguments are those of `sample`. There is no burn-in, and text labels come as codes.
 
     Examples
     --------
@@ -177,13 +189,18 @@ def trajectory(
     """
     count = whole("sweeps", sweeps, least=0) // whole("every", every)
     request = Request(model, n, given, start, sampler, seed, backend)
-    size = 16 * request.n * request.plan.replicas * sum(units.n + 16 for units in model.layers)
+    size = 16 * request.n * request.plan.replicas * sum(units.width + 16 for units in model.layers)
     require_memory(size, f"Running {n:,} chains together", "Use fewer.")
     walk = request.walk(slice(0, request.n))
 
     def run() -> Iterator[list[Array]]:
         for _ in range(count):
             walk.advance(every, request.generator)
-            yield [request.give_back(x) for x in request.states(walk)]
+            v, *hidden = request.states(walk)
+            visible = as_numbers(request.values(v, slice(None)), request.schema)
+            others = (
+                schema.values(h) for schema, h in zip(model._schemas[1:], hidden, strict=True)
+            )
+            yield [request.give_back(x) for x in (visible, *others)]
 
     return run()

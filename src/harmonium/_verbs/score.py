@@ -1,6 +1,7 @@
 """``hm.log_partition`` and ``hm.log_likelihood``."""
 
 import warnings
+from dataclasses import replace
 
 import torch
 
@@ -23,7 +24,7 @@ def _effort(model: Model, chains: int, temperatures: int | None, precision: floa
         temperatures=None if temperatures is None else whole("temperatures", temperatures, least=2),
         precision=None if precision is None else real("precision", precision, positive=True),
     )
-    size = 16 * effort.chains * sum(units.n + 16 for units in model.layers)
+    size = 16 * effort.chains * sum(units.width + 16 for units in model.layers)
     require_memory(
         size + 32 * (effort.temperatures or 0), "AIS", "Use fewer chains or temperatures."
     )
@@ -35,12 +36,14 @@ def _moments(model: Model, base: Array) -> States | None:
     top = machines(model)[-1]
     if base is None:
         return top._known_moments()
-    rows = model._rows(base, name="base", fractions=True)
+    rows = model._rows(base, name="base", fractions=True, missing=True)
     v = rows.spread(1024, top._biases[0])
     if isinstance(model, DBN):
-        return [x.mean(0) for x in belief.upward(belief.energies(model.rbms), v)[-2:]]
-    hidden = posterior(top._energy(), v, top._known_moments())[1:]
-    return [rows.mean().to(v), *(h.detach().mean(0) for h in hidden)]
+        return [x.nanmean(0) for x in belief.upward(belief.energies(model.rbms), v)[-2:]]
+    visible, *hidden = (
+        x.detach().mean(0) for x in posterior(top._energy(), v, top._known_moments())
+    )
+    return [visible if rows.has_missing else rows.mean().to(v), *hidden]
 
 
 def _scorer(
@@ -107,7 +110,8 @@ def log_partition(
     scorer, _ = _scorer(machine, base, effort, backend, seed, progress)
     estimate = scorer.log_partition(method)
     _warn(scorer)
-    return estimate
+    constant = machine._offset() + machine._log_volume()
+    return replace(estimate, value=estimate.value + constant)
 
 
 def log_likelihood(
@@ -128,7 +132,8 @@ def log_likelihood(
     Parameters
     ----------
     model : RBM, BM, DBM or DBN
-    X : rows of 0 and 1
+    X : rows
+        Missing cells are summed out. Real-valued ones have a density, in the user's units.
     method : {"auto", "exact", "ais", "raise", "bound", "importance"}
         "auto" is exact where that takes no more than some seconds; otherwise it is "ais" or, for a
         DBN, "bound". "ais" errs high, and "raise", which anneals backwards from the rows, errs
@@ -154,7 +159,7 @@ def log_likelihood(
     found = checked(model)
     if method == "raise":
         undirected(found, "RAISE", "Use method 'bound' or 'importance'.")
-    rows, effort = found._rows(X), _effort(found, chains, temperatures, precision)
+    rows, effort = found._rows(X, missing=True), _effort(found, chains, temperatures, precision)
     scorer, generator = _scorer(found, base, effort, backend, seed, progress)
     if isinstance(found, DBN):
         estimate = belief.log_likelihood(found, rows, method, scorer, effort, generator, progress)

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from harmonium._backends.choice import engine_for, generator_for
 from harmonium._data.rows import CHUNK_CELLS, Array, Rows
+from harmonium._data.schema import Schema
 from harmonium._errors import one_of, whole
 from harmonium._inference import meanfield
 from harmonium._models.dbn import Model, undirected
@@ -17,6 +19,8 @@ from harmonium._sampling.gibbs import Gibbs
 from harmonium._sampling.plan import Sampler
 from harmonium._sampling.starts import completed
 from harmonium._training.local import POSTERIORS
+from harmonium._units.gaussian import Gaussian
+from harmonium._units.spin import Spin
 from harmonium._verbs.sample import Request
 
 
@@ -26,20 +30,35 @@ class Statistics(NamedTuple):
 
 
 def _averaged(
-    energy: Energy, batches: Iterable[list[Tensor]]
+    energy: Energy, schemas: list[Schema], batches: Iterable[list[Tensor]]
 ) -> tuple[list[Tensor], dict[Pair, Tensor]]:
-    count, means = 0, [torch.zeros_like(bias) for bias in energy.biases]
-    pairs = {pair: torch.zeros_like(W) for pair, W in energy.couplings.items()}
+    count, sums = 0, [torch.zeros_like(bias) for bias in energy.biases]
+    pairs = dict.fromkeys(energy.couplings, energy.like.new_zeros(()))
     for batch in batches:
         states = [x.to(energy.like) for x in batch]
         count += len(states[0])
-        for mean, x in zip(means, states, strict=True):
-            mean += x.sum(0)
-        for (left, right), products in pairs.items():
-            products.addmm_(states[left].T, states[right])
-            if left == right:  # x² = x, also where a mean stands in for x
-                products.diagonal().copy_(means[left])
-    return [mean / count for mean in means], {pair: total / count for pair, total in pairs.items()}
+        for total, x in zip(sums, states, strict=True):
+            total += x.sum(0)
+        shown = [schema.means(x) for schema, x in zip(schemas, states, strict=True)]
+        for left, right in pairs:
+            pairs[left, right] = pairs[left, right] + shown[left].T @ shown[right]
+    means = [schema.means(total / count) for schema, total in zip(schemas, sums, strict=True)]
+    pairs = {pair: total / count for pair, total in pairs.items()}
+    for layer in (left for left, right in pairs if left == right):
+        _own_products(pairs[layer, layer], means[layer], sums[layer] / count, schemas[layer])
+    return means, pairs
+
+
+def _own_products(products: Tensor, mean: Tensor, slots: Tensor, schema: Schema) -> None:
+    """Set each unit's products with itself, which are wrong where a mean stands in for a state."""
+    units, kept = schema.units, ~schema.units.slots.square
+    unit, squares = units.slots.unit[kept], np.flatnonzero(~kept)
+    own, real = mean.clone(), units.are(Gaussian)[kept]
+    own[units.are(Spin)[kept]] = 1
+    variance = slots[squares] - slots[squares - 1].square()
+    own[real] = mean[real].square() + variance * mean.new_tensor(schema.scale[schema.real] ** 2)
+    products[torch.from_numpy(unit[:, None] == unit)] = 0
+    products.diagonal().copy_(own)
 
 
 def _clamped(
@@ -82,7 +101,8 @@ def statistics(
     model : RBM, BM or DBM
     X : rows, optional
     posterior : {"mean-field", "gibbs"}
-        How coupled hidden units are inferred from ``X``. Independent ones are exact.
+        How coupled hidden units are inferred from ``X``. Independent ones are exact. Rows with
+        missing cells always use Gibbs.
     n : int
         Chains; with ``X``, at least one for each row.
     sweeps, sampler, seed, backend
@@ -107,12 +127,12 @@ def statistics(
         request = Request(machine, n, None, None, sampler, seed, backend)
         batches, give_back = _free(request, sweeps or request.plan.burn_in()), request.give_back
     else:
-        rows = machine._rows(X, fractions=True)
+        rows = machine._rows(X, fractions=True, missing=True)
         give_back = rows.give_back
-        if posterior == "gibbs" and not energy.factorises:
+        if rows.has_missing or (posterior == "gibbs" and not energy.factorises):
             batches = _clamped(machine, rows, n, sweeps, seed, backend)
         else:
             chunks = (rows.take(chunk, energy.like) for chunk in rows.slices(sum(energy.sizes)))
             batches = (meanfield.posterior(energy, v, machine._known_moments()) for v in chunks)
-    means, pairs = _averaged(energy, batches)
+    means, pairs = _averaged(energy, machine._schemas, batches)
     return Statistics([*map(give_back, means)], {pair: give_back(x) for pair, x in pairs.items()})
