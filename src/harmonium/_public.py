@@ -28,6 +28,7 @@ from harmonium._units.bernoulli import Bernoulli as Bernoulli
 from harmonium._units.categorical import Categorical as Categorical
 from harmonium._units.gaussian import Gaussian as Gaussian
 from harmonium._units.spin import Spin as Spin
+from harmonium._verbs.contacts import contacts as contacts
 from harmonium._verbs.diagnose import Diagnosis as Diagnosis
 from harmonium._verbs.diagnose import diagnose as diagnose
 from harmonium._verbs.fine_tune import fine_tune as fine_tune
@@ -35,6 +36,7 @@ from harmonium._verbs.fit import fit as fit
 from harmonium._verbs.impute import impute as impute
 from harmonium._verbs.infer import infer as infer
 from harmonium._verbs.infer import mean_field as mean_field
+from harmonium._verbs.mutations import mutations as mutations
 from harmonium._verbs.pseudo import pseudo_likelihood as pseudo_likelihood
 from harmonium._verbs.sample import sample as sample
 from harmonium._verbs.sample import trajectory as trajectory

@@ -1,0 +1,96 @@
+"""``hm.mutations``."""
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from harmonium._data.alphabets import alphabet_of, framed
+from harmonium._data.rows import Array
+from harmonium._data.schema import Schema
+from harmonium._models.dbn import Model, undirected
+
+_REMEDY = "Score the mutants with log_likelihood."
+
+
+def mutations(model: Model, sequence: Array) -> pd.DataFrame:
+    """Return the change of free energy that each single mutation makes, in nats.
+
+    An entry is F(mutant) - F(sequence) = log p(sequence) - log p(mutant), exactly. It is positive
+    where the model finds the mutant less likely, and zero at the sequence's own letters.
+
+    Parameters
+    ----------
+    model : RBM, or BM without hidden couplings
+    sequence : text, or one row
+        Aligned to the model's sites, with no missing cell.
+
+    Returns
+    -------
+    data frame of shape (sites, letters)
+        NaN where a site has no such letter. Real-valued columns have no row.
+
+    Examples
+    --------
+    >>> import harmonium as hm
+    >>> model = hm.BM.from_parameters(b=[0.0, 1.0, 3.0], visible=hm.Categorical(1, 3))
+    >>> hm.mutations(model, [1]).to_numpy().tolist()
+    [[1.0, 0.0, -2.0]]
+    """
+    machine = undirected(model, "mutations", _REMEDY)
+    schema, energy = machine._schema, machine._energy().to(torch.float64)
+    if not energy.factorises:
+        raise ValueError(
+            "This model's hidden units are coupled, so its free energy has no closed form. "
+            + _REMEDY
+        )
+    if schema.real.all():
+        raise ValueError("mutations needs a model with discrete columns, but all are real-valued.")
+    row = _row(sequence, schema) if isinstance(sequence, str) else sequence
+    rows = machine._rows(row, name="sequence", missing=True)
+    if len(rows) != 1:
+        raise ValueError(f"sequence has {len(rows):,} rows. Give one, such as X.iloc[0].")
+    v = rows.take(slice(None), energy.like)[0]
+    names = schema.names or range(schema.units.n)
+    if unknown := v.isnan().nonzero().flatten().tolist():
+        raise ValueError(
+            f"sequence has no known letter at site {names[schema.units.slots.unit[unknown[0]]]}. "
+            "Write one there, or fill it with impute."
+        )
+    states = [v] * len(energy.layers)
+    direct = energy.field(0, states, without=energy.hidden)
+    fields = {layer: energy.field(layer, states) for layer in energy.hidden}
+
+    def cost(slots: slice, step: Tensor) -> Tensor:
+        # A unit's states are not coupled to each other, so the change is linear in its field.
+        change = -step @ direct[slots]
+        for layer, field in fields.items():
+            log_partition = energy.layers[layer].log_partition
+            moved = field + step @ energy.couplings[0, layer][slots]
+            change -= (log_partition(moved) - log_partition(field)).sum(1)
+        return change.where(step.any(1), 0)
+
+    table, slots = {}, slice(0)
+    for index, (site, column) in enumerate(zip(schema.units.sites, schema.columns, strict=True)):
+        slots = slice(slots.stop, slots.stop + site.width)
+        if not schema.real[index]:
+            options = site.listed(torch.arange(site.count)).to(v)
+            letters = column.labels or site.values(options).flatten().long().tolist()
+            changes = cost(slots, options - v[slots]).tolist()
+            table[names[index]] = dict(zip(letters, changes, strict=True))
+    return pd.DataFrame(list(table.values()), pd.Index(list(table), name="site"))
+
+
+def _row(text: str, schema: Schema) -> pd.DataFrame:
+    """Return typed letters as a row, read as they would be from a file."""
+    letters, sites = "".join(text.split()), schema.units.n
+    letters = letters.removesuffix("*") if len(letters) == sites + 1 else letters
+    if len(letters) != sites:
+        raise ValueError(
+            f"sequence has {len(letters):,} letters, but the model has {sites:,} sites. Align it "
+            "to them: leave out insertions, and write - for a gap."
+        )
+    alphabet = alphabet_of(label for column in schema.columns for label in column.labels or ())
+    row = (
+        framed([f"{letters:.20}"], [letters], alphabet) if alphabet else pd.DataFrame([[*letters]])
+    )
+    return row.set_axis(pd.Index(schema.names or range(sites)), axis=1)
