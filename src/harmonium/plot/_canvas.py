@@ -1,0 +1,127 @@
+"""What all the plots share: axes, colours, and matrices with labelled cells."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.image import AxesImage
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from harmonium.plot._text import LITERAL, legible
+
+Floats = NDArray[np.floating[Any]]
+
+DATA, MODEL, GUIDE, MISSING = "#2166ac", "#e66101", "#8c8c8c", "#fde08b"
+SIGNED, UNSIGNED = "RdBu_r", "Purples"
+MOST_LABELS = 48
+_MOST_CELLS = 1024  # along one side of a matrix
+_SMALLEST_TYPE = 4.5  # points
+
+
+def axes(ax: Axes | None, width: float = 5.2, height: float = 4.2) -> Axes:
+    """Return ``ax``, or else the axes of a new figure of this size in inches."""
+    if ax is None:
+        from matplotlib import pyplot  # only now, as servers and reports must do without it
+
+        return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    if not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
+    return ax
+
+
+def chart(ax: Axes, title: str, xlabel: str, ylabel: str) -> Axes:
+    ax.set_title(title, **LITERAL)
+    ax.set_xlabel(xlabel, **LITERAL)
+    ax.set_ylabel(ylabel, **LITERAL)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def key_above(ax: Axes) -> None:
+    """Put the legend between the title and the axes, where it covers nothing."""
+    key = ax.legend(
+        loc="lower center", bbox_to_anchor=(0.5, 0.99), ncols=2, frameon=False, borderpad=0
+    )
+    for handle in filter(None, key.legend_handles):
+        handle.set_alpha(1)
+    ax.set_title(ax.get_title(), pad=22, **LITERAL)
+
+
+def around_zero(values: Floats, share: float = 1.0) -> Normalize:
+    """Return a scale with zero in the middle, which holds a share of the values."""
+    sizes = np.abs(values[np.isfinite(values)])
+    limit = float(np.quantile(sizes, share) or sizes.max() or 1) if sizes.size else 1.0
+    return Normalize(-limit, limit)
+
+
+def colour_bar(ax: Axes, drawn: ScalarMappable, label: str, largest: float = 0.0) -> None:
+    """Draw a key, which has pointed ends if values of the ``largest`` size lie beyond it."""
+    clipped = largest > (drawn.norm.vmax or 0)
+    ax.figure.colorbar(
+        drawn, ax=ax, label=label, shrink=0.8, aspect=25, extend="both" if clipped else "neither"
+    ).outline.set_visible(False)  # type: ignore[operator]
+
+
+def _pooled(values: Floats, step: int) -> Floats:
+    """Keep the entry of largest size among each ``step`` rows."""
+    starts = np.arange(0, len(values), step)
+    high, low = np.fmax.reduceat(values, starts), np.fmin.reduceat(values, starts)
+    return np.where(high >= -low, high, low)
+
+
+def matrix(ax: Axes, values: NDArray[Any], **style: Any) -> AxesImage:
+    """Draw cells whose coordinates count from 1. A huge matrix keeps each block's extreme."""
+    rows, columns = values.shape[:2]
+    if values.ndim == 2:
+        down, across = (-(-count // _MOST_CELLS) for count in (rows, columns))
+        values = _pooled(_pooled(values, down).T, across).T
+    extent = 0.5, columns + 0.5, rows + 0.5, 0.5
+    # Nearest neighbours would drop whole rows of a matrix that has more of them than pixels.
+    interpolation = "nearest" if max(rows, columns) <= 256 else "antialiased"
+    style = {"aspect": "auto", "interpolation": interpolation, "origin": "upper"} | style
+    ax.grid(False)
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    return ax.imshow(values, extent=extent, **style)
+
+
+def _room(ax: Axes) -> Floats:
+    """Return the width and the height of the axes, in points."""
+    return np.array(ax.bbox.size) * 72 / ax.figure.dpi
+
+
+def label_cells(ax: Axes, axis: Axis, labels: Sequence[object] | None) -> None:
+    """Name the rows or the columns of a `matrix`: every one, or evenly spaced ones of very many."""
+    if labels is None or all(str(label) == str(i) for i, label in enumerate(labels, 1)):
+        return
+    step = 1 if len(labels) <= MOST_LABELS else -(-len(labels) // 16)
+    texts, across = legible(labels[::step]), axis is ax.xaxis
+    each = _room(ax)[0 if across else 1] / len(texts)
+    size = float(np.clip(0.8 * each, _SMALLEST_TYPE, 9))
+    turned = across and 0.7 * size * max(map(len, texts)) > each
+    places = np.arange(1, len(labels) + 1, step)
+    axis.set_ticks(places, texts, fontsize=size, rotation=90 * turned, **LITERAL)
+
+
+def write_cells(ax: Axes, image: AxesImage, texts: Mapping[tuple[int, int], str]) -> None:
+    """Write in some cells of a `matrix`, by row and column from 0, if there is room."""
+    _, right, bottom, _ = image.get_extent()
+    width, height = _room(ax) / (right - 0.5, bottom - 0.5)
+    size = min(9, 0.7 * height, 0.9 * width)
+    if size < _SMALLEST_TYPE or not texts:
+        return
+    longest = max(4, int(width / (0.62 * min(size, 7))))
+    shown = legible(texts.values(), longest)
+    size = min(size, width / (0.62 * max(1, *map(len, shown))))
+    if size < _SMALLEST_TYPE:
+        return
+    dark = image.to_rgba(np.asarray(image.get_array()))[..., :3] @ (0.3, 0.6, 0.1) < 0.5
+    style = {"ha": "center", "va": "center_baseline", "fontsize": size, "in_layout": False}
+    for (row, column), text in zip(texts, shown, strict=True):
+        colour = "white" if dark[row, column] else "black"
+        ax.text(column + 1, row + 1, text, color=colour, **style, **LITERAL)

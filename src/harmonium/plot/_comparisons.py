@@ -1,0 +1,278 @@
+"""Rows of data beside a model's samples: ``plot.moments``, ``plot.pca`` and ``plot.histogram``."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+
+from harmonium._data.labels import levels
+from harmonium._data.rows import Array, Rows
+from harmonium._data.schema import Schema
+from harmonium._data.table import some
+from harmonium._errors import whole
+from harmonium._models.dbn import Model, checked
+from harmonium._verbs.sample import sample
+from harmonium.plot._canvas import DATA, GUIDE, MODEL, Floats, axes, chart, key_above
+from harmonium.plot._text import LITERAL, column_name, legible, slot_name
+
+_CHAINS = 1024
+_MOST_ROWS, _FEWEST_ROWS, _CELLS = 4096, 256, 1 << 23
+_PAIRED_SLOTS = 256
+_FEWEST_SHARED = 3  # rows that have both cells, without which a pair has no correlation
+_VECTOR_POINTS = 500  # beyond which a scatter is kept as pixels in an SVG or a PDF
+_MOST_BARS = 24
+
+
+def _both(model: Model, X: Array, samples: Array, seed: int | None) -> tuple[Rows, Rows]:
+    data = checked(model)._rows(X, fractions=True, missing=True)
+    drawn = sample(model, _CHAINS, seed=seed) if samples is None else samples
+    return data, Rows(drawn, data.schema, name="samples", fractions=True, missing=True)
+
+
+def _states(rows: Rows, most: int = _MOST_ROWS) -> Floats:
+    """Return some of the rows, always the same, with any probabilities in them drawn."""
+    random = np.random.default_rng(0)
+    count = min(len(rows), most, max(_FEWEST_ROWS, _CELLS // rows.schema.units.width))
+    index = np.sort(random.choice(len(rows), count, replace=False))
+    v = rows.take(index, torch.zeros((), dtype=torch.float64))
+    return (rows.drawn(v, random) if rows.has_fractions else v).numpy()
+
+
+def _centred(x: Floats, mean: Floats | None = None) -> tuple[Floats, Floats]:
+    """Return the rows less the mean of their observed cells, with zero in the gaps, and that."""
+    mean = np.nansum(x, 0) / (x == x).sum(0).clip(min=1) if mean is None else mean
+    return np.nan_to_num(x - mean), mean
+
+
+def _correlations(x: Floats) -> Floats:
+    """Return Pearson's r over the rows that have both cells; zero for a constant column."""
+    seen, x = (x == x).astype(float), _centred(x)[0]
+    count = seen.T @ seen
+    means, squares = (terms.T @ seen / count.clip(min=1) for terms in (x, x**2))
+    variances = (squares - means**2).clip(min=0)
+    variances[variances <= 1e-12 * squares] = np.inf
+    r = (x.T @ x / count.clip(min=1) - means * means.T) / np.sqrt(variances * variances.T)
+    return np.where(count >= _FEWEST_SHARED, r, np.nan)
+
+
+def _pairs(data: Rows, draws: Rows) -> tuple[Floats, Floats, NDArray[np.int64]]:
+    """Return correlations in the data and in the draws, and the two slots of each."""
+    slots, x, y = data.schema.units.slots, _states(data), _states(draws)
+    spread = np.where(slots.square, 0, np.square(_centred(x)[0]).mean(0))
+    kept = np.argsort(-spread, kind="stable")[:_PAIRED_SLOTS]
+    kept = np.sort(kept[spread[kept] > 1e-20])
+    i, j = np.nonzero(slots.unit[kept, None] < slots.unit[kept])
+    found = (_correlations(rows[:, kept])[i, j] for rows in (x, y))
+    return next(found), next(found), np.stack([kept[i], kept[j]], 1)
+
+
+def _dots(count: int) -> dict[str, Any]:
+    size, alpha = float(np.clip(900 / count**0.7, 3, 30)), float(np.clip(6 / count**0.35, 0.2, 0.8))
+    return {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": count > _VECTOR_POINTS}
+
+
+def moments(
+    model: Model,
+    X: Array,
+    *,
+    order: int = 1,
+    samples: Array = None,
+    seed: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the model's moments against the data's. A good model's lie on the diagonal.
+
+    A categorical column has a point for each state, and a real one counts in standard deviations
+    from its training mean. Missing cells are left out. The point furthest off is named.
+
+    Parameters
+    ----------
+    model : RBM, BM, DBM or DBN
+    X : rows
+    order : {1, 2}
+        1 for means. 2 for the correlations among the 256 columns or states that vary most, on
+        up to 4,096 rows.
+    samples : rows, optional
+        The model's samples. By default 1,024 are drawn with `harmonium.sample`.
+    seed : int, optional
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if whole("order", order) > 2:
+        raise ValueError(f"order must be 1 (means) or 2 (correlations), not {order}.")
+    data, draws = _both(model, X, samples, seed)
+    if order == 1:
+        slots = np.flatnonzero(~data.schema.units.slots.square)[:, None]
+        x, y = (rows.mean().numpy()[slots[:, 0]] for rows in (data, draws))
+    else:
+        x, y, slots = _pairs(data, draws)
+    known = np.isfinite(x) & np.isfinite(y)
+    x, y, slots = x[known], y[known], slots[known]
+
+    ax, what = axes(ax, 4.6, 4.6), "Means" if order == 1 else "Correlations"
+    chart(ax, what, "Data", "Model").set_box_aspect(1)
+    if not len(x):
+        ax.text(0.5, 0.5, "The data have none", ha="center", color=GUIDE, transform=ax.transAxes)
+        return ax
+    ax.scatter(x, y, color=DATA, **_dots(len(x)))
+    low, high = min(x.min(), y.min(), 0), max(x.max(), y.max(), 0.1)
+    limits = low - 0.05 * (high - low), high + 0.05 * (high - low)
+    ax.plot(limits, limits, color=GUIDE, linewidth=0.8, zorder=0)
+    ax.set(xlim=limits, ylim=limits)
+    worst = np.abs(x - y).argmax()
+    names = legible(slot_name(data.schema, slot) for slot in slots[worst])
+    lead = "" if data.columns else "column " if order == 1 else "columns "
+    above, joint = y[worst] >= x[worst], " and\n" if data.columns else " and "
+    ax.annotate(
+        f"Furthest off:\n{lead}{joint.join(names)}",
+        (x[worst], y[worst]),
+        (0.03, 0.97) if above else (0.97, 0.03),
+        textcoords="axes fraction",
+        ha="left" if above else "right",
+        va="top" if above else "bottom",
+        fontsize="small",
+        arrowprops={"arrowstyle": "-", "color": GUIDE, "linewidth": 0.6},
+        **LITERAL,
+    )
+    return ax
+
+
+def pca(
+    model: Model,
+    X: Array,
+    *,
+    samples: Array = None,
+    seed: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw data and samples on the data's first two principal components.
+
+    A cluster of one colour is a mode that the model lacks or has invented. Up to 2,000 rows are
+    shown, and no more samples than that many. Columns count as in `moments`. A missing cell counts
+    as its column's mean, so the samples are given the same gaps as the data.
+
+    Parameters
+    ----------
+    model : RBM, BM, DBM or DBN
+    X : rows
+    samples : rows, optional
+        The model's samples. By default 1,024 are drawn with `harmonium.sample`.
+    seed : int, optional
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    from sklearn.utils.extmath import randomized_svd  # slow to import, and needed only here
+
+    data, draws = _both(model, X, samples, seed)
+    seen = ~data.schema.units.slots.square
+    x, y = _states(data, 2000)[:, seen], _states(draws, 2000)[:, seen]
+    y[np.isnan(x)[np.arange(len(y)) % len(x)]] = np.nan
+    x, mean = _centred(x)
+    _, lengths, directions = randomized_svd(x, 2, n_iter=8, random_state=0)
+    absent = 2 - len(lengths)  # one row or one column has a single component
+    directions = np.pad(directions, [(0, absent), (0, 0)])
+    shares = np.pad(lengths, (0, absent)) ** 2 / (np.square(x).sum() or 1)
+
+    ax = axes(ax, 5, 4.8)
+    for rows, colour, label in (x, DATA, "Data"), (_centred(y, mean)[0], MODEL, "Model"):
+        style = _dots(len(rows)) | {"s": 12}
+        ax.scatter(*(rows @ directions.T).T, color=colour, label=label, **style)
+    labels = (f"Component {i} ({share:.0%} of the variance)" for i, share in enumerate(shares, 1))
+    key_above(chart(ax, "Principal components", *labels))
+    return ax
+
+
+def _position(schema: Schema, column: str | int) -> int:
+    names, count = schema.names or (), schema.units.n
+    if str(column) in names:
+        return names.index(str(column))
+    if isinstance(column, int | np.integer) and 0 <= column < count:
+        return int(column)
+    known = f"one of {some(names, 12)}, or " if names else ""
+    raise ValueError(f"column must be {known}a position from 0 to {count - 1}, not {column!r}.")
+
+
+def _cells(rows: Rows, column: int) -> Floats:
+    cells: Floats = np.concatenate([rows.values(c)[:, column].astype(float) for c in rows.slices()])
+    return cells[cells == cells]
+
+
+def _densities(ax: Axes, cells: list[Floats], rounded: bool) -> None:
+    pooled = np.concatenate(cells)
+    count = int(np.clip(2 * min(map(len, cells)) ** (1 / 3), 8, 40))
+    edges = np.histogram_bin_edges(pooled, count)
+    if rounded:  # bins of unequal numbers of whole values would make a comb
+        step = max(1, np.ceil(edges[1] - edges[0]))
+        edges = np.arange(pooled.min() - 0.5, pooled.max() + step, step)
+    data, drawn = (np.histogram(x, edges)[0] / max(1, len(x)) for x in cells)
+    ax.stairs(data, edges, fill=True, color=DATA, alpha=0.45, label="Data")
+    ax.stairs(drawn, edges, color=MODEL, linewidth=1.8, label="Model")
+
+
+def _shares(ax: Axes, cells: list[Floats], schema: Schema, column: int) -> None:
+    values = np.array(levels(schema.units.sites[column]))
+    shares = np.zeros((2, len(values)))
+    for share, x in zip(shares, cells, strict=True):
+        # A probability between two states counts for both.
+        place = np.interp(x, values, np.arange(len(values)))
+        lower, size = place.astype(int), len(values) + 1
+        counts = np.bincount(lower, 1 - place % 1, size) + np.bincount(lower + 1, place % 1, size)
+        share[:] = counts[:-1] / max(1, len(x))
+    kept = np.sort(np.argsort(-shares.max(0), kind="stable")[:_MOST_BARS])
+    places, labels = np.arange(len(kept)), schema.columns[column].labels or values.tolist()
+    ax.bar(places - 0.2, shares[0, kept], 0.4, color=DATA, label="Data")
+    ax.bar(places + 0.2, shares[1, kept], 0.4, color=MODEL, label="Model")
+    texts = legible((labels[state] for state in kept), 16)
+    crowded = len(texts) * max(map(len, texts)) > 36
+    ax.set_xticks(places, texts, rotation=90 * crowded, fontsize="small", **LITERAL)
+    if len(kept) < len(values):
+        ax.set_xlabel(f"The commonest {len(kept)} of {len(values):,} labels")
+
+
+def histogram(
+    model: Model,
+    X: Array,
+    column: str | int,
+    *,
+    samples: Array = None,
+    seed: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the distribution of one column, in the data and in the model, in its own units.
+
+    Parameters
+    ----------
+    model : RBM, BM, DBM or DBN
+    X : rows
+        Missing cells are left out.
+    column : str or int
+        A name, or else a position from 0.
+    samples : rows, optional
+        The model's samples. By default 1,024 are drawn with `harmonium.sample`.
+    seed : int, optional
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    data, draws = _both(model, X, samples, seed)
+    schema = data.schema
+    index = _position(schema, column)
+    cells, ax = [_cells(data, index), _cells(draws, index)], axes(ax, 5, 3.6)
+    name = legible([column_name(schema, index)], 36)[0]
+    chart(ax, name if schema.names else f"Column {name}", "", "Share of rows")
+    if schema.real[index]:
+        _densities(ax, cells, schema.columns[index].whole)
+    else:
+        _shares(ax, cells, schema, index)
+    key_above(ax)
+    return ax

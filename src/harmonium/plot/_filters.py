@@ -1,0 +1,115 @@
+"""``plot.filters``."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+
+from harmonium._data.schema import Schema
+from harmonium._errors import whole
+from harmonium._models.dbn import Model, checked
+from harmonium._units.categorical import Categorical
+from harmonium.plot import _canvas as canvas
+from harmonium.plot._canvas import MOST_LABELS, SIGNED, Floats
+from harmonium.plot._text import slot_name, state_name
+from harmonium.plot._tiles import Shape, picture_shape, sheet
+from harmonium.plot._weights import between_slots
+
+_PICTURES, _LINES = 64, 20
+_UNCLIPPED = 0.998  # of the pixels; a few huge weights would wash out the rest
+_WRITTEN = 0.3  # of the largest weight, from which a cell names its state
+
+
+def _chosen(W: Floats, units: Sequence[int] | None, most: int) -> NDArray[np.int64]:
+    if units is None:
+        return np.argsort(-np.linalg.norm(W, axis=1), kind="stable")[:most]
+    chosen = [whole("units", unit, least=0) for unit in np.ravel(units).tolist()]
+    if not chosen or max(chosen) >= len(W):
+        raise ValueError(f"units must list some of 0 to {len(W) - 1}, not {units!r:.60}.")
+    return np.array(chosen)
+
+
+def _favourites(ax: Axes, W: Floats, schema: Schema) -> None:
+    """Draw a cell for each column: its weight or, if categorical, that of its favoured state."""
+    units = schema.units
+    firsts, categorical = (
+        np.flatnonzero(np.diff(units.slots.unit, prepend=-1)),
+        units.are(Categorical),
+    )
+    slots = np.tile(firsts, (len(W), 1))
+    for column in np.flatnonzero(categorical[firsts]):
+        slots[:, column] += W[:, firsts[column] :][:, : units.sites[column].width].argmax(1)
+    values = np.take_along_axis(W, slots, 1)
+    image = canvas.matrix(ax, values, cmap=SIGNED, norm=canvas.around_zero(values))
+    canvas.colour_bar(ax, image, "Weight of the favoured state" if categorical.any() else "Weight")
+    canvas.label_cells(ax, ax.xaxis, schema.names)
+    strong = categorical[slots] & (values > _WRITTEN * np.abs(values).max())
+    texts = {(i, j): state_name(schema, slots[i, j]) for i, j in np.argwhere(strong).tolist()}
+    canvas.write_cells(ax, image, texts)
+
+
+def filters(
+    model: Model,
+    *,
+    layer: int = 1,
+    units: Sequence[int] | None = None,
+    shape: Shape = "auto",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw what each hidden unit responds to: its weights, red if positive and blue if negative.
+
+    Each unit is a picture, or else a line with a cell for each column. A categorical column has
+    a cell for each state, with weights that sum to zero. Where that makes over 48 cells, as in an
+    alignment, it shows only the state that the unit favours. Real columns count in standard
+    deviations.
+
+    Parameters
+    ----------
+    model : RBM, BM, DBM or DBN
+    layer : int
+        A higher layer is seen through the product of the weights below it.
+    units : list of int, optional
+        Which units, from 0. By default the strongest: 64 pictures, or 20 lines.
+    shape : (height, width), "auto" or None
+        As for `samples`.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    model = checked(model)
+    if len(model.layers) == 1:
+        raise ValueError("This model has no hidden units, so no filters. Use plot.couplings.")
+    if whole("layer", layer) >= len(model.layers):
+        raise ValueError(f"layer must be from 1 to {len(model.layers) - 1}, not {layer}.")
+    schema, W = model._schema, between_slots(model, (0, 1)).T
+    for above in range(1, layer):
+        W = between_slots(model, (above, above + 1)).T @ W
+    hidden = np.flatnonzero(~model.layers[layer].slots.square)
+    seen, W = np.flatnonzero(~schema.units.slots.square), W[hidden]
+    title = "Filters" if len(model.layers) == 2 else f"Filters of hidden layer {layer}"
+
+    if len(seen) > schema.units.n and shape not in ("auto", None):
+        raise ValueError("The model has categorical columns, which are no pixels. Leave shape out.")
+    if len(seen) == schema.units.n and (picture := picture_shape(shape, len(seen), schema.names)):
+        W = W[_chosen(W, units, _PICTURES)][:, seen]
+        ax = canvas.axes(ax, 5.8, 5)
+        image = sheet(ax, W, picture, 0, cmap=SIGNED, norm=canvas.around_zero(W, _UNCLIPPED))
+        canvas.colour_bar(ax, image, "Weight", float(np.abs(W).max()))
+        ax.set_title(title)
+        return ax
+
+    chosen = _chosen(W, units, _LINES)
+    ax = canvas.axes(ax, 7.5, 4.8)
+    if len(seen) > MOST_LABELS:
+        _favourites(ax, W[chosen], schema)
+    else:
+        W = W[chosen][:, seen]
+        image = canvas.matrix(ax, W, cmap=SIGNED, norm=canvas.around_zero(W))
+        canvas.colour_bar(ax, image, "Weight")
+        canvas.label_cells(ax, ax.xaxis, [slot_name(schema, slot) for slot in seen])
+    lines = [slot_name(Schema(model.layers[layer]), slot) for slot in hidden[chosen]]
+    canvas.label_cells(ax, ax.yaxis, lines)
+    return canvas.chart(ax, title, "" if schema.names else "Column", "Hidden unit")

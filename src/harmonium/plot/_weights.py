@@ -1,0 +1,58 @@
+"""A model's weights in a form that can be compared by eye."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from harmonium._models.dbn import Model, machines
+from harmonium._models.energy import Pair
+from harmonium._units.base import Units
+from harmonium._units.categorical import Categorical
+from harmonium.plot._canvas import Floats
+
+
+def pairs(model: Model) -> list[Pair]:
+    """Return the layers that are joined, the lowest first."""
+    return sorted(
+        (left + level, right + level)
+        for level, machine in enumerate(machines(model))
+        for left, right in machine._pairs
+    )
+
+
+def _firsts(units: Units) -> NDArray[np.int64]:
+    return np.flatnonzero(np.diff(units.slots.unit, prepend=-1))
+
+
+def zero_sum(W: Floats, units: Units) -> Floats:
+    """Shift the rows of each categorical unit to sum to zero, as only their differences matter."""
+    if not (categorical := units.are(Categorical)).any():
+        return W
+    states = np.bincount(units.slots.unit)
+    means = (np.add.reduceat(W, _firsts(units)) / states[:, None]).astype(W.dtype)
+    shifted: Floats = W - means[units.slots.unit] * categorical[:, None]
+    return shifted
+
+
+def between_slots(model: Model, pair: Pair) -> Floats:
+    """Return the couplings of two layers: R + Rᵀ within one, and for real values standardised."""
+    level = pair[0] if len(machines(model)) > 1 else 0
+    with torch.no_grad():
+        W = machines(model)[level]._energy().couplings[pair[0] - level, pair[1] - level]
+    left, right = (model.layers[layer] for layer in pair)
+    return zero_sum(zero_sum(W.detach().cpu().numpy(), left).T, right).T
+
+
+def between_units(model: Model, pair: Pair) -> tuple[Floats, bool]:
+    """Return one number for each two units, and whether it has a sign. If not, it is a norm."""
+    W, (left, right) = between_slots(model, pair), (model.layers[layer] for layer in pair)
+    signed = not (left.are(Categorical).any() or right.are(Categorical).any())
+    # The slot of a real value's square has no couplings, so it adds nothing.
+    sums = np.add.reduceat(np.add.reduceat(W if signed else W**2, _firsts(left)), _firsts(right), 1)
+    return sums if signed else np.sqrt(sums), signed
+
+
+def layer_name(model: Model, layer: int) -> str:
+    if not layer:
+        return "Visible"
+    return f"Hidden {layer}" if len(model.layers) > 2 else "Hidden"
