@@ -1,0 +1,1 @@
+"""The interactive lab. `experiments` holds its state and numbers, and `pages` draws them."""

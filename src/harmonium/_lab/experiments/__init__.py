@@ -1,0 +1,1 @@
+"""The state and the numbers of the lab. Nothing here knows of a browser."""

@@ -1,0 +1,45 @@
+"""The digits of ``harmonium demo``, and the lab's models of them."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.datasets import load_digits
+
+import harmonium as hm
+
+SIDE = 8
+
+
+class Digits(NamedTuple):
+    test: Any
+    valid: Any
+    train: Any
+
+
+@cache
+def digits() -> Digits:
+    X = np.random.default_rng(0).permutation(load_digits().data >= 8).astype(np.uint8)
+    return Digits(*np.split(X, [300, 500]))
+
+
+def fit_briefly(model: hm.DBN | hm.DBM, steps: int) -> None:
+    method = hm.PCD(k=5, chains=128)
+    hm.fit(
+        model, digits().train, method=method, steps=steps, batch_size=128, seed=0, progress=False
+    )
+
+
+# All visitors share these two, and none changes them.
+@cache
+def demo_rbm() -> hm.RBM:
+    model = hm.RBM(SIDE**2, 64)
+    hm.fit(model, digits().train, valid=digits().valid, steps=3000, seed=0, progress=False)
+    return model
+
+
+@cache
+def demo_dbm() -> hm.DBM:
+    model = hm.DBM(SIDE**2, [48, 32])
+    fit_briefly(model, 1500)
+    return model
