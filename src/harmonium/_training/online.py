@@ -1,0 +1,97 @@
+"""Plain PCD-1 on small batches, for a Bernoulli RBM whose state its caller keeps."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from harmonium._backends.steps import fuses, persistent_steps
+from harmonium._data.batches import Batches, shuffled
+from harmonium._data.rows import CHUNK_CELLS
+from harmonium._models.energy import Energy
+from harmonium._models.rbm import RBM
+from harmonium._training.feed import Feed
+from harmonium._training.local import PCD
+from harmonium._training.settings import Settings
+from harmonium._training.trainer import _FORGETTING, Trainer
+
+_STRETCH = 1024  # steps between two looks at Ctrl-C
+
+
+class Shape(NamedTuple):
+    """All that an `OnlineTrainer` keeps from one run to the next."""
+
+    visible: int
+    hidden: int
+    batch_size: int  # no more than the rows of a run
+    chains: int
+    learning_rate: float
+
+
+class OnlineTrainer(Trainer):
+    """A trainer that is quick to start again on other rows, and fuses its steps if they are small.
+
+    It takes steps of centred SGD at a constant rate, with no penalty.
+    """
+
+    def __init__(self, shape: Shape, feed: Feed) -> None:
+        self.shape = shape
+        self.settings = Settings(
+            method=PCD(k=1, chains=shape.chains),
+            steps=1,
+            batch_size=shape.batch_size,
+            optimizer="sgd",
+            learning_rate=shape.learning_rate,
+            schedule="constant",
+            l1=0.0,
+            l2=0.0,
+            centering=True,
+            backend="auto",
+        )
+        super().__init__(RBM(shape.visible, shape.hidden), feed, self.settings, 0, None)
+
+    def start(self, feed: Feed, energy: Energy, moments: Tensor, h: Tensor, seed: int) -> None:
+        """Begin a run from these parameters, means and hidden states, whatever came before."""
+        self.step, self._feed, self._seed = 0, feed, seed
+        self._generator.manual_seed(seed)
+        self._random = np.random.default_rng(seed)
+        own = self.energy
+        self._batches = Batches(feed.rows, None, self.shape.batch_size, seed, own.like)
+        targets = *own.biases, own.couplings[0, 1], self.moments
+        values = *energy.biases, energy.couplings[0, 1], moments
+        for target, value in zip(targets, values, strict=True):
+            target.numpy()[:] = value.numpy()  # PyTorch would wake its threads
+        self._engine.reload()
+        v = own.layers[0].sample(own.field(0, [h, h.to(own.like)]), self._generator)
+        self._objective.restore({"layer0": v, "layer1": h, "steps": torch.tensor(0)})
+
+    def hidden_draws(self) -> Tensor:
+        """Draw the chains' hidden states, which are means after a step."""
+        return torch.bernoulli(self._objective.saved()["layer1"], generator=self._generator)
+
+    def run(self, steps: int) -> None:
+        """Do as that many calls of `advance`."""
+        rows, size, end = self._feed.rows, self.shape.batch_size, self.step + steps
+        if not fuses(self._engine, size + self.shape.chains):
+            for _ in range(steps):
+                self.advance()
+            return
+        saved = self._objective.saved()
+        while self.step < end:
+            count = min(end - self.step, _STRETCH, max(1, CHUNK_CELLS // (size * rows.width)))
+            at = np.arange(self.step * size, (self.step + count) * size)
+            index = at % size if size == len(rows) else shuffled(at, len(rows), self._seed)
+            v = rows.take(index, self.energy.like)
+            v = rows.drawn(v, self._random) if rows.has_fractions else v
+            saved["layer0"], saved["layer1"] = persistent_steps(
+                self._engine,
+                [saved["layer0"], saved["layer1"]],
+                v.view(count, size, -1),
+                self.moments,
+                _FORGETTING,
+                self.shape.learning_rate,
+                self._generator,
+            )
+            self.step += count
+        self._objective.restore(saved)
