@@ -48,8 +48,7 @@ def demo(
     score = hm.log_likelihood(model, test, seed=seed)
     p = (train.sum(0) + 1) / (len(train) + 2)
     independent = np.where(test, np.log(p), np.log1p(-p)).sum(1).mean()
-    samples, filters = hm.sample(model, _SHOWN, seed=seed), model.to_parameters()["W"].T
-    write_sheet(picture, test[:_SHOWN], samples, filters[:_SHOWN])
+    write_sheet(picture, model, test[:_SHOWN], hm.sample(model, _SHOWN, seed=seed))
     show(
         {
             "Model": f"{outline(model)}, in {model_file}",

@@ -61,10 +61,10 @@ def around_zero(values: Floats, share: float = 1.0) -> Normalize:
 
 def colour_bar(ax: Axes, drawn: ScalarMappable, label: str, largest: float = 0.0) -> None:
     """Draw a key, which has pointed ends if values of the ``largest`` size lie beyond it."""
-    clipped = largest > (drawn.norm.vmax or 0)
-    ax.figure.colorbar(
-        drawn, ax=ax, label=label, shrink=0.8, aspect=25, extend="both" if clipped else "neither"
-    ).outline.set_visible(False)  # type: ignore[operator]
+    ends = "both" if drawn.norm.vmin else "max"
+    extend = ends if largest > (drawn.norm.vmax or 0) else "neither"
+    key = ax.figure.colorbar(drawn, ax=ax, label=label, shrink=0.8, aspect=25, extend=extend)
+    key.ax.spines[:].set_visible(False)
 
 
 def _pooled(values: Floats, step: int) -> Floats:
@@ -86,7 +86,9 @@ def matrix(ax: Axes, values: NDArray[Any], **style: Any) -> AxesImage:
     style = {"aspect": "auto", "interpolation": interpolation, "origin": "upper"} | style
     ax.grid(False)
     for axis in ax.xaxis, ax.yaxis:
-        axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+        axis.set_major_locator(
+            MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+        )
     return ax.imshow(values, extent=extent, **style)
 
 
@@ -95,17 +97,19 @@ def _room(ax: Axes) -> Floats:
     return np.array(ax.bbox.size) * 72 / ax.figure.dpi
 
 
-def label_cells(ax: Axes, axis: Axis, labels: Sequence[object] | None) -> None:
+def label_cells(ax: Axes, axis: Axis, labels: Sequence[object] | None, longest: int = 24) -> None:
     """Name the rows or the columns of a `matrix`: every one, or evenly spaced ones of very many."""
     if labels is None or all(str(label) == str(i) for i, label in enumerate(labels, 1)):
         return
     step = 1 if len(labels) <= MOST_LABELS else -(-len(labels) // 16)
-    texts, across = legible(labels[::step]), axis is ax.xaxis
+    texts, across = legible(labels[::step], longest), axis is ax.xaxis
     each = _room(ax)[0 if across else 1] / len(texts)
     size = float(np.clip(0.8 * each, _SMALLEST_TYPE, 9))
     turned = across and 0.7 * size * max(map(len, texts)) > each
     places = np.arange(1, len(labels) + 1, step)
-    axis.set_ticks(places, texts, fontsize=size, rotation=90 * turned, **LITERAL)
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    style = (slant if each > 1.6 * size else {"rotation": 90}) if turned else {}
+    axis.set_ticks(places, texts, fontsize=size, **style, **LITERAL)
 
 
 def write_cells(ax: Axes, image: AxesImage, texts: Mapping[tuple[int, int], str]) -> None:

@@ -6,21 +6,24 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
+from torch import Tensor
 
 from harmonium._data.labels import levels
 from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Schema
 from harmonium._data.table import some
 from harmonium._errors import whole
+from harmonium._inference.comparison import _pair_sums, _pearson, deviation, with_gaps_of
 from harmonium._models.dbn import Model, checked
+from harmonium._units.gaussian import Gaussian
 from harmonium._verbs.sample import sample
 from harmonium.plot._canvas import DATA, GUIDE, MODEL, Floats, axes, chart, key_above
 from harmonium.plot._text import LITERAL, column_name, legible, slot_name
 
 _CHAINS = 1024
 _MOST_ROWS, _FEWEST_ROWS, _CELLS = 4096, 256, 1 << 23
-_PAIRED_SLOTS = 256
-_FEWEST_SHARED = 3  # rows that have both cells, without which a pair has no correlation
+_PAIRED_SLOTS, _PROJECTED_ROWS = 256, 2000
+_FEWEST_CASES = 5
 _VECTOR_POINTS = 500  # beyond which a scatter is kept as pixels in an SVG or a PDF
 _MOST_BARS = 24
 
@@ -31,41 +34,29 @@ def _both(model: Model, X: Array, samples: Array, seed: int | None) -> tuple[Row
     return data, Rows(drawn, data.schema, name="samples", fractions=True, missing=True)
 
 
-def _states(rows: Rows, most: int = _MOST_ROWS) -> Floats:
+def _states(rows: Rows, most: int = _MOST_ROWS) -> Tensor:
     """Return some of the rows, always the same, with any probabilities in them drawn."""
     random = np.random.default_rng(0)
     count = min(len(rows), most, max(_FEWEST_ROWS, _CELLS // rows.schema.units.width))
     index = np.sort(random.choice(len(rows), count, replace=False))
-    v = rows.take(index, torch.zeros((), dtype=torch.float64))
-    return (rows.drawn(v, random) if rows.has_fractions else v).numpy()
-
-
-def _centred(x: Floats, mean: Floats | None = None) -> tuple[Floats, Floats]:
-    """Return the rows less the mean of their observed cells, with zero in the gaps, and that."""
-    mean = np.nansum(x, 0) / (x == x).sum(0).clip(min=1) if mean is None else mean
-    return np.nan_to_num(x - mean), mean
-
-
-def _correlations(x: Floats) -> Floats:
-    """Return Pearson's r over the rows that have both cells; zero for a constant column."""
-    seen, x = (x == x).astype(float), _centred(x)[0]
-    count = seen.T @ seen
-    means, squares = (terms.T @ seen / count.clip(min=1) for terms in (x, x**2))
-    variances = (squares - means**2).clip(min=0)
-    variances[variances <= 1e-12 * squares] = np.inf
-    r = (x.T @ x / count.clip(min=1) - means * means.T) / np.sqrt(variances * variances.T)
-    return np.where(count >= _FEWEST_SHARED, r, np.nan)
+    v = rows.take(index, torch.zeros((), dtype=torch.float64, device="cpu"))
+    return rows.drawn(v, random) if rows.has_fractions else v
 
 
 def _pairs(data: Rows, draws: Rows) -> tuple[Floats, Floats, NDArray[np.int64]]:
     """Return correlations in the data and in the draws, and the two slots of each."""
-    slots, x, y = data.schema.units.slots, _states(data), _states(draws)
-    spread = np.where(slots.square, 0, np.square(_centred(x)[0]).mean(0))
-    kept = np.argsort(-spread, kind="stable")[:_PAIRED_SLOTS]
-    kept = np.sort(kept[spread[kept] > 1e-20])
-    i, j = np.nonzero(slots.unit[kept, None] < slots.unit[kept])
-    found = (_correlations(rows[:, kept])[i, j] for rows in (x, y))
-    return next(found), next(found), np.stack([kept[i], kept[j]], 1)
+    units, x, y = data.schema.units, _states(data), _states(draws)
+    variance, count = deviation(x).nan_to_num(0).square().numpy(), min(len(x), len(y))
+    # The correlations of a state that hardly occurs are noise, and would be the furthest off.
+    least = np.where(units.are(Gaussian), 1e-20, min(_FEWEST_CASES / count, 0.05))
+    kept = np.flatnonzero((variance > least) & ~units.slots.square)
+    kept = np.sort(kept[np.argsort(-variance[kept], kind="stable")[:_PAIRED_SLOTS]])
+    i, j = np.nonzero(units.slots.unit[kept, None] < units.slots.unit[kept])
+    r, s = (
+        _pearson(_pair_sums(rows[:, kept], torch.from_numpy(i), torch.from_numpy(j)))[0].numpy()
+        for rows in (x, y)
+    )
+    return r, s, np.stack([kept[i], kept[j]], 1)
 
 
 def _dots(count: int) -> dict[str, Any]:
@@ -93,7 +84,7 @@ def moments(
     X : rows
     order : {1, 2}
         1 for means. 2 for the correlations among the 256 columns or states that vary most, on
-        up to 4,096 rows.
+        up to 4,096 rows. States that hardly occur are left out.
     samples : rows, optional
         The model's samples. By default 1,024 are drawn with `harmonium.sample`.
     seed : int, optional
@@ -124,12 +115,13 @@ def moments(
     limits = low - 0.05 * (high - low), high + 0.05 * (high - low)
     ax.plot(limits, limits, color=GUIDE, linewidth=0.8, zorder=0)
     ax.set(xlim=limits, ylim=limits)
+    ax.locator_params(nbins=6)
     worst = np.abs(x - y).argmax()
-    names = legible(slot_name(data.schema, slot) for slot in slots[worst])
-    lead = "" if data.columns else "column " if order == 1 else "columns "
-    above, joint = y[worst] >= x[worst], " and\n" if data.columns else " and "
+    names = [slot_name(data.schema, slot) for slot in slots[worst]]
+    names = [f"column {name}" if name[:1].isdigit() else name for name in names]
+    above = y[worst] >= x[worst]
     ax.annotate(
-        f"Furthest off:\n{lead}{joint.join(names)}",
+        "Furthest off:\n" + " and\n".join(names),
         (x[worst], y[worst]),
         (0.03, 0.97) if above else (0.97, 0.03),
         textcoords="axes fraction",
@@ -152,8 +144,8 @@ def pca(
 ) -> Axes:
     """Draw data and samples on the data's first two principal components.
 
-    A cluster of one colour is a mode that the model lacks or has invented. Up to 2,000 rows are
-    shown, and no more samples than that many. Columns count as in `moments`. A missing cell counts
+    A cluster of one colour is a mode that the model lacks or has invented. Up to 2,000 rows of
+    each are shown. Columns count as in `moments`. A missing cell counts
     as its column's mean, so the samples are given the same gaps as the data.
 
     Parameters
@@ -173,16 +165,16 @@ def pca(
 
     data, draws = _both(model, X, samples, seed)
     seen = ~data.schema.units.slots.square
-    x, y = _states(data, 2000)[:, seen], _states(draws, 2000)[:, seen]
-    y[np.isnan(x)[np.arange(len(y)) % len(x)]] = np.nan
-    x, mean = _centred(x)
+    real, drawn = (_states(rows, _PROJECTED_ROWS)[:, seen] for rows in (data, draws))
+    mean = real.nanmean(0)
+    x, y = ((v - mean).nan_to_num(0).numpy() for v in (real, with_gaps_of(drawn, real)))
     _, lengths, directions = randomized_svd(x, 2, n_iter=8, random_state=0)
     absent = 2 - len(lengths)  # one row or one column has a single component
     directions = np.pad(directions, [(0, absent), (0, 0)])
     shares = np.pad(lengths, (0, absent)) ** 2 / (np.square(x).sum() or 1)
 
     ax = axes(ax, 5, 4.8)
-    for rows, colour, label in (x, DATA, "Data"), (_centred(y, mean)[0], MODEL, "Model"):
+    for rows, colour, label in (x, DATA, "Data"), (y, MODEL, "Model"):
         style = _dots(len(rows)) | {"s": 12}
         ax.scatter(*(rows @ directions.T).T, color=colour, label=label, **style)
     labels = (f"Component {i} ({share:.0%} of the variance)" for i, share in enumerate(shares, 1))

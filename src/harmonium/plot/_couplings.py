@@ -41,7 +41,9 @@ def couplings(
     if layers is not None and (np.shape(layers) != (2,) or tuple(sorted(layers)) not in joined):
         raise ValueError(f"layers must be one of {', '.join(map(str, joined))}, not {layers!r}.")
     rows, columns = joined[0] if layers is None else layers
-    W, signed = between_units(model, (min(rows, columns), max(rows, columns)))
+    W, norms = between_units(model, (min(rows, columns), max(rows, columns)))
+    signed = not norms.any()
+    W = W if signed else np.abs(W)
     W, scale = W.T if rows > columns else W, canvas.around_zero(W)
     ax = canvas.axes(ax, 6, 5)
     image = canvas.matrix(
@@ -93,11 +95,11 @@ def contacts(
     touch = None if truth is None else parameter(truth, "truth", sites, sites) != 0
 
     ax = canvas.axes(ax, 5.8, 5)
-    # Neighbours can score far higher than any contact, and would leave those pale.
-    limit = float((scores[i, j].max() if len(i) else scores.max()) or 1)
+    # A few huge scores, as of neighbours, would leave the rest pale.
+    limit = float((np.quantile(scores[i, j], 0.9) if len(i) else scores.max()) or 1)
     shown = np.where(upper, scores, np.nan)
     image = canvas.matrix(ax, shown, cmap=UNSIGNED, norm=Normalize(0, limit), aspect="equal")
-    canvas.colour_bar(ax, image, "Score", float(np.abs(scores).max()))
+    canvas.colour_bar(ax, image, "Score", float(scores.max()))
     dots = {"s": float(np.clip((190 / sites) ** 2, 2, 60)), "linewidths": 1, "zorder": 3}
     if touch is None:
         ax.scatter(i + 1, j + 1, color=DATA, label=f"Best {len(i)} pairs", **dots)

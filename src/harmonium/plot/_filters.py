@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from numpy.typing import NDArray
 
 from harmonium._data.schema import Schema
@@ -14,11 +15,11 @@ from harmonium.plot import _canvas as canvas
 from harmonium.plot._canvas import MOST_LABELS, SIGNED, Floats
 from harmonium.plot._text import slot_name, state_name
 from harmonium.plot._tiles import Shape, picture_shape, sheet
-from harmonium.plot._weights import between_slots
+from harmonium.plot._weights import between_slots, firsts
 
 _PICTURES, _LINES = 64, 20
 _UNCLIPPED = 0.998  # of the pixels; a few huge weights would wash out the rest
-_WRITTEN = 0.3  # of the largest weight, from which a cell names its state
+_WRITTEN = 0.2  # the share of the cells, the strongest, that name their state
 
 
 def _chosen(W: Floats, units: Sequence[int] | None, most: int) -> NDArray[np.int64]:
@@ -33,18 +34,18 @@ def _chosen(W: Floats, units: Sequence[int] | None, most: int) -> NDArray[np.int
 def _favourites(ax: Axes, W: Floats, schema: Schema) -> None:
     """Draw a cell for each column: its weight or, if categorical, that of its favoured state."""
     units = schema.units
-    firsts, categorical = (
-        np.flatnonzero(np.diff(units.slots.unit, prepend=-1)),
-        units.are(Categorical),
-    )
-    slots = np.tile(firsts, (len(W), 1))
-    for column in np.flatnonzero(categorical[firsts]):
-        slots[:, column] += W[:, firsts[column] :][:, : units.sites[column].width].argmax(1)
+    starts, categorical = firsts(units), units.are(Categorical)
+    slots = np.tile(starts, (len(W), 1))
+    for column in np.flatnonzero(categorical[starts]):
+        slots[:, column] += W[:, starts[column] :][:, : units.sites[column].width].argmax(1)
     values = np.take_along_axis(W, slots, 1)
-    image = canvas.matrix(ax, values, cmap=SIGNED, norm=canvas.around_zero(values))
+    colours, scale = SIGNED, canvas.around_zero(values)
+    if categorical.all():  # a favoured state's weight is never below zero
+        colours, scale = "Reds", PowerNorm(2, 0, scale.vmax)
+    image = canvas.matrix(ax, values, cmap=colours, norm=scale)
     canvas.colour_bar(ax, image, "Weight of the favoured state" if categorical.any() else "Weight")
     canvas.label_cells(ax, ax.xaxis, schema.names)
-    strong = categorical[slots] & (values > _WRITTEN * np.abs(values).max())
+    strong = categorical[slots] & (values > np.quantile(np.abs(values), 1 - _WRITTEN))
     texts = {(i, j): state_name(schema, slots[i, j]) for i, j in np.argwhere(strong).tolist()}
     canvas.write_cells(ax, image, texts)
 
@@ -102,14 +103,15 @@ def filters(
         return ax
 
     chosen = _chosen(W, units, _LINES)
-    ax = canvas.axes(ax, 7.5, 4.8)
+    lines = [slot_name(Schema(model.layers[layer]), slot) for slot in hidden[chosen]]
+    ax, columns = canvas.axes(ax, 7.5, 4.8), "" if schema.names else "Column"
     if len(seen) > MOST_LABELS:
         _favourites(ax, W[chosen], schema)
-    else:
-        W = W[chosen][:, seen]
-        image = canvas.matrix(ax, W, cmap=SIGNED, norm=canvas.around_zero(W))
-        canvas.colour_bar(ax, image, "Weight")
-        canvas.label_cells(ax, ax.xaxis, [slot_name(schema, slot) for slot in seen])
-    lines = [slot_name(Schema(model.layers[layer]), slot) for slot in hidden[chosen]]
-    canvas.label_cells(ax, ax.yaxis, lines)
-    return canvas.chart(ax, title, "" if schema.names else "Column", "Hidden unit")
+        canvas.label_cells(ax, ax.yaxis, lines)
+        return canvas.chart(ax, title, columns, "Hidden unit")
+    W = W[chosen][:, seen].T  # so that the names read across
+    image = canvas.matrix(ax, W, cmap=SIGNED, norm=canvas.around_zero(W))
+    canvas.colour_bar(ax, image, "Weight")
+    canvas.label_cells(ax, ax.xaxis, lines)
+    canvas.label_cells(ax, ax.yaxis, [slot_name(schema, slot) for slot in seen], longest=44)
+    return canvas.chart(ax, title, "Hidden unit", columns)

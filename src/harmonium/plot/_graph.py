@@ -51,14 +51,12 @@ def _places(shown: list[Indices]) -> list[Floats]:
     return places
 
 
-def _colour(weight: float, signed: bool, fitted: bool) -> object:
-    if not fitted:
-        return GUIDE
-    return colormaps[SIGNED](0.9 if weight > 0 else 0.1) if signed else colormaps[UNSIGNED](0.8)
+def _colour(weight: float, norm: bool) -> object:
+    return colormaps[UNSIGNED](0.8) if norm else colormaps[SIGNED](0.9 if weight > 0 else 0.1)
 
 
 def _edges(
-    ax: Axes, model: Model, pair: Pair, W: Floats, signed: bool, places: list[Floats]
+    ax: Axes, model: Model, pair: Pair, W: Floats, norms: NDArray[np.bool_], places: list[Floats]
 ) -> None:
     """Draw the lines between two layers, the strongest on top."""
     left, right = pair
@@ -68,7 +66,7 @@ def _edges(
     i, j = np.nonzero(W)
     for edge in np.argsort(np.abs(W[i, j]), kind="stable"):
         weight = float(W[i[edge], j[edge]] / np.abs(W).max())
-        size = abs(weight) if fitted else 0.3
+        size = abs(weight) if fitted else 0.5
         line = FancyArrowPatch(
             tuple(places[right][j[edge]]),
             tuple(places[left][i[edge]]),
@@ -77,9 +75,9 @@ def _edges(
             mutation_scale=6 + 6 * size,
             shrinkA=_NODE / 2,
             shrinkB=_NODE / 2,
-            color=_colour(weight, signed, fitted),
+            color=_colour(weight, norms[i[edge], j[edge]]) if fitted else GUIDE,
             linewidth=0.2 + 2.2 * size**2,
-            alpha=0.08 + 0.85 * size**1.5 if fitted else 0.7,
+            alpha=0.08 + 0.85 * size**1.5 if fitted else 1,
             in_layout=False,
             clip_on=False,
         )
@@ -112,8 +110,8 @@ def _names(ax: Axes, names: list[str], places: Floats, ring: bool) -> None:
 def graph(model: Model, *, n: int = 12, ax: Axes | None = None) -> Axes:
     """Draw the model's units and the couplings between them.
 
-    Visible units are shaded. Lines are red if positive, blue if negative, purple between layers
-    with categorical units, and thicker the stronger they are among those of the same two layers.
+    Visible units are shaded. Lines are red if positive, blue if negative, purple at a
+    categorical unit, and thicker the stronger they are among those of the same two layers.
     A DBN's directed layers have arrows. A model that was never fitted shows its structure in grey.
 
     Parameters
@@ -130,17 +128,16 @@ def graph(model: Model, *, n: int = 12, ax: Axes | None = None) -> Axes:
     kind, model = type(model).__name__, checked(model)
     if whole("n", n) > 64:
         raise ValueError(f"n must be at most 64, not {n}. Use plot.couplings for more units.")
-    found = {
-        pair: (_structure(model, pair).astype(np.float32), False)
-        if _unfitted(model, pair)
-        else between_units(model, pair)
-        for pair in pairs(model)
-    }
+    found = {pair: between_units(model, pair) for pair in pairs(model)}
+    for pair, (W, _) in found.items():
+        if _unfitted(model, pair):
+            W[:] = _structure(model, pair)
     shown = _strongest(model, {pair: W for pair, (W, _) in found.items()}, n)
     places, ring = _places(shown), len(shown) == 1
     ax = axes(ax, 6.4, 5 if ring else 1.4 + 1.2 * len(shown))
-    for (left, right), (W, signed) in found.items():
-        _edges(ax, model, (left, right), W[np.ix_(shown[left], shown[right])], signed, places)
+    for pair, (W, norms) in found.items():
+        block = np.ix_(shown[pair[0]], shown[pair[1]])
+        _edges(ax, model, pair, W[block], norms[block], places)
 
     captions = []
     for layer, (units, where) in enumerate(zip(model.layers, places, strict=True)):

@@ -49,8 +49,8 @@ def _table(ax: Axes, frame: pd.DataFrame) -> None:
             x = values[rows].astype(float)
             colours[rows, column] = (0.97 - 0.45 * (x - x.min()) / (np.ptp(x) or 1))[:, None]
             texts |= {(row, column): _number(values[row]) for row in rows.tolist()}
-    # No yellows, which mark the missing cells.
-    palette = np.delete(colormaps["tab20"](range(20))[:, :3], [14, 15, 16, 17], 0)
+    # Yellow marks the missing cells, and greys the numbers.
+    palette = np.delete(colormaps["tab20"](range(20))[:, :3], [2, 3, 14, 15, 16, 17], 0)
     palette = 0.45 + 0.55 * np.concatenate([palette[::2], palette[1::2], palette[::2] / 2])
     order = {label: index for index, label in enumerate(sorted(set(labels.values())))}
     for place, label in labels.items():

@@ -50,5 +50,7 @@ def state_name(schema: Schema, slot: int) -> str:
 
 
 def slot_name(schema: Schema, slot: int) -> str:
-    name, state = column_name(schema, schema.units.slots.unit[slot]), state_name(schema, slot)
+    """Return the column of a slot and its state, each `legible`."""
+    name = legible([column_name(schema, schema.units.slots.unit[slot])])[0]
+    state = legible([state_name(schema, slot)], 16)[0]
     return f"{name} = {state}" if state else name

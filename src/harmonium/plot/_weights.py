@@ -20,7 +20,8 @@ def pairs(model: Model) -> list[Pair]:
     )
 
 
-def _firsts(units: Units) -> NDArray[np.int64]:
+def firsts(units: Units) -> NDArray[np.int64]:
+    """Return the first slot of each unit."""
     return np.flatnonzero(np.diff(units.slots.unit, prepend=-1))
 
 
@@ -29,7 +30,7 @@ def zero_sum(W: Floats, units: Units) -> Floats:
     if not (categorical := units.are(Categorical)).any():
         return W
     states = np.bincount(units.slots.unit)
-    means = (np.add.reduceat(W, _firsts(units)) / states[:, None]).astype(W.dtype)
+    means = (np.add.reduceat(W, firsts(units)) / states[:, None]).astype(W.dtype)
     shifted: Floats = W - means[units.slots.unit] * categorical[:, None]
     return shifted
 
@@ -43,13 +44,16 @@ def between_slots(model: Model, pair: Pair) -> Floats:
     return zero_sum(zero_sum(W.detach().cpu().numpy(), left).T, right).T
 
 
-def between_units(model: Model, pair: Pair) -> tuple[Floats, bool]:
-    """Return one number for each two units, and whether it has a sign. If not, it is a norm."""
-    W, (left, right) = between_slots(model, pair), (model.layers[layer] for layer in pair)
-    signed = not (left.are(Categorical).any() or right.are(Categorical).any())
-    # The slot of a real value's square has no couplings, so it adds nothing.
-    sums = np.add.reduceat(np.add.reduceat(W if signed else W**2, _firsts(left)), _firsts(right), 1)
-    return sums if signed else np.sqrt(sums), signed
+def between_units(model: Model, pair: Pair) -> tuple[Floats, NDArray[np.bool_]]:
+    """Return one number for each two units, and which are norms: those of categorical units."""
+    W, layers = between_slots(model, pair), [model.layers[layer] for layer in pair]
+    left, right = map(firsts, layers)
+    norms = layers[0].are(Categorical)[left, None] | layers[1].are(Categorical)[right]
+    # The second slot of a real value, its square, has no couplings.
+    weights = W[np.ix_(left, right)]
+    if norms.any():
+        weights[norms] = np.sqrt(np.add.reduceat(np.add.reduceat(W**2, left), right, 1))[norms]
+    return weights, norms
 
 
 def layer_name(model: Model, layer: int) -> str:

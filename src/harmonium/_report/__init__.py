@@ -1,0 +1,1 @@
+"""One HTML file that answers whether a model is any good."""

@@ -1,0 +1,76 @@
+"""The model's log-likelihood beside that of independent columns, on the same rows and cells."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+import harmonium as hm
+from harmonium._data.rows import Rows
+from harmonium._inference.estimate import Estimate
+from harmonium._models.dbn import DBN, Model, machines
+from harmonium._report.subset import LIKE, some_rows
+
+_MOST_ROWS = 10_000
+_MOST_SAMPLED, _FEWEST_SAMPLED = 2000, 128  # where each row needs chains or draws of its own
+_SAMPLED_WORK = 1 << 26  # rows × couplings
+_SMOOTHINGS = 10.0 ** -np.arange(1, 6.5, 0.5)
+
+
+@dataclass(frozen=True)
+class Score:
+    model: Estimate
+    baseline: Estimate
+    gain: float
+    gain_stderr: float  # from the sampling and from the choice of rows; infinite for one row
+    rows: int
+    stored: bool  # whether the baseline has the means of the model's own training rows
+
+
+def _independent(rows: Rows, mean: Tensor) -> NDArray[np.float64]:
+    """Score the observed cells of each row, as independent columns with this mean.
+
+    The number of rows behind the mean may be unknown, so it gets the smoothing that scores best.
+    That errs in favour of the baseline.
+    """
+    units = rows.schema.units
+    v = rows.take(slice(None), LIKE)
+    seen, v = ~v.isnan(), v.nan_to_num(0)
+    mean = mean.to(v).where(~mean.isnan().cpu(), units.mean(units.rest(v)))
+    totals, counts = v.sum(0), seen.sum(0).to(v)
+    field = max(
+        (units.field_for(mean, float(smoothing)) for smoothing in _SMOOTHINGS),
+        key=lambda field: float(totals @ field - counts @ units.log_partition(field)),
+    )
+    return (v @ field - seen.to(v) @ units.log_partition(field) + rows.log_jacobian()).numpy()
+
+
+def _affordable(model: Model, rows: Rows) -> int:
+    if not (rows.has_missing or isinstance(model, DBN)) and model._energy().factorises:  # type: ignore[operator]
+        return _MOST_ROWS
+    work = sum(values.numel() for values in model.parameters())
+    return int(np.clip(_SAMPLED_WORK // work, _FEWEST_SAMPLED, _MOST_SAMPLED))
+
+
+def _stderr(values: NDArray[np.float64]) -> float:
+    return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.inf
+
+
+def score(model: Model, data: Rows, scored: Rows, seed: int, backend: str) -> Score:
+    """Score some of the ``scored`` rows. Where a model stores no means, ``data`` gives them."""
+    X = some_rows(scored, _affordable(model, scored), np.random.default_rng(seed))
+    stored = machines(model)[0]._known_moments()
+    base = data.source if machines(model)[-1]._known_moments() is None else None
+    estimate = hm.log_likelihood(model, X, base=base, seed=seed, backend=backend)
+    each = _independent(model._rows(X, missing=True), stored[0] if stored else data.mean())
+    gains = np.asarray(estimate.per_row, np.float64) - each
+    return Score(
+        model=estimate,
+        baseline=Estimate(value=float(each.mean()), per_row=each, row_stderr=_stderr(each)),
+        gain=float(gains.mean()),
+        gain_stderr=math.hypot(_stderr(gains), estimate.stderr),
+        rows=len(each),
+        stored=stored is not None,
+    )
