@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import tracemalloc
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from scipy.special import logit
 
 import harmonium as hm
+from mixed_oracle import case, visible_draws
 from oracle import GRAPHS, Table, all_states, random_model
 
 seeds = pytest.mark.parametrize("seed", range(3))
@@ -265,6 +267,185 @@ def test_probabilities_stand_for_their_draws(seed):
     assert kinds(hm.diagnose(independent(chances[::-1]), X, seed=seed)) == ["means"]
 
 
+def with_gaps(X, share, seed=99):
+    return np.where(np.random.default_rng(seed).random(np.shape(X)) < share, np.nan, X)
+
+
+@pytest.mark.parametrize("missing", [0, 0.3])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "rbm spin categorical",
+        "rbm gaussian bernoulli",
+        "bm-R categorical",
+        "bm-RWS mixed gaussian",
+        "dbm categorical bernoulli mixed",
+        "dbn mixed bernoulli spin",
+    ],
+)
+def test_every_kind_is_healthy_on_its_own_draws_and_not_on_others(name, missing):
+    model, oracle = case(name)
+    X, valid = np.split(with_gaps(visible_draws(oracle, 3000), missing), [2000])
+    sampler = hm.ParallelTempering(3) if missing else None
+    diagnosis = hm.diagnose(model, X, valid=valid, sampler=sampler, seed=0)
+    assert diagnosis.healthy, diagnosis
+    assert diagnosis.mean_error < 3 * diagnosis.mean_noise
+    assert abs(diagnosis.gap) < 4 * diagnosis.gap_stderr
+    others = with_gaps(visible_draws(case(name, seed=5)[1], 2000), missing)
+    assert "means" in kinds(hm.diagnose(model, others, seed=0))
+
+
+def clinic(rows, seed):
+    """Return independent columns of every kind."""
+    rng = np.random.default_rng(seed)
+    columns = {
+        "smokes": rng.choice(["no", "yes"], rows, p=[0.7, 0.3]),
+        "year": rng.normal(2000, 10, rows).round(),
+        "ward": rng.choice(["east", "north", "south"], rows),
+        "spin": rng.choice([-1, 1], rows),
+        "dose": rng.normal(0.002, 0.0005, rows),
+        "site": 2.5,
+    }
+    return pd.DataFrame(columns)
+
+
+@pytest.fixture(scope="module")
+def clinic_model():
+    X = clinic(20_000, 0)
+    model = hm.BM(hm.units_for(X))
+    hm.fit(model, X, steps=200, seed=0)
+    return model
+
+
+def north_if(X, condition):
+    return X.assign(ward=np.where(condition, "north", np.resize(["east", "south"], len(X))))
+
+
+@pytest.mark.parametrize("missing", [0, 0.3])
+@pytest.mark.parametrize(
+    ("change", "kind", "words"),
+    [
+        (lambda X: X.assign(year=X.year + 5), "means", r"'year': [\d,.]+ against 2,00[45]"),
+        (lambda X: X.assign(smokes="yes"), "means", r"'yes' in column 'smokes': 0.\d+ against 1 "),
+        (lambda X: X.assign(spin=-1), "means", r"of 1 in column 'spin': 0.\d+ against 0 "),
+        (
+            lambda X: north_if(X, X.index % 5 > 0),
+            "means",
+            r"1 of 6 columns.* 'north' in column 'ward': 0.3\d* against 0.[78]",
+        ),
+        (
+            lambda X: X.assign(year=(X.year - 2000) * 2 + 2000),
+            "spread",
+            r"1 of 3 real.* 'year': (9|10)[.\d]* against (19|20)",
+        ),
+        (
+            lambda X: north_if(X, X.dose > X.dose.quantile(2 / 3)),
+            "correlations",
+            r"1 of 15 pairs.* 'ward' = 'north' and 'dose': \S+ against 0.7",
+        ),
+        (
+            lambda X: X.assign(dose=0.002 - (X.year - 2000) / 20_000),
+            "correlations",
+            r"'year' and 'dose': \S+ against -1 ",
+        ),
+    ],
+    ids=["real", "labels", "spin", "category", "spread", "mixed pair", "real pair"],
+)
+def test_a_fault_is_named_in_the_users_terms(clinic_model, change, kind, words, missing):
+    X = change(clinic(3000, 1))
+    X = X.mask(np.random.default_rng(99).random(X.shape) < missing).iloc[:, ::-1]
+    (finding,) = hm.diagnose(clinic_model, X, seed=0).findings
+    assert finding.kind == kind
+    assert re.search(words, finding.problem), finding
+
+
+@pytest.mark.parametrize("rows", [1, 2, 15, 1000])
+def test_few_rows_and_empty_columns_or_rows_are_no_fault(clinic_model, rows):
+    X, valid = clinic(rows, 1).assign(dose=np.nan), clinic(rows, 2)
+    for table in X, X.reindex(range(3 * rows)), X.reindex([-1]):
+        diagnosis = hm.diagnose(clinic_model, table, valid=valid, seed=0)
+        assert diagnosis.healthy, diagnosis
+        json.dumps(dataclasses.asdict(diagnosis), allow_nan=False)
+
+
+@seeds
+def test_rare_far_values_are_no_fault(seed):
+    # One row in 200 lies ten standard deviations out, in all columns at once.
+    W, c = np.full((8, 1), 10.0), [logit(0.005) - 400]
+    model = hm.RBM.from_parameters(W=W, b=np.zeros(8), c=c, visible=hm.Gaussian(8))
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30, 8))
+    X[0] += 10
+    assert not {"means", "spread"} & {*kinds(hm.diagnose(model, X, n=256, sweeps=1, seed=seed))}
+
+
+@pytest.mark.parametrize("name", ["rbm mixed mixed", "bm-R mixed"])
+def test_gaps_that_depend_on_other_cells_are_no_fault(name):
+    model, oracle = case(name, scale=1.5)
+    X = visible_draws(oracle, 4000)
+    whole = X.copy()
+    X[(X[:, 0] > np.median(X[:, 0])) & (np.arange(4000) % 10 > 0), 1:] = np.nan
+    assert (abs(np.nanmean(X, 0) - whole.mean(0)) > 0.2 * whole.std(0)).any()
+    diagnosis = hm.diagnose(model, X, sampler=hm.ParallelTempering(4), seed=0)
+    assert diagnosis.healthy, diagnosis
+    X[:, 3] += 2 * whole[:, 3].std()
+    finding = hm.diagnose(model, X, sampler=hm.ParallelTempering(4), seed=0).findings[0]
+    assert finding.kind == "means"
+    assert "missing cells drawn" in finding.problem
+
+
+def test_more_gaps_in_the_training_rows_are_not_overfitting():
+    chances = np.full(40, 0.5)
+    X, valid = with_gaps(coins(500, chances, 0), 0.4), coins(500, chances, 1)
+    diagnosis = hm.diagnose(independent(chances * 0.9), X, valid=valid, seed=0)
+    assert abs(diagnosis.gap) < 4 * diagnosis.gap_stderr < 2
+
+
+def test_stuck_units_are_judged_by_their_kind():
+    hidden = [hm.Categorical(2, 3), hm.Spin(3), hm.Gaussian(2)]
+    W, c = np.random.default_rng(0).normal(0, 0.5, (6, 11)), np.zeros(11)
+    c[[0, 4, 6, 8]] = -12, 12, -9, 9  # the first categorical unit still has two states in use
+    W[:, 9:] *= [1e-3, 1e-6]  # the two Gaussians move by a third of σ, and by far less
+    model = hm.RBM.from_parameters(W=W, b=-W @ c.clip(-1, 1), c=c, hidden=hidden, sigma=[300, 300])
+    diagnosis = hm.diagnose(model, hm.sample(model, 1000, seed=0), seed=1)
+    assert (diagnosis.dead, diagnosis.saturated) == ([[2, 6]], [[1, 4]])
+
+
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_copying_is_judged_on_the_scale_of_each_real_column(missing):
+    rng, scales = np.random.default_rng(0), np.geomspace(1e-3, 1e4, 12)
+    X, sigma = rng.normal(size=(60, 12)) * scales, 0.05 * scales
+    # One hidden state for each row: the DBN draws a state, and then that row with a little noise.
+    kinds_of = {"visible": hm.Gaussian(12), "hidden": hm.Categorical(1, 60)}
+    lower = {"W": (X / sigma**2).T, "b": np.zeros(12), "c": np.zeros(60), "sigma": sigma}
+    top = {"W": np.zeros((60, 1)), "b": np.zeros(60), "c": [0.0], "visible": kinds_of["hidden"]}
+    copier = hm.DBN.from_parameters(rbms=[lower | kinds_of, top])
+    honest = hm.BM.from_parameters(b=np.zeros(12), sigma=scales, visible=hm.Gaussian(12))
+    for valid in None, with_gaps(rng.normal(size=(200, 12)) * scales, missing, 1):
+        diagnosis = hm.diagnose(copier, with_gaps(X, missing), valid=valid, seed=0)
+        assert "copying" in kinds(diagnosis)
+        assert diagnosis.copies > 0.9
+        assert hm.diagnose(honest, with_gaps(X, missing), valid=valid, seed=0).healthy
+
+
+@seeds
+def test_weights_decide_which_rows_the_model_should_match(seed):
+    chances = np.r_[0.8, np.full(9, 0.5)]
+    X, valid = np.split(coins(6000, np.full(10, 0.5), seed), 2)
+    weights = np.where(X[:, 0], 0.04, 0.01)
+    diagnosis = hm.diagnose(independent(chances), X, valid=valid, sample_weight=weights, seed=seed)
+    assert diagnosis.healthy, diagnosis
+    assert abs(diagnosis.gap) < 4 * diagnosis.gap_stderr
+    assert kinds(hm.diagnose(independent(chances), X, seed=seed)) == ["means"]
+    assert kinds(hm.diagnose(hm.BM(10), X, sample_weight=weights, seed=seed)) == ["means"]
+
+
+def test_a_few_heavy_rows_are_few_rows_unless_their_weights_are_counts():
+    X, weights = coins(1000, np.full(10, 0.5), 0), np.r_[np.full(5, 1000), np.ones(995)]
+    assert hm.diagnose(hm.BM(10), X, sample_weight=weights / weights.sum(), seed=0).healthy
+    assert "correlations" in kinds(hm.diagnose(hm.BM(10), X, sample_weight=weights, seed=0))
+
+
 def test_sorted_rows_are_examined_from_end_to_end():
     X = np.repeat([[0], [1]], 10_000, 0)
     assert hm.diagnose(hm.BM(1), X, seed=0).healthy
@@ -311,6 +492,7 @@ def test_the_report_holds_the_verdict_the_figures_and_each_remedy():
     [
         ({"X": [[0, 1]]}, ValueError, "X has 2 columns"),
         ({"valid": [[0, 1, 2]]}, ValueError, "valid has values from 0 to 2"),
+        ({"sample_weight": [1, 2]}, ValueError, "one weight for each row"),
         ({"n": 0}, ValueError, "n must be at least 1"),
         ({"n": 10**14}, MemoryError, "fewer"),
         ({"sweeps": -1}, ValueError, "sweeps must be at least 0"),

@@ -1,147 +1,217 @@
 """Whether a model's draws differ from rows of data by more than chance.
 
 Counts are compared by likelihood ratio (G) tests, which stay valid for rare events where a normal
-approximation would not. A difference must also be large enough to matter.
+approximation would not. A difference must also be large enough to matter. The data may have NaN.
 """
 
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
+from harmonium._units.base import Units
+from harmonium._units.gaussian import Gaussian
+from harmonium._units.spin import Spin
+
+LEAST_GAP = 0.1  # in standard deviations, correlations or shares
 _FALSE_ALARMS = 1e-4  # the chance that noise passes one family of tests
-_LEAST_GAP = 0.1  # in standard deviations, correlations or shares
-_PAIRED_COLUMNS = 1024
-_QUERIES = 1024  # rows that stand in for new ones
-_CLOSER = 3  # a copy is over this many times closer to its original than to any other row
+_PAIRED = 1024  # features
 
 
-def _limit(tests: int) -> float:
+class Features:
+    """What is compared of a layer: a 0 or 1 for each bit, spin and category, and real values."""
+
+    def __init__(self, units: Units) -> None:
+        self._slots = np.flatnonzero(~units.slots.square)
+        self.column, self.level, self.real, self.spin = (
+            torch.from_numpy(each[self._slots])
+            for each in (units.slots.unit, units.slots.level, units.are(Gaussian), units.are(Spin))
+        )
+        self.two_state = (self.level < 0) & ~self.real
+
+    def of(self, states: Tensor) -> Tensor:
+        x = states[:, self._slots] if self.real.any() else states
+        return torch.where(self.spin, (x + 1) / 2, x) if self.spin.any() else x
+
+
+def limit(tests: int) -> float:
     """Return the G that none of these tests reaches by chance: P(G > t) is about exp(-t / 2)."""
     return 2 * math.log(max(1, tests) / _FALSE_ALARMS)
 
 
-def _association(both: Tensor, first: Tensor, second: Tensor | int, n: int) -> Tensor:
+def association(both: Tensor, first: Tensor, second: Tensor, n: Tensor) -> Tensor:
     """Return G for two events being independent, from how often they happened in ``n`` cases."""
-    other = torch.as_tensor(second).to(both)
-    cells = both, first - both, other - both, n - first - other + both
-    margins = first, n - first, other, n - other
-    total = both.new_tensor(n * math.log(n))
-    return 2 * (sum((x.xlogy(x) for x in cells), total) - sum(x.xlogy(x) for x in margins))
+    cells = both, first - both, second - both, n - first - second + both
+    margins = first, n - first, second, n - second
+    return 2 * (sum((x.xlogy(x) for x in cells), n.xlogy(n)) - sum(x.xlogy(x) for x in margins))
+
+
+def _shift(a: Tensor, b: Tensor) -> Tensor:
+    """Return what stands for G where two samples of real values may have the same mean.
+
+    It is Chernoff's bound for rows that are dealt at random to the two, so it allows for any tails.
+    """
+    x = torch.cat([a, b]).double()
+    share, x = _counts(a) / _counts(x), (x - x.nanmean(0)).nan_to_num(0)
+    total = x[: len(a)].sum(0)
+    normal = total / (share * (1 - share) * x.square().sum(0))  # the best tilt for normal values
+    bounds = [
+        tilt * total - (softplus(tilt * x + share.logit()) + (1 - share).log()).sum(0)
+        for tilt in (normal * factor for factor in (2, 1, 1 / 2, 1 / 4, 1 / 16))
+    ]
+    return 2 * torch.stack(bounds).amax(0).nan_to_num(0)
+
+
+def _counts(x: Tensor) -> Tensor:
+    return len(x) - x.isnan().sum(0, dtype=torch.int32).double()
+
+
+def deviation(x: Tensor) -> Tensor:
+    """Return the standard deviation of each column's observed cells."""
+    return (x - x.nanmean(0)).square().nanmean(0).sqrt()
+
+
+def with_gaps_of(x: Tensor, other: Tensor) -> Tensor:
+    """Return rows that also lack the cells that the ``other`` rows lack, taken in turn."""
+    return x.masked_fill(other.isnan()[torch.arange(len(x)) % len(other)], torch.nan)
 
 
 class Gaps(NamedTuple):
     """Some statistics, on the data and on the draws."""
 
-    error: float  # the root mean square of the differences
-    noise: float  # what chance alone would make of that
-    tested: int
-    wrong: int  # how many differ beyond doubt
-    worst: tuple[int, ...]  # the columns of the clearest of those
-    values: tuple[float, float]  # and its two values
+    tested: int = 0  # columns, or pairs of them
+    wrong: int = 0  # how many differ beyond doubt
+    worst: tuple[int, ...] = ()  # the features of the clearest difference
+    values: tuple[float, float] = 0.0, 0.0  # and its two values
+    error: float = 0.0  # the root mean square of the differences
+    noise: float = 0.0  # what chance alone would make of that
 
 
 def _gaps(
-    values: tuple[Tensor, Tensor], variance: Tensor, evidence: Tensor, columns: Tensor
+    values: tuple[Tensor, Tensor],
+    variance: Tensor,
+    evidence: Tensor,
+    tests: Tensor,
+    columns: Tensor,
+    scale: Tensor | float = 1.0,
 ) -> Gaps:
-    """Summarise the tests; ``evidence`` is G, or zero where a difference is too small to matter."""
-    if not len(evidence):
-        return Gaps(0.0, 0.0, 0, 0, (), (0.0, 0.0))
+    """Summarise ``tests``: rows of features, which belong to numbered ``columns`` or pairs.
+
+    ``evidence`` is G, or zero where a difference is too small to matter.
+    """
+    difference = (values[0] - values[1]) / scale
+    if not (seen := ~difference.isnan()).any():
+        return Gaps()
+    evidence = evidence.where(seen, -torch.inf)
     worst = evidence.argmax()
     return Gaps(
-        error=float((values[0] - values[1]).square().mean().sqrt()),
-        noise=float(variance.mean().sqrt()),
-        tested=len(evidence),
-        wrong=int((evidence > _limit(len(evidence))).sum()),
-        worst=tuple(columns[worst].tolist()),
+        tested=len(columns[seen].unique_consecutive()),
+        wrong=len(columns[evidence > limit(len(evidence))].unique_consecutive()),
+        worst=tuple(tests[worst].tolist()),
         values=(float(values[0][worst]), float(values[1][worst])),
+        error=float(difference[seen].square().mean().sqrt()),
+        noise=float(variance[seen].mean().sqrt()),
     )
 
 
-def means(data: Tensor, draws: Tensor) -> Gaps:
-    """Compare the mean of each column."""
-    n, m, a, b = len(data), len(draws), data.sum(0).double(), draws.sum(0).double()
+def means(features: Features, data: Tensor, draws: Tensor) -> Gaps:
+    """Compare the mean of each feature. Errors in real ones are in standard deviations."""
+    n, m, a, b = _counts(data), _counts(draws), data.nansum(0).double(), draws.nansum(0).double()
     variance = (a + b) * (n + m - a - b) / (n + m) ** 2
-    matters = (a / n - b / m).abs() > _LEAST_GAP * variance.sqrt()
-    evidence = _association(a, a + b, n, n + m) * matters
+    evidence, scale, real = association(a, a + b, n, n + m), torch.ones_like(a), features.real
+    least = LEAST_GAP * variance.sqrt()
+    if real.any():
+        spread = deviation(torch.cat([data[:, real], draws[:, real]]).double())
+        scale[real] = spread.clamp(min=1)  # the model's own scale serves for a constant column
+        variance[real], least[real] = (spread / scale[real]) ** 2, LEAST_GAP * scale[real]
+        evidence[real] = _shift(data[:, real], draws[:, real])
+    evidence *= (a / n - b / m).abs() > least
+    tests = torch.arange(len(a))[:, None]
     return _gaps(
-        (a / n, b / m), variance * (1 / n + 1 / m), evidence, torch.arange(len(a))[:, None]
+        (a / n, b / m), variance * (1 / n + 1 / m), evidence, tests, features.column, scale
     )
 
 
-def activity(data: Tensor, draws: Tensor) -> Gaps:
+def spreads(features: Features, data: Tensor, draws: Tensor) -> Gaps:
+    """Compare the standard deviation of each real feature that varies in the data."""
+    real = features.real.nonzero()[:, 0]
+    a, b = data[:, real].double(), draws[:, real].double()
+    centre, values = torch.cat([a, b]).nanmean(0), (deviation(a), deviation(b))
+    matters = ((values[0] - values[1]).abs() > LEAST_GAP * values[0]) & (values[0] > 0)
+    evidence = _shift((a - centre).square(), (b - centre).square()) * matters
+    return _gaps(values, torch.zeros_like(evidence), evidence, real[:, None], real)
+
+
+def totals(data: Tensor, draws: Tensor) -> Gaps:
     """Compare the number of ones in a row, which shows an error that is spread over all columns."""
-    a, b = data.sum(1).double(), draws.sum(1).double()
-    gap, variance = a.mean() - b.mean(), torch.cat([a, b]).var()[None]
-    noise = variance * (1 / len(a) + 1 / len(b))
-    evidence = torch.where(gap.abs() > _LEAST_GAP * variance.sqrt(), gap**2 / noise, 0)
-    return _gaps((a.mean()[None], b.mean()[None]), noise, evidence, torch.empty(1, 0))
+    centre, usual = (data.nansum(0) + draws.sum(0)) / (_counts(data) + len(draws)), data.nansum(1)
+    a, b = (
+        (x - centre.to(x)).nansum(1, keepdim=True).double()
+        for x in (data, with_gaps_of(draws, data))
+    )
+    gap = float(b.mean() - a.mean())
+    matters = abs(gap) > LEAST_GAP * float(torch.cat([a, b]).std())
+    wrong = matters and float(_shift(a, b)) > limit(1)
+    return Gaps(1, wrong, (), (float(usual.mean()), float(usual.mean()) + gap))
 
 
-def correlations(data: Tensor, draws: Tensor) -> Gaps:
-    """Compare the correlation of each two columns, among those that vary most in the data."""
-    share = data.mean(0)
-    kept = (share * (1 - share)).argsort(descending=True, stable=True)[:_PAIRED_COLUMNS].sort()[0]
-    i, j = torch.triu_indices(len(kept), len(kept), 1)
-    n, m = len(data), len(draws)
-    a, b = (x.T @ x for x in (data[:, kept].double(), draws[:, kept].double()))
+def _pair_sums(x: Tensor, i: Tensor, j: Tensor) -> Tensor:
+    """Return Σxy, Σx, Σy, Σ1, Σx² and Σy² over the rows that have both features of each pair."""
+    seen, x = ~x.isnan(), x.nan_to_num(0).double()
+    if seen.all():
+        count = x.new_full(i.shape, len(x))
+        sums, squares = (y.sum(0)[:, None].expand(-1, x.shape[1]) for y in (x, x.square()))
+    else:
+        mask = seen.double()
+        count, sums, squares = (mask.T @ mask)[i, j], x.T @ mask, x.square().T @ mask
+    return torch.stack(
+        [(x.T @ x)[i, j], sums[i, j], sums[j, i], count, squares[i, j], squares[j, i]]
+    )
 
-    def counts(products: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return products[i, j], products[i, i], products[j, j]
 
-    def varies(products: Tensor, rows: int) -> Tensor:
-        column = (products.diagonal() > 0) & (products.diagonal() < rows)
-        return (column[i] & column[j]).double()
+def _pearson(sums: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each correlation, and its variance as for independent columns."""
+    xy, x, y, _, xx, yy = sums / sums[3]
+    varies = (xx - x * x > 1e-12 * xx) & (yy - y * y > 1e-12 * yy)
+    r = (xy - x * y) / ((xx - x * x) * (yy - y * y)).sqrt()
+    # A constant column has a correlation of exactly zero; a pair that is never seen has none.
+    return r.where(varies | (sums[3] == 0), 0), varies / sums[3]
 
-    def pearson(both: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        return (both - x * y) / (x * (1 - x) * y * (1 - y)).sqrt().clamp(min=1e-12)
 
-    values = pearson(*counts(a / n)), pearson(*counts(b / m))
+def correlations(features: Features, data: Tensor, draws: Tensor) -> Gaps:
+    """Compare the correlation of each two features, among those that vary most in the data."""
+    share = data.nanmean(0)
+    variance = torch.where(features.real, 1, share * (1 - share)).nan_to_num(-1)
+    kept = variance.argsort(descending=True, stable=True)[:_PAIRED].sort()[0]
+    pairs, column = torch.triu_indices(len(kept), len(kept), 1), features.column[kept]
+    columns = column[pairs[0]] * len(variance) + column[pairs[1]]
+    order = columns.argsort(stable=True)
+    order = order[(column[pairs[0]] != column[pairs[1]])[order]]
+    (i, j), data, draws = pairs[:, order], data[:, kept], draws[:, kept]
+    a, b = _pair_sums(data, i, j), _pair_sums(draws, i, j)
+    (r, noise), (s, more_noise) = _pearson(a), _pearson(b)
+    if (real := features.real[kept]).any():
+        # Whether a real value is above the median is an event, whatever the tails are.
+        median = torch.cat([data, draws]).nanmedian(0).values
+        a, b = (
+            _pair_sums(torch.where(real & ~x.isnan(), x > median, x), i, j) for x in (data, draws)
+        )
     # G for the pair's whole table, less that for each of its columns: wrong means do not count.
-    evidence = _association(*counts(a), n) + _association(*counts(b), m)
-    evidence -= _association(*counts(a + b), n + m)
-    evidence *= (values[0] - values[1]).abs() > _LEAST_GAP
-    # As for independent columns; one that is constant has a correlation of exactly zero.
-    variance = varies(a, n) / n + varies(b, m) / m
-    return _gaps(values, variance, evidence, torch.stack([kept[i], kept[j]], 1))
+    evidence = association(*a[:4]) + association(*b[:4]) - association(*(a + b)[:4])
+    evidence *= (r - s).abs() > LEAST_GAP
+    tests = torch.stack([kept[i], kept[j]], 1)
+    return _gaps((r, s), noise + more_noise, evidence, tests, columns[order])
 
 
-class Copies(NamedTuple):
-    drawn: float  # the share of the draws that copy a row
-    natural: float  # the share of new rows of data that seem to
-    excessive: bool
-
-
-def _copied(rows: Tensor, originals: Tensor, itself: Tensor | None = None) -> int:
-    """Count the rows that are far closer to one of the distinct ``originals`` than to the rest.
-
-    ``itself`` marks the originals that each row may not be compared with.
-    """
-    count, ones = 0, originals.sum(1)
-    for first in range(0, len(rows), _QUERIES):
-        x = rows[first : first + _QUERIES]
-        distances = torch.addmm(x.sum(1, keepdim=True) + ones, x, originals.T, alpha=-2)
-        if itself is not None:
-            distances.masked_fill_(itself[first : first + _QUERIES], torch.inf)
-        # Where there is no second original, a row of coin flips stands in for it.
-        far = distances.new_full((len(x), 2), x.shape[1] / 2)
-        nearest, second = torch.cat([distances, far], 1).topk(2, largest=False).values.T
-        count += int((_CLOSER * nearest < second).sum())
-    return count
-
-
-def copies(data: Tensor, draws: Tensor, held_out: Tensor | None) -> Copies:
-    """Compare how often the draws repeat rows of ``data``, nearly or exactly, with new rows.
-
-    Without rows that were ``held_out``, rows of the data are left out one at a time.
-    """
-    originals, which, repeats = data.unique(dim=0, return_inverse=True, return_counts=True)
-    new, itself = (data if held_out is None else held_out)[:_QUERIES], None
-    if held_out is None:
-        itself = (which[:_QUERIES, None] == torch.arange(len(originals))) & (repeats == 1)
-    a, b = _copied(draws, originals), _copied(new, originals, itself)
-    n, m = len(draws), len(new)
-    counts = torch.tensor([a, a + b], dtype=torch.float64)
-    evidence = _association(counts[0], counts[1], n, n + m)
-    return Copies(a / n, b / m, a / n - b / m > _LEAST_GAP and float(evidence) > _limit(1))
+def selective(data: Tensor) -> bool:
+    """Return whether a cell's being missing goes with the values of the others in its row."""
+    gaps = data.isnan()
+    if not gaps.any():
+        return False
+    gaps = gaps[:, gaps.float().var(0, correction=0).argsort(descending=True)[:_PAIRED]].float()
+    gaps, x = gaps - gaps.mean(0), (data - data.nanmean(0)).nan_to_num(0)
+    evidence = (gaps.T @ x).square() / (gaps.square().T @ x.square())
+    return bool(((evidence > limit(evidence.numel())) & (deviation(data) > 1e-4)).any())

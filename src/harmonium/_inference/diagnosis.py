@@ -4,7 +4,9 @@ import textwrap
 from dataclasses import dataclass
 from typing import Literal
 
-Fault = Literal["mixing", "means", "correlations", "dead", "saturated", "overfitting", "copying"]
+Fault = Literal[
+    "mixing", "means", "spread", "correlations", "dead", "saturated", "overfitting", "copying"
+]
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Diagnosis:
     ----------
     findings : list
         Each has a ``kind``, a ``problem`` and a ``remedy``. The kinds are "mixing", "means",
-        "correlations", "dead", "saturated", "overfitting" and "copying".
+        "spread", "correlations", "dead", "saturated", "overfitting" and "copying".
     healthy : bool
         Whether there are no findings.
     verdict : str
@@ -39,11 +41,14 @@ class Diagnosis:
         In sweeps. It is too low if the chains have not mixed.
     mean_error, correlation_error : float
         The root mean square difference between the fresh chains and the data, over the visible
-        units and over their pairs.
+        units and over their pairs. Each category counts as a 0/1 column, and a real column's
+        mean is in standard deviations.
     mean_noise, correlation_noise : float
         Roughly what a perfect model would show there, from so many chains and rows.
     dead, saturated : list of lists of int
-        For each hidden layer, the units that are off for every row, and those that are on.
+        For each hidden layer, the units that are off for every row, and those that are on. A
+        Gaussian unit is dead if no row moves it; a categorical one is saturated if it keeps to
+        one state.
     gap, gap_stderr : float or None
         The mean log-likelihood of the training rows less that of ``valid``, and its standard error.
     copies, natural_copies : float or None

@@ -1,129 +1,110 @@
-"""``hm.diagnose``: each check, when it counts as a fault, and the words for it."""
+"""``hm.diagnose``."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._data.rows import CHUNK_CELLS, Array, Rows
+from harmonium._backends.choice import engine_for
+from harmonium._data.batches import checked_weights
+from harmonium._data.rows import CHUNK_CELLS, Array, Rows, to_numpy
+from harmonium._data.table import are_whole
 from harmonium._deep.belief import _log_weights, upward
 from harmonium._errors import whole
-from harmonium._inference import comparison, meanfield
+from harmonium._inference import comparison, findings, meanfield
+from harmonium._inference.comparison import Features
+from harmonium._inference.copies import copies
 from harmonium._inference.diagnosis import Diagnosis as Diagnosis
-from harmonium._inference.diagnosis import Finding
 from harmonium._models.dbn import DBN, Model, checked, machines
-from harmonium._sampling.mixing import R_HAT_LIMIT, Mixing
+from harmonium._models.energy import observed
 from harmonium._sampling.plan import Sampler
-from harmonium._sampling.tempering import ParallelTempering
+from harmonium._sampling.starts import completed
+from harmonium._units.base import Units
+from harmonium._units.gaussian import Gaussian
 from harmonium._verbs.sample import Request, sample
 
 _MOST_ROWS, _FEWEST_ROWS, _CELLS = 4096, 256, 1 << 24  # how much of the data is examined
 _MEAN_FIELD_ROWS = 1024
-_STUCK = 0.02  # a unit is dead if its mean stays below this, and saturated if it stays this near 1
-_MANY_STUCK = 0.05  # of a layer
-_LARGE_GAP = 0.05  # of the entropy of independent columns
-_LISTABLE = 20  # columns, up to which the training rows may well be all the rows that there are
+_STUCK = 0.02  # the most that the chance of another state can be, in a unit that is stuck
+_STILL = 0.1  # the range of a dead Gaussian unit's mean, in its standard deviations
+_LISTABLE = 1 << 20  # states, up to which the training rows may well be all that there are
+_FILLING = 100  # sweeps that draw the missing cells
+_LIKE = torch.zeros((), dtype=torch.float32, device="cpu")
 
 
-def _examined(rows: Rows, generator: torch.Generator) -> Tensor:
+def _repeats(sample_weight: Array, rows: Rows) -> NDArray[np.float64] | None:
+    """Return how many rows each is worth: whole weights count, and of others the largest is one."""
+    if (scaled := checked_weights(sample_weight, rows)) is None:
+        return None
+    given = to_numpy(sample_weight, "sample_weight")
+    return given.astype(np.float64) if are_whole(given) else scaled
+
+
+def _examined(
+    rows: Rows, random: np.random.Generator, repeats: NDArray[np.float64] | None = None
+) -> Tensor:
     """Return some of the rows in random order, with any probabilities in them drawn."""
-    count = min(len(rows), _MOST_ROWS, max(_FEWEST_ROWS, _CELLS // rows.width))
-    random = np.random.default_rng(
-        int(torch.randint(1 << 62, (), generator=generator, device=generator.device))
-    )
-    v = rows.take(
-        random.choice(len(rows), count, replace=False), torch.zeros((), dtype=torch.float32)
-    )
-    return v.gt_(torch.from_numpy(random.random(v.shape, np.float32))) if rows.has_fractions else v
+    most = min(_MOST_ROWS, max(_FEWEST_ROWS, _CELLS // rows.schema.units.width))
+    if repeats is None:
+        index = random.choice(len(rows), min(len(rows), most), replace=False)
+    else:
+        # Evenly spaced points take no row more often than it is worth, so noise is as it seems.
+        order = random.permutation(len(rows))
+        ends = np.cumsum(repeats[order])
+        count = min(int(ends[-1]), most)
+        points = (random.permutation(count) + random.random()) * (ends[-1] / count)
+        index = order[np.searchsorted(ends[:-1], points, side="right")]
+    v = rows.take(index, _LIKE)
+    return rows.drawn(v, random) if rows.has_fractions else v
 
 
-def _explained(
-    model: Model, v: Tensor, generator: torch.Generator
-) -> tuple[Tensor, list[Tensor], list[Tensor]]:
-    """Return log p* of some rows, or a bound on it, and each hidden unit's least and most mean."""
+def _activity(units: Units, h: Tensor) -> Tensor:
+    """Return the chance of each state, or a Gaussian's mean in its standard deviations."""
+    features, h = Features(units), h.cpu()
+    x = features.of(h).clone()
+    x[:, features.real] /= (h[:, units.slots.square] - x[:, features.real].square()).sqrt()
+    return x
+
+
+def _stuck(units: Units, activity: Tensor) -> tuple[Tensor, Tensor]:
+    """Return which units are dead, and which saturated."""
+    features, least, most = Features(units), activity.amin(0), activity.amax(0)
+    dead = torch.where(features.real, most - least < _STILL, features.two_state & (most < _STUCK))
+    saturated, every = ~features.real & (least > 1 - _STUCK), torch.arange(units.n)
+    return torch.isin(every, features.column[dead]), torch.isin(every, features.column[saturated])
+
+
+def _explained(model: Model, v: Tensor, generator: torch.Generator) -> tuple[Tensor, list[Tensor]]:
+    """Return log p* of some rows, or a bound on it, and the extremes of each hidden layer."""
     energies = [machine._energy().to(torch.float64) for machine in machines(model)]
-    v = v if energies[0].factorises else v[:_MEAN_FIELD_ROWS]
+    v = v if energies[0].factorises and observed(v) is None else v[:_MEAN_FIELD_ROWS]
     scores, ranges = [], []
-    for chunk in v.split(max(1, CHUNK_CELLS // sum(units.n for units in model.layers))):
+    for chunk in v.split(max(1, CHUNK_CELLS // sum(units.width for units in model.layers))):
         x = chunk.to(energies[0].like)
         if isinstance(model, DBN):
-            means = upward(energies, x)
             scores.append(_log_weights(energies, x, 1, generator)[:, 0])
+            means = upward(energies, meanfield.posterior(energies[0], x, None)[0])
         else:
             means = meanfield.posterior(energies[0], x, model._known_moments())
-            scores.append(energies[0].bound(means))
-        ranges.append([torch.stack([h.amin(0), h.amax(0)]) for h in means[1:]])
-    layers = [torch.cat(parts) for parts in zip(*ranges, strict=True)]
-    return torch.cat(scores), [h.amin(0) for h in layers], [h.amax(0) for h in layers]
+            scores.append(energies[0].bound(means, observed(x)))
+        hidden = map(_activity, model.layers[1:], means[1:])
+        ranges.append([torch.stack([h.amin(0), h.amax(0)]) for h in hidden])
+    return torch.cat(scores), [torch.cat(parts) for parts in zip(*ranges, strict=True)]
 
 
-def _mixing(mixing: Mixing, sampler: Sampler | None) -> Iterator[Finding]:
-    if mixing.mixed:
-        return
-    name, remedy = "Gibbs sampling", "Sample and diagnose with sampler=hm.ParallelTempering()"
-    if isinstance(sampler, ParallelTempering):
-        name, remedy = "Parallel tempering", "Use more temperatures and more sweeps"
-    evidence = f"chains from different starts still disagree (split R-hat {mixing.r_hat:.3g})"
-    if mixing.r_hat < R_HAT_LIMIT:
-        evidence = "too few replicas have crossed the ladder"
-    yield Finding(
-        "mixing",
-        f"{name} does not mix: after {mixing.sweeps:,} sweeps, {evidence}. Samples may show the "
-        "modes in the wrong shares.",
-        f"{remedy}, or train with a larger l2 penalty.",
-    )
+def _filled(model: Model, v: Tensor, generator: torch.Generator, backend: str) -> Tensor:
+    """Draw the missing cells given the others; for a DBN, in its lowest RBM."""
+    engine = engine_for(machines(model)[0]._energy(), backend)
+    return completed(engine, v.to(engine.energy.like), generator, _FILLING)[0].to(v)
 
 
-def _moments(
-    means: comparison.Gaps,
-    activity: comparison.Gaps,
-    pairs: comparison.Gaps,
-    names: tuple[str, ...] | None,
-    mixed: bool,
-) -> Iterator[Finding]:
-    def worst(gaps: comparison.Gaps) -> str:
-        return " and ".join(repr(names[i]) if names else str(i + 1) for i in gaps.worst)
-
-    def values(gaps: comparison.Gaps) -> str:
-        return f"{gaps.values[1]:.3g} against {gaps.values[0]:.3g} in the data"
-
-    counting = "" if names else " (counting from 1)"
-    train = "Train" if mixed else "Poor mixing may be the cause; if it is not, train"
-    if means.wrong or activity.wrong:
-        problem = f"Fresh samples have the wrong number of ones in a row: {values(activity)}."
-        if means.wrong:
-            problem = (
-                f"Fresh samples have the wrong mean in {means.wrong:,} of {means.tested:,} "
-                f"columns. The clearest is column {worst(means)}{counting}: {values(means)}."
-            )
-        remedy = f"{train} for more steps, with hm.PCD and a larger k or with tempering."
-        yield Finding("means", problem, remedy)
-    if pairs.wrong:
-        yield Finding(
-            "correlations",
-            f"Fresh samples have the wrong correlation in {pairs.wrong:,} of {pairs.tested:,} "
-            f"pairs of columns. The clearest is {worst(pairs)}{counting}: {values(pairs)}.",
-            f"{train} for more steps, with more hidden units, a smaller penalty, or "
-            "visible couplings (hm.BM).",
-        )
-
-
-def _stuck(dead: list[Tensor], saturated: list[Tensor]) -> Iterator[Finding]:
-    def many(layers: list[Tensor]) -> str:
-        return " and ".join(
-            f"{int(stuck.sum()):,} of the {len(stuck):,} units in hidden layer {layer}"
-            for layer, stuck in enumerate(layers, 1)
-            if stuck.any() and stuck.sum() >= _MANY_STUCK * len(stuck)
-        )
-
-    remedy = "Train a new model with centring and a lower learning rate, or use fewer units."
-    if units := many(dead):
-        yield Finding("dead", f"Dead units learn nothing: no row turns on {units}.", remedy)
-    if units := many(saturated):
-        problem = f"Saturated units only act as biases: no row turns off {units}."
-        yield Finding("saturated", problem, remedy)
+def _equally_complete(train: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
+    """Give each set of rows the other's gaps too, if it has clearly more or fewer."""
+    if comparison.totals(train.isnan().float(), valid.isnan().float()).wrong:
+        return comparison.with_gaps_of(train, valid), comparison.with_gaps_of(valid, train)
+    return train, valid
 
 
 def _gap(train: Tensor, valid: Tensor) -> tuple[float, float]:
@@ -134,26 +115,11 @@ def _gap(train: Tensor, valid: Tensor) -> tuple[float, float]:
     return float(train.mean() - valid.mean()), math.sqrt(variance)
 
 
-def _overfitting(gap: float, stderr: float, entropy: float) -> Iterator[Finding]:
-    if gap > max(4 * stderr, _LARGE_GAP * entropy):
-        yield Finding(
-            "overfitting",
-            f"The model overfits: it scores its training rows {gap:.3g} nats higher than the "
-            "validation rows.",
-            "Give valid= to fit, so that it keeps the best model, and try a larger l2 penalty, "
-            "fewer hidden units or more rows.",
-        )
-
-
-def _copying(copies: comparison.Copies) -> Iterator[Finding]:
-    if copies.excessive:
-        yield Finding(
-            "copying",
-            f"The model copies its training rows: {copies.drawn:.0%} of fresh samples repeat one, "
-            f"nearly or exactly, where {copies.natural:.0%} of held-out rows do.",
-            "Unless the training rows are all that can occur, use a larger l2 penalty, fewer "
-            "hidden units or more rows, and do not release these samples as synthetic data.",
-        )
+def _entropy(units: Units, v: Tensor) -> float:
+    """Return the entropy of a row's observed cells if independent, with real ones standardised."""
+    real = torch.from_numpy(units.are(Gaussian))
+    means = torch.where(real, units.mean(units.rest(v)), v.nanmean(0))
+    return float((units.entropy(means) * (~v.isnan()).float().mean(0)).nansum())
 
 
 def diagnose(
@@ -161,6 +127,7 @@ def diagnose(
     X: Array,
     *,
     valid: Array = None,
+    sample_weight: Array = None,
     n: int = 1024,
     sweeps: int | None = None,
     sampler: Sampler | None = None,
@@ -175,8 +142,12 @@ def diagnose(
     model : RBM, BM, DBM or DBN
     X : rows
         The training rows. Up to 4,096 are examined, chosen at random; fewer if they are very wide.
+        Cells may be missing.
     valid : rows, optional
-        Held-out rows. Overfitting is judged only with them, and so is copying in up to 20 columns.
+        Held-out rows. Overfitting is judged only with them, and so is copying where there are
+        at most 2²⁰ possible rows.
+    sample_weight : array, optional
+        The weights that ``X`` was fitted with. Whole numbers count repeats of a row.
     n : int
         Fresh chains. More of them show smaller faults.
     sweeps : int, optional
@@ -193,9 +164,10 @@ def diagnose(
     'Needs attention: means, correlations.'
     """
     model = checked(model)
-    rows = model._rows(X, fractions=True)
-    names = model.columns or rows.columns
-    held_out = None if valid is None else Rows(valid, rows.schema, name="valid", fractions=True)
+    rows, units, held_out = model._rows(X, fractions=True, missing=True), model.layers[0], None
+    if valid is not None:
+        held_out = Rows(valid, rows.schema, name="valid", fractions=True, missing=True)
+    repeats = _repeats(sample_weight, rows)
     sweeps = None if sweeps is None else whole("sweeps", sweeps, least=0)
     pilot = Request(model, n, None, None, sampler, seed, backend)
     mixing, generator = pilot.plan.mixing()[0], pilot.generator
@@ -203,29 +175,47 @@ def diagnose(
     drawn = sample(
         model, n, sweeps=sweeps, sampler=sampler, seed=seed, progress=progress, backend=backend
     )
-    draws = torch.from_numpy(np.array(drawn, np.float32))
-    data = _examined(rows, generator)
-    new = None if held_out is None else _examined(held_out, generator)
+    random = np.random.default_rng(
+        int(torch.randint(1 << 62, (), generator=generator, device=generator.device))
+    )
+    v, fresh = _examined(rows, random, repeats), model._rows(drawn).take(slice(None), _LIKE)
+    new = None if held_out is None else _examined(held_out, random)
 
-    means, pairs = comparison.means(data, draws), comparison.correlations(data, draws)
-    scores, least, most = _explained(model, data, generator)
-    if len(data) < _FEWEST_ROWS:  # so few rows could miss a live unit by chance
-        _, least, most = _explained(model, torch.cat([data, draws]), generator)
-    dead, saturated = [h < _STUCK for h in most], [h > 1 - _STUCK for h in least]
-    findings = [
-        *_mixing(mixing, sampler),
-        *_moments(means, comparison.activity(data, draws), pairs, names, mixing.mixed),
-        *_stuck(dead, saturated),
+    features = Features(units)
+    data, draws = features.of(v), features.of(fresh)
+    # Where the gaps depend on the other cells, even the true model differs from the observed ones.
+    filled = comparison.selective(data)
+    seen = features.of(_filled(model, v, generator, backend)) if filled else data
+    means = comparison.means(features, seen, draws)
+    pairs = comparison.correlations(features, seen, draws)
+    totals = comparison.totals(seen[:, features.two_state], draws[:, features.two_state])
+    moments = findings.Moments(rows.schema, features, mixed=mixing.mixed, filled=filled)
+
+    few = len(v) < _FEWEST_ROWS  # so few rows could miss a live unit by chance
+    scores, activities = _explained(model, torch.cat([fresh, v]) if few else v, generator)
+    stuck = list(map(_stuck, model.layers[1:], activities))
+    dead, saturated = [layer[0] for layer in stuck], [layer[1] for layer in stuck]
+    found = [
+        *findings.of_mixing(mixing, sampler),
+        *moments.of_means(means, totals),
+        *moments.of_spreads(comparison.spreads(features, seen, draws)),
+        *moments.of_pairs(pairs),
+        *findings.of_stuck(dead, saturated),
     ]
-    gap = stderr = copies = None
+    gap = stderr = copied = None
     if new is not None:
-        gap, stderr = _gap(scores, _explained(model, new, generator)[0])
-        findings += _overfitting(gap, stderr, float(model.layers[0].entropy(data.mean(0)).sum()))
-    if new is not None or rows.width > _LISTABLE:
-        copies = comparison.copies(data, draws, new)
-        findings += _copying(copies)
+        # The held-out rows have no weights, so the training rows go without theirs.
+        train = v if repeats is None else _examined(rows, random, np.sign(repeats))
+        train, others = _equally_complete(train, new)
+        scores = _explained(model, train, generator)[0] if few or train is not v else scores
+        gap, stderr = _gap(scores, _explained(model, others, generator)[0])
+        found += findings.of_overfitting(gap, stderr, _entropy(units, train))
+    strangers = None if new is None or repeats is not None else features.of(new)
+    if strangers is not None or features.real.any() or units.count > _LISTABLE:
+        copied = copies(features, data, draws, strangers)
+        found += findings.of_copying(copied)
     return Diagnosis(
-        findings=findings,
+        findings=found,
         chains=len(draws),
         sweeps=sweeps,
         r_hat=mixing.r_hat,
@@ -234,10 +224,10 @@ def diagnose(
         mean_noise=means.noise,
         correlation_error=pairs.error,
         correlation_noise=pairs.noise,
-        dead=[stuck.nonzero()[:, 0].tolist() for stuck in dead],
-        saturated=[stuck.nonzero()[:, 0].tolist() for stuck in saturated],
+        dead=[layer.nonzero()[:, 0].tolist() for layer in dead],
+        saturated=[layer.nonzero()[:, 0].tolist() for layer in saturated],
         gap=gap,
         gap_stderr=stderr,
-        copies=None if copies is None else copies.drawn,
-        natural_copies=None if copies is None else copies.natural,
+        copies=None if copied is None else copied.drawn,
+        natural_copies=None if copied is None else copied.natural,
     )
