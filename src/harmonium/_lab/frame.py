@@ -106,21 +106,24 @@ class Bench:
     def __init__(self, draw: Callable[[], None]) -> None:
         self._draw, self._turn = draw, asyncio.Lock()
         self._status = text("status", "status").props("role=status")
+        self._failure = text("failure", "failure").props("role=alert")
 
     async def run(self, work: Callable[..., object], *arguments: Any, doing: str = "") -> None:
+        """Run one action. A long one says what it is ``doing``, and clears an old failure."""
         async with self._turn:
-            self._status.classes(remove="failed").set_text(doing)
+            if doing:
+                self._status.set_text(doing)
+                self._failure.set_text("")
             try:
                 await run.io_bound(work, *arguments)
             except (ValueError, TypeError, MemoryError, hm.DivergenceError) as error:
                 self.fail(str(error))
-            else:
-                self._status.set_text("")
             if not self._status.is_deleted:  # the visitor may have left
+                self._status.set_text("")
                 self._draw()
 
     def fail(self, reason: str) -> None:
-        self._status.classes("failed").set_text(reason)
+        self._failure.set_text(reason)
 
 
 class Player:
@@ -132,8 +135,9 @@ class Player:
         ui.context.client.on_disconnect(lambda: self.play(False))
 
     def play(self, on: bool) -> None:
-        self._timer.active = on
-        self._button.set_text("Pause" if on else self._label)
+        if not self._button.is_deleted:  # as it is, once another model is open
+            self._timer.active = on
+            self._button.set_text("Pause" if on else self._label)
 
 
 def _question(question: Question, name: str) -> None:
@@ -142,9 +146,9 @@ def _question(question: Question, name: str) -> None:
             each.disable()
         evidence.set_text("Running the experiment…")
         answer = await run.io_bound(question.solve)
-        for label, each in buttons.items():
-            each.classes("right" if label == answer.option else "wrong" * (label == option))
-        verdict.set_text("Yes." if option == answer.option else f"No: {answer.option}.")
+        buttons[option].props("color=red-9 icon=close", remove="outline")
+        buttons[answer.option].props("color=green-9 icon=check", remove="outline")
+        verdict.set_text("Right." if option == answer.option else "Not so.")
         evidence.set_text(answer.evidence)
 
     with box("card question", name):

@@ -50,6 +50,8 @@ def serve(listener: socket.socket, opened: Opened | None, browser: bool) -> None
         gzip_middleware_factory=None,
     )
     warnings.simplefilter("ignore", hm.ReliabilityWarning)  # the page marks such an estimate
+    # NiceGUI looks for its server among all objects, and one of PyTorch's warns when it is seen.
+    warnings.filterwarnings("ignore", "`torch.distributed.reduce_op`", FutureWarning)
 
     address = f"http://{host}:{port}{[*PAGES][-1 if opened else 0]}"
     print(f"The lab is at {address} (Ctrl-C stops it)", flush=True)

@@ -91,7 +91,7 @@ def network(units: Sequence[Unit], edges: Iterable[tuple[int, int, float, str]])
 
 
 def histogram(
-    names: Sequence[str], found: Floats, truth: Floats, series: tuple[str, str], height: int = 200
+    names: Sequence[str], found: Floats, truth: Floats, series: tuple[str, str], height: int = 220
 ) -> Markup:
     """Return bars of an approximation, each beside the probability that it aims at."""
     crowded = len(names) > 8
@@ -103,7 +103,7 @@ def histogram(
         parts.append(tag("line", "rule", x1=left, x2=WIDTH, y1=y, y2=y))
         parts.append(label(left - 4, y + 4, f"{level:.0%}", "tick end"))
     for index, (name, *values) in enumerate(zip(names, found, truth, strict=True)):
-        middle, wide, bars = left + step * (index + 0.5), min(0.4 * step, 36), []
+        middle, wide, bars = left + step * (index + 0.5), min(0.4 * step, 40), []
         for x, kind, value in zip([middle - wide, middle], ["found", "truth"], values, strict=True):
             tall = (base - top) * value / most
             bars.append(tag("rect", kind, x=x, y=base - tall, width=wide, height=tall))

@@ -23,11 +23,9 @@ def digits() -> Digits:
     return Digits(*np.split(X, [300, 500]))
 
 
-def fit_briefly(model: hm.DBN | hm.DBM, steps: int) -> None:
-    method = hm.PCD(k=5, chains=128)
-    hm.fit(
-        model, digits().train, method=method, steps=steps, batch_size=128, seed=0, progress=False
-    )
+def fit_briefly(model: hm.DBN | hm.DBM, steps: int, pretrain: bool = False) -> None:
+    quick: dict[str, Any] = {"method": hm.PCD(k=5, chains=128), "batch_size": 128, "steps": steps}
+    hm.fit(model, digits().train, pretrain=pretrain, seed=0, progress=False, **quick)
 
 
 # All visitors share these two, and none changes them.
@@ -40,6 +38,6 @@ def demo_rbm() -> hm.RBM:
 
 @cache
 def demo_dbm() -> hm.DBM:
-    model = hm.DBM(SIDE**2, [48, 32])
-    fit_briefly(model, 1500)
+    model = hm.DBM(SIDE**2, [48, 24])
+    fit_briefly(model, 1500, pretrain=True)  # or else the top layer stays idle
     return model

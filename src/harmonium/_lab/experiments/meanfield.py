@@ -11,7 +11,7 @@ from harmonium._lab.experiments.tiny import Floats, all_states
 STATES = all_states(2)
 OUTCOMES = ("Only h₁ is on", "Only h₂ is on", "Both are on", "Neither is on", "Both are undecided")
 _V = np.ones((1, 1))
-_TRACED = 24  # updates that `settle` takes one by one, before it goes to the end
+_TRACED = 60  # updates that `settle` takes one by one, before it goes to the end
 _STILL = 1e-5
 
 

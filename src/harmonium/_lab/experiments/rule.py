@@ -97,7 +97,7 @@ def _first_update() -> Answer:
     return Answer(
         trend(model, data, 0.02),
         f"They are on together in {data:.1%} of the rows, and {model:.1%} of the time in the free "
-        f"machine, so the weight moves by {RATE * (data - model):+.3f}.",
+        "machine, and the weight moves by the difference.",
     )
 
 

@@ -14,7 +14,7 @@ from harmonium._lab.experiments.library import Opened
 from harmonium._lab.experiments.tiny import Floats, new_seed
 from harmonium._models.dbn import Model, undirected
 
-CHAINS, DRAWS = 12, 6
+CHAINS, DRAWS = 24, 6
 SWEEPS = 300  # of a fresh chain
 STRIDE = 5  # sweeps between two frames of a dream
 _LEAST_SIDE = 3
@@ -32,15 +32,16 @@ class Pixels(NamedTuple):
         return ((rows - self.paper) / (self.ink - self.paper)).reshape(-1, self.side, self.side)
 
 
-def _worded(model: Model) -> list[bool]:
-    return [any(isinstance(x, str) for x in c.labels or ()) for c in model._schema.columns]
+def _labelled(model: Model, *kinds: type) -> list[bool]:
+    """Return which columns have labels of these kinds."""
+    return [any(isinstance(x, kinds) for x in c.labels or ()) for c in model._schema.columns]
 
 
 def _pixels(model: Model, rows: Floats) -> Pixels | None:
     """Return the pixels, if the columns are alike and make a square of two-state or real units."""
     units, side = model.layers[0], math.isqrt(model.layers[0].n)
     alike = len({re.sub(r"\d+", "", name) for name in model.columns or ()}) <= 1
-    if side**2 != units.n or side < _LEAST_SIDE or not alike or any(_worded(model)):
+    if side**2 != units.n or side < _LEAST_SIDE or not alike or any(_labelled(model, str)):
         return None
     if isinstance(units, hm.Gaussian):
         low, high = np.quantile(rows, [0.01, 0.99])
@@ -60,7 +61,7 @@ class Comparison(NamedTuple):
     passes: int
 
 
-def _compared(model: hm.DBM, row: Any) -> Comparison:
+def _compared(model: Model, row: Any) -> Comparison:
     # A layer at zero sends nothing down.
     states = [row, *(np.zeros((1, units.n)) for units in model.layers[1:])]
     for layer in range(1, len(states)):
@@ -88,8 +89,9 @@ class Studio:
         self._rng, self._taken = np.random.default_rng(seed), 0
         self.columns = self.model.columns or [f"x{i + 1}" for i in range(self.model.layers[0].n)]
         self.wake()
-        self.dream(SWEEPS // STRIDE)
+        self.dream(SWEEPS // STRIDE - 1)
         self.pixels = _pixels(self.model, self.dreams)
+        self._completed: Floats = np.empty(0)
         self.expected: Floats | None = None
         self.draws: Any = None  # completions, as `sample` gives them
         self.comparison: Comparison | None = None
@@ -147,10 +149,10 @@ class Studio:
             self.row[cells] = paper[cells] + shade * (ink - paper)[cells]
 
     def complete(self) -> None:
-        if self.refusal:
+        """Fill in the row, unless that is done: quick strokes queue up behind a slow model."""
+        if self.refusal or np.array_equal(self.row, self._completed, equal_nan=True):
             return
-        row = self.row.copy()  # the visitor may be drawing already
-        given = self.table(row[None])
+        row = self._completed = self.row.copy()  # the visitor may be drawing already
         how: dict[str, Any] = {"sweeps": SWEEPS, "seed": new_seed(self._rng), "progress": False}
         if self.pixels:
             real = isinstance(self.model.layers[0], hm.Gaussian)
@@ -160,14 +162,14 @@ class Studio:
             shades = self.pixels.shades(means) if real else means.reshape(1, self.pixels.side, -1)
             known = self.pixels.shades(row)
             self.expected = np.where(np.isnan(known), shades, known)[0]
-        self.draws = hm.sample(self.model, DRAWS, given=given, **how)
-        if self.comparable and isinstance(self.model, hm.DBM):
+        self.draws = hm.sample(self.model, DRAWS, given=self.table(row[None]), **how)
+        if self.comparable:
             self.comparison = _compared(self.model, self.draws[:1])
 
     def table(self, rows: Floats) -> Any:
         """Return rows in the user's labels: the very array, unless some are words."""
-        worded, schema = _worded(self.model), self.model._schema
-        if not any(worded):
+        worded, schema = _labelled(self.model, str, bool), self.model._schema
+        if self.pixels or not any(worded):
             return rows
         each = zip(rows.T, schema.units.sites, schema.columns, worded, strict=True)
         cells = [restored(x, site, column) if words else x for x, site, column, words in each]

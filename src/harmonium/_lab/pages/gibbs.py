@@ -72,7 +72,7 @@ async def page() -> None:
         formula.set_text(_FORMULAS[chain.due])
         step.set_text(f"Draw the {('visible', 'hidden')[chain.due]} block")
         names = [*map(spelt, STATES)]
-        visits.show(svg.histogram(names, chain.shares, chain.exact, ("visited", "exact")))
+        visits.show(svg.histogram(names, chain.shares, chain.exact, ("visited", "exact"), 250))
         recent.show(_recent(chain))
         sweeps.set_text(f"{chain.sweeps:,}")
         distance.set_text(f"{chain.distance:.3f}" if chain.sweeps else "–")

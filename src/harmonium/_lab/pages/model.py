@@ -12,7 +12,7 @@ from nicegui import events, ui
 from harmonium._lab import svg
 from harmonium._lab.experiments.digits import demo_dbm, demo_rbm
 from harmonium._lab.experiments.library import UPLOAD_LIMIT, Opened, uploaded
-from harmonium._lab.experiments.studio import STRIDE, SWEEPS, Comparison, Studio
+from harmonium._lab.experiments.studio import DRAWS, STRIDE, SWEEPS, Comparison, Studio
 from harmonium._lab.experiments.tiny import Floats
 from harmonium._lab.frame import Bench, Drawing, Player, box, button, card, figure, frame, text
 from harmonium._lab.svg import tag
@@ -36,7 +36,11 @@ _STROKE = """(e) => {
 
 
 def _cell(value: Any) -> str:
-    return "?" if pd.isna(value) else f"{value:.6g}" if isinstance(value, float) else str(value)
+    if pd.isna(value):
+        return "?"
+    if isinstance(value, float):
+        return format(value, ".0f" if value.is_integer() or abs(value) >= 1000 else ".4g")
+    return str(value)
 
 
 def _cells(rows: Any) -> list[list[str]]:
@@ -63,7 +67,7 @@ def _chips(studio: Studio) -> Markup:
 
 def _rows(studio: Studio, rows: Any, description: str) -> Markup:
     if studio.pixels is None:
-        return _table(studio, rows)
+        return _table(studio, rows[:DRAWS])
     return svg.gallery(studio.pixels.shades(np.asarray(rows, float)), description)
 
 
@@ -81,7 +85,7 @@ def _units(values: Floats, difference: bool = False) -> Markup:
     """Return a layer's means as a block of cells, about three times as wide as it is high."""
     height = max(1, round(math.sqrt(len(values) / 3)))
     grid = np.pad(values, (0, -len(values) % height), constant_values=np.nan).reshape(height, -1)
-    source = svg.png(grid, svg.SIGNED, -1, 1) if difference else svg.png(grid, svg.TEAL)
+    source = svg.png(grid, svg.SIGNED, -0.5, 0.5) if difference else svg.png(grid, svg.TEAL)
     return tag("img", "pixels", src=source, alt="The means of a layer")
 
 
