@@ -1,10 +1,8 @@
 import io
 import itertools
 import json
-import shlex
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,31 +12,13 @@ from scipy import sparse
 from scipy.special import expit, logsumexp
 
 import harmonium as hm
+from commands import attempt, run
 from harmonium._cli import main
 
 NAMES = list("abcd")
 X = np.array([[1, 1, 0, 0], [0, 0, 1, 1], [1, 1, 1, 0], [0, 0, 0, 1]] * 10, np.uint8)
 STATES = np.array(list(itertools.product([0, 1], repeat=4)))
 W, B, C = np.array([[2, -1], [1, 0.5], [-2, 1], [0, 3]]), np.array([0, -1, 1, -1.0]), np.ones(2)
-
-
-class Result(NamedTuple):
-    code: int
-    out: str
-    err: str
-
-
-def attempt(line):
-    out, err = io.StringIO(), io.StringIO()
-    with redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as stop:
-        main(shlex.split(line))
-    return Result(stop.value.code, out.getvalue(), err.getvalue())
-
-
-def run(line):
-    result = attempt(line)
-    assert result.code == 0, result.err
-    return result
 
 
 def table(name):
@@ -195,7 +175,7 @@ def test_columns_are_matched_by_name():
     frame[["c", "note", "a", "d", "b"]].to_csv("mixed.csv", index=False)
     result = run("evaluate twins mixed.csv")
     assert result.out == run("evaluate twins X.csv").out
-    assert result.err == "Warning: mixed.csv: columns not in the model were left out: 'note'.\n"
+    assert not result.err
 
 
 def test_samples_are_whole_numbers_from_the_model():
@@ -233,7 +213,7 @@ def test_transform_writes_the_posterior_under_the_rows_names():
 def test_impute_changes_the_gaps_and_nothing_else():
     Path("gaps.csv").write_text("id,d,a,b,c,+note\n007,1,,0,NA,=1+1\n008,0,1,?,0,\n")
     filled = "007,1,0,0,1,'=1+1\n008,0,1,1,0,\n"
-    header = '"id","d","a","b","c","\'+note"\n'
+    header = "id,d,a,b,c,'+note\n"
     assert "3 cells" in run("impute twins gaps.csv -o f.csv --sweeps 4 --seed 0").out
     assert Path("f.csv").read_text() == header + filled
     run("impute twins gaps.csv -o f.csv --fill draws --draws 2 --sweeps 4 --seed 0")
@@ -273,7 +253,7 @@ def test_info():
     assert (facts["model"], facts["layers"], facts["checkpoint"]) == ("RBM", [4, 2], False)
     with np.load("p.npz") as arrays:
         np.testing.assert_array_equal(arrays["W"], W)
-    assert "'a', 'b', 'c', 'd'" in run("info twins").out
+    assert "a … d (4)  binary: 0, 1" in run("info twins").out
     assert "DBN 4-3-2" in run("info dbn").out
 
 
@@ -327,11 +307,9 @@ BAD_FILES = {
     [
         ("train absent.csv -o m", "absent.csv: no such file"),
         ("train empty.csv -o m", "empty.csv: there are no rows"),
-        ("train grey.csv -o m", "grey.csv has values from 0 to 255"),
-        ("train gap.csv -o m", "gap.csv has a missing value"),
-        ("train inf.csv -o m", "line 1, column 3 holds 'inf'"),
-        ("train ids.csv -o m", "with --ignore"),
-        ("train ids.csv -o m --ignore name", "'name' are not in the header"),
+        ("train grey.csv -o m --from rbm", "grey.csv has values from 0 to 255"),
+        ("train inf.csv -o m", "inf.csv has an infinite value in row 1, column 3"),
+        ("train ids.csv -o m --ignore name", "no column 'name'. Give --ignore one of 'id'"),
         ("train X.csv -o m --valid wide.csv", "wide.csv has 5 columns"),
         ("train X.csv -o absent/m", "there is no folder"),
         ("train X.csv -o ./X.csv", "would replace X.csv"),
@@ -350,7 +328,7 @@ BAD_FILES = {
         ("train X.csv -o m --from twins --add-layer 3", "for an RBM or a DBN"),
         ("train X.csv -o m --learning-rate nan", "--learning-rate must be finite"),
         ("train X.csv -o m --learning-rate 1e4 --steps 50 --seed 0", "Lower --learning-rate"),
-        ("train X.csv -o m --weights typo.txt", "--weights holds '4 kg' in row 40"),
+        ("train X.csv -o m --weights typo.txt", "--weights typo.txt has '4 kg' in row 40"),
         ("evaluate absent X.csv", "absent: no such file"),
         ("evaluate X.csv rbm", "X.csv is not a Harmonium model"),
         ("evaluate rbm half.csv", "half.csv has a value between 0 and 1"),
@@ -358,7 +336,7 @@ BAD_FILES = {
         ("evaluate dbn X.csv --method raise", "Use --method bound or importance"),
         ("evaluate dbn X.csv --method pseudo", "Use --method auto"),
         ("evaluate dbn", "Give DATA"),
-        ("sample rbm -o s.xlsx", "End it in .csv"),
+        ("sample rbm -o s.xls", "End it in .csv"),
         ("sample rbm -o s.csv -n 3 --given X.csv", "X.csv has 40 rows, but -n is 3"),
         ("sample rbm -o s.csv -n 99999999999999", "Draw fewer"),
         ("sample rbm -o s.csv --every 2", "needs --sweeps"),
@@ -367,7 +345,7 @@ BAD_FILES = {
         ("transform twins X.csv -o h.csv", "no hidden units"),
         ("transform rbm X.csv -o h.csv --layer 2", "--layer must be at most 1"),
         ("finetune rbm X.csv --labels ages.txt -o n", "--task classification or --task regr"),
-        ("finetune rbm X.csv --labels typo.txt -o n", "--labels holds '4 kg' in row 40"),
+        ("finetune rbm X.csv --labels typo.txt -o n", "--labels has '4 kg' in row 40"),
         ("finetune rbm X.csv --labels ages.txt --valid X.csv -o n", "Give --valid-labels"),
         ("finetune twins named.csv --labels a -o n", "--ignore a"),
         ("predict rbm X.csv -o p.csv", "harmonium finetune"),
@@ -380,7 +358,8 @@ def test_bad_input_gets_one_message_and_changes_no_file(line, message):
         Path(name).write_text(text)
     before = {path: path.read_bytes() for path in Path().iterdir()}
     code, out, err = attempt(line)
-    assert (code, out, err.count("\n")) == (1, "", 1)
+    assert (code, err.count("\n")) == (1, 1)
+    assert not out or (line.startswith("train") and out.endswith("\n\n"))  # the columns' kinds
     assert err.startswith("Error: ")
     assert message in err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before

@@ -1,12 +1,14 @@
 import csv
+import datetime
 import gzip
+import zipfile
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from scipy import sparse
 
-from harmonium._files import delimited
 from harmonium._files.tables import check_table_output, read_column, read_table, write_table
 
 NAN = np.nan
@@ -32,8 +34,6 @@ WITHOUT_NAMES = {
     "blank rows": "\n0,1,1\n\n  \n1,0,1\n0,0,1\n,,\n,,\n",
     "padding": " 0 , 1,1\xa0\n1,0 ,  1\n0,0,1 \n",
     "quotes": '"0","1","1"\n"1","0","1"\n"0","0","1"\n',
-    "words": "No,TRUE,yes\nY, false,True\nn,F,t\n",
-    "words among digits": "0,yes,1\n1,0,1\nFALSE,0,1\n",
     "savetxt": "0.0e+00 1.0e+00 1.0e+00\n1.0e+00 0.0e+00 1.0e+00\n0.0e+00 0.0e+00 1.0e+00\n",
     "three decimals": "0,000;1,000;1,000\n1,000;0,000;1,000\n0,000;0,000;1,000\n",
     "trailing delimiter": "0,1,1,\n1,0,1\n0,0,1,\n",
@@ -58,7 +58,7 @@ WITH_NAMES = {
     "pandas' index, joined": ",a,b,c\n0,0,1,1\n7,1,0,1\n0,0,0,1\n",
     "pandas' index, saved again": "Unnamed: 0,a,b,c\n0,0,1,1\n1,1,0,1\n2,0,0,1\n",
     "R's write.csv": '"","a","b","c"\n"1",0,1,1\n"2",1,0,1\n"3",0,0,1\n',
-    "R's write.table": '"a" "b" "c"\n"Al B" FALSE 1 1\n"Cy" TRUE 0 1\n"Di" FALSE 0 1\n',
+    "R's write.table": '"a" "b" "c"\n"Al B" 0 1 1\n"Cy" 1 0 1\n"Di" 0 0 1\n',
 }
 
 
@@ -101,7 +101,7 @@ def test_fractions_are_read_exactly(read, text):
 
 
 def test_missing_cells_are_nan(read):
-    X = read("1,,0\nNA, ? ,n/a\n#N/A,nan,yes\n")
+    X = read("1,,0\nNA, ? ,n/a\n#N/A,nan,1\n")
     np.testing.assert_array_equal(X, [[1, NAN, 0], [NAN, NAN, NAN], [NAN, NAN, 1]])
 
 
@@ -127,8 +127,6 @@ def test_a_header_is_matched_to_the_models_columns(read):
     frame = read("B,note,a\n0,007,1\n1,NA,1\n", columns=["a", "b"])
     assert list(frame.columns) == ["b", "note", "a"]
     assert frame.to_dict("list") == {"b": [0, 1], "note": ["007", "NA"], "a": [1, 1]}
-    with pytest.raises(ValueError, match="columns 'b' are not in the header, which has 'a', 'c'"):
-        read("a,c\n0,1\n", columns=["a", "b"])
 
 
 @pytest.mark.parametrize(
@@ -136,18 +134,18 @@ def test_a_header_is_matched_to_the_models_columns(read):
     [
         ("", "no rows"),
         ("a,b\n", "header but no rows"),
-        ("a,b\n\n0,1\n1,maybe\n", r"line 4, column 2 \('b'\) holds 'maybe'"),
-        (",a,b\n0,0,1\n1,1,inf\n", r"line 3, column 3 \('b'\) holds 'inf'"),
-        ("0,0,oops,1\n0,1,1,1\n", "line 1, column 3 holds 'oops'.*--header"),
-        ("0,1,1\n#DIV/0!,0,1\n", "line 2, column 1 holds '#DIV/0!'"),
-        ("a,b\nkg,cm\n0,1\n", "line 2, column 1 .* holds 'kg'"),
+        ("a,b,c\nx,1,y\n\nx,1\nz,2,y\nx,3,y\n", r"line 4 \('x, 1'\) has 2 cells"),
+        ("a,b\nx,1\nSmith, J,2\nx,3\ny,4\n", "line 3 .* Put quotes around"),
+        ("weight\n0,5\n1,25\n3,5\n", "--decimal comma or --decimal point"),
         ("0,1,1\n1,0\n0,0,1\n1,1,1\n", "line 2 .* has 2 cells but the table has 3"),
         ("0,1,1\n1,0,1,1\n0,0,1\n1,1,1\n", "line 2 .* has 4 cells but the table has 3"),
-        ("a,b,c\n0,1,1,0\n1,0,1,1\n0,0,1,1\n", "header has 3 names but the rows have 4"),
+        ("a,b,c\n0,1,1,0\n1,0,1,1\n0,0,1,1\n", "header, line 1 .* has 3 names but the rows have 4"),
         (",b,c\n0,1,1\n1,0,1\n0,0,1\n", "column 1 has no name"),
         ("a,b,a\n0,1,1\n", "2 columns are named 'a'"),
-        ("a;b\n0;1\n1,234;1\n", "line 3, column 1 .* decimals or thousands"),
-        ("a;b\n0,5;1\n1.234;1\n", "line 3, column 1 .* decimals or thousands"),
+        ("a;b\n0;1\n1,234;1\n", "line 3, column 'a' .* decimals or thousands.* --decimal"),
+        ("a;b\n987;1\n1.234;1\n", "line 3, column 'a' .* decimals or thousands"),
+        ("a;b\n0,5;1\n0.5;1\n1.234;1\n", "line 4, column 'a' .* decimals or thousands"),
+        ("a,b\n" + "0,x\n" * 200 + '0,"x\n1,y\n', "line 202 opens a quote"),
         ('a,b\n0,"1\n1,1\n', "line 2 opens a quote"),
         ("größe,b\n0,1\n".encode("cp1252"), "--encoding cp1252"),
         ("a,b\n0,1\n".encode("utf-16"), "--encoding utf-16"),
@@ -164,13 +162,12 @@ def test_a_named_encoding(read, encoding):
     assert frame.to_dict("list") == {"größe": [0], "b": [1]}
 
 
-def test_later_blocks_may_differ_from_the_first(read, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_CELLS", 1)
+def test_later_rows_may_differ_from_the_first(read):
     text = "1;0\n" * 600
-    X = read(text + "0,1;?\n")
-    np.testing.assert_array_equal(X, [[1, 0]] * 600 + [[0.1, NAN]])
-    with pytest.raises(ValueError, match="line 601, column 2 holds 'x'"):
-        read(text + "1;x\n")
+    np.testing.assert_array_equal(read(text + "0,1;?\n"), [[1, 0]] * 600 + [[0.1, NAN]])
+    assert read(text + "1;x\n")[1].tolist() == ["0"] * 600 + ["x"]
+    with pytest.raises(ValueError, match=r"line 601 .* has 3 cells"):
+        read(text + "1;0;1\n")
 
 
 def test_gzip(read):
@@ -199,7 +196,7 @@ def test_npz_with_several_arrays_needs_a_key(tmp_path):
 @pytest.mark.parametrize("text", ["a b\nc\nc\n", 'label\r\n"a b"\r\n\r\nc\r\nc', "a b,\nc,\nc,\n"])
 def test_a_column_has_a_name_only_if_it_has_a_line_to_spare(tmp_path, text):
     (tmp_path / "y.csv").write_text(text, newline="")
-    assert read_column(tmp_path / "y.csv", 3, None).tolist() == ["a b", "c", "c"]
+    assert read_column(tmp_path / "y.csv", 3).tolist() == ["a b", "c", "c"]
 
 
 @pytest.mark.parametrize(
@@ -213,7 +210,7 @@ def test_a_column_has_a_name_only_if_it_has_a_line_to_spare(tmp_path, text):
 def test_a_column_of_another_shape_is_refused(tmp_path, text, message):
     (tmp_path / "y.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
-        read_column(tmp_path / "y.csv", 2, None)
+        read_column(tmp_path / "y.csv", 2)
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".txt"])
@@ -222,7 +219,7 @@ def test_text_columns_stay_text_and_come_back(tmp_path, suffix):
     write_table(tmp_path / f"X{suffix}", frame)
     assert "'=A1" in (tmp_path / f"X{suffix}").read_text()
     assert "'-3" not in (tmp_path / f"X{suffix}").read_text()
-    assert read_table(tmp_path / f"X{suffix}", text=["note"]).to_dict() == frame.to_dict()
+    assert read_table(tmp_path / f"X{suffix}").to_dict() == frame.to_dict()
 
 
 def test_sparse_stays_sparse(tmp_path):
@@ -235,7 +232,7 @@ def test_bad_arrays_are_refused(tmp_path, name, save):
     path = tmp_path / name
     for array, message in [
         (np.array([[{}]]), "Python objects, which are never loaded"),
-        (np.array([["a"]]), "not real numbers"),
+        (np.array([[1j]]), "not real numbers"),
         (np.zeros((2, 4, 4)), r"shape \(2, 4, 4\).*reshape"),
         (np.zeros((0, 4)), "at least one row"),
     ]:
@@ -252,11 +249,14 @@ def test_bad_arrays_are_refused(tmp_path, name, save):
 def test_a_missing_or_foreign_file_is_named(tmp_path, read):
     with pytest.raises(FileNotFoundError, match=r"absent\.csv: no such file"):
         read_table(tmp_path / "absent.csv")
-    with pytest.raises(ValueError, match=r"not read from \.xlsx files"):
-        read(b"PK", "book.xlsx")
+    with pytest.raises(ValueError, match=r"not read from \.xls files"):
+        read(b"PK", "book.xls")
+    for name in "x.xlsx", "x.parquet", "x.csv.bz2", "x.csv.xz", "x.csv.zst", "x.zip":
+        with pytest.raises(ValueError, match=rf"{name}: the file is cut off, damaged or not a"):
+            read("a,b\n0,1\n1,1\n" * 9, name)
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".TSV", ".txt", ".csv.gz", ".npy", ".npz"])
+@pytest.mark.parametrize("suffix", [".csv", ".TSV", ".txt", ".csv.gz", ".npy", ".npz", ".parquet"])
 def test_an_array_comes_back_as_written(tmp_path, suffix):
     X = np.array([[1, 0.1, NAN], [NAN, NAN, NAN], [0, 1 / 3, 1e-30]])
     write_table(tmp_path / f"X{suffix}", X)
@@ -266,7 +266,7 @@ def test_an_array_comes_back_as_written(tmp_path, suffix):
 def test_whole_numbers_stay_whole(tmp_path):
     frame = pd.DataFrame({"a": [1.0, 0.0], "b": [NAN, 1.0], "c": [0.5, 1.0], "d": [True, False]})
     write_table(tmp_path / "X.csv", frame)
-    assert (tmp_path / "X.csv").read_text() == "a,b,c,d\n1,NA,0.5,1\n0,1,1,0\n"
+    assert (tmp_path / "X.csv").read_text() == "a,b,c,d\n1,NA,0.5,True\n0,1,1,False\n"
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".txt"])
@@ -274,7 +274,7 @@ def test_whole_numbers_stay_whole(tmp_path):
     "names",
     [
         ["=1+1", "-dose", "@home"],
-        ["'=x", "+", "it's"],
+        ["'=x", "+x", "it's"],
         ["# of pets", 'a "b"', "c;d,e"],
         ["1", "NA", "0.5"],
     ],
@@ -292,7 +292,9 @@ def test_names_stay_text_and_come_back(tmp_path, names, suffix):
 
 def test_an_unknown_output_format_is_refused_early(tmp_path):
     with pytest.raises(ValueError, match=r"End it in \.csv"):
-        check_table_output(tmp_path / "X.xlsx")
+        check_table_output(tmp_path / "X.xls")
+    with pytest.raises(ValueError, match=r"a sheet holds 1,048,575"):
+        check_table_output(tmp_path / "X.xlsx", (2**20, 3))
     assert not list(tmp_path.iterdir())
 
 
@@ -300,3 +302,162 @@ def test_an_unknown_output_format_is_refused_early(tmp_path):
 def test_numbered_columns_keep_their_names_for_a_model_that_has_them(read, wanted):
     table = read("0,1,2\n0,1,1\n1,0,1\n0,0,1\n", columns=wanted)
     np.testing.assert_array_equal(table[wanted], np.array(ROWS)[:, [*map(int, wanted)]])
+
+
+PEOPLE = {
+    "id": ["007", "008", "010", "011"],
+    "ward": ["north", "Zürich, east", None, "north"],
+    "kg": [61.5, NAN, 1074.25, -80.0],
+    "steps": [1200, 900, 15000, 4],
+}
+SAVED = {
+    "clean": 'id,ward,kg,steps\n007,north,61.5,1200\n008,"Zürich, east",,900\n010,,1074.25,15000\n'
+    "011,north,-80,4\n",
+    "German": "\ufeffid;ward;kg;steps\r\n007;north;61,5;1.200\r\n008;Zürich, east;NA;900\r\n"
+    "010;;1.074,25;15.000\r\n011;north;-80;4\r\n",
+    "French": "id;ward;kg;steps\n007;north;61,5;1\u202f200\n008;Zürich, east;?;900\n"
+    "010;;1\xa0074,25;15 000\n011;north;\u221280;4\n",
+    "accounts": 'id,ward,kg,steps\n007,north,61.50,"1,200"\n008,"Zürich, east",n/a,900\n'
+    '010,,"1,074.25","15,000"\n011,north,(80.00),4\n',
+    "titles": "Ward survey,,,\nExported,2024-01-05,,\nRows,4,,\n,,,\n,Patient,Measured,\n"
+    'id,ward,kg,steps\n007,north,61.5,1200\n\n008,"Zürich, east",,900\n010,,1074.25,15000,\n'
+    "id,ward,kg,steps\n011,north,-80,4\n,,,\n",
+    "spaces": 'id ward kg steps\n007 north  61.5 1200\n008 "Zürich, east" NA 900\n'
+    '010 "" 1074.25 15000\n011 north -80 4\n',
+}
+
+
+def is_people(frame):
+    pd.testing.assert_frame_equal(frame, pd.DataFrame(PEOPLE, dtype=object), check_dtype=False)
+    return [dtype.kind for dtype in frame.dtypes] == list("OOfi")
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_a_mixed_table_as_people_save_it(read, text):
+    assert is_people(read(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        (SAVED["clean"].replace("steps\n", "steps\n,,(kg),a day\n"), "line 2 .* of the header"),
+        (SAVED["clean"] + "Total,,1055.75,17104\n", "line 6 was skipped as a row of totals"),
+    ],
+)
+def test_units_and_totals_are_skipped_with_a_warning(read, text, warning):
+    with pytest.warns(UserWarning, match=warning):
+        assert is_people(read(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("\nrepublican,n,y\ndemocrat,?,y\ndemocrat,y,n\n", None, 3),
+        ("party,tax,aid\nrepublican,n,y\ndemocrat,?,y\ndemocrat,y,n\n", "party tax aid", 3),
+        ("Al,,,,3\nBo,1,2,3,4\nCy,2,3,4,5\n", None, 3),
+        ("Real HG01_A 0 1\nReal HG01_B 1 1\nReal HG02_A 1 0\n", None, 3),
+        ("land,2019,2020\nPeru,1.5,7\nChad,2.5,9\n", "land 2019 2020", 2),
+        ("who,1,2,3\n11,4,5,1\n12,2,2,3\n", "who 1 2 3", 2),
+        ("1,2,3\nA,C,-\nA,G,-\nA,C,T\nA,C,-\n", "1 2 3", 4),
+        ("tags,n\na;b,1\nc;d,2\n", "tags n", 2),
+        ("#,colour\n#1,#FF0000\n#2,#00FF00\n", "# colour", 2),
+        ("town\nNew York\nSan Diego\nNew York\nNew York\n", "town", 4),
+        ("1,2\n3,4\n5,6\n", None, 3),
+    ],
+)
+def test_the_header_is_told_from_words_and_numbers(read, text, names, rows):
+    table = pd.DataFrame(read(text))
+    assert len(table) == rows
+    assert list(table.columns) == (names.split() if names else list(range(table.shape[1])))
+
+
+def test_a_first_line_of_words_with_two_readings_is_reported(read):
+    text = "red,cat\nblue,dog\ngreen,owl\n"
+    with pytest.warns(UserWarning, match="was read as names. Give --header or --no-header"):
+        assert len(read(text)) == 2
+    assert len(read(text, header=False)) == 3
+    assert len(read(text, columns=["Red", "cat"])) == 2
+
+
+def test_the_decimal_mark_can_be_settled(read):
+    text = "a;b\n1,234;1\n5;1.500\n"
+    assert read(text, decimal="comma").to_numpy().tolist() == [[1.234, 1], [5, 1500]]
+    assert read(text, decimal="point").to_numpy().tolist() == [[1234, 1], [5, 1.5]]
+    assert read("w\n0,5\n1,25\n", decimal="comma")["w"].tolist() == [0.5, 1.25]
+    assert read("a,b\n1.234,1\n5,2\n")["a"].tolist() == [1.234, 5]
+
+
+def test_long_codes_keep_their_digits(read):
+    codes = ["90071992547409931", "90071992547409932"]
+    assert read(f"code,a\n{codes[0]},1\n{codes[1]},0\n")["code"].tolist() == codes
+
+
+@pytest.mark.parametrize(
+    "suffix",
+    [".csv", ".tsv.gz", ".csv.bz2", ".csv.xz", ".csv.zst", ".csv.zip", ".xlsx", ".parquet"],
+)
+def test_a_mixed_table_comes_back_from_every_format(tmp_path, suffix):
+    write_table(tmp_path / f"X{suffix}", pd.DataFrame(PEOPLE))
+    assert is_people(read_table(tmp_path / f"X{suffix}").replace("NA", None))
+
+
+def test_an_archive_must_hold_one_table(tmp_path):
+    with zipfile.ZipFile(tmp_path / "X.zip", "w") as archive:
+        archive.writestr("survey/people.csv", SAVED["German"])
+        archive.writestr("__MACOSX/survey/._people.csv", b"\0\5")
+    assert is_people(read_table(tmp_path / "X.zip"))
+    with zipfile.ZipFile(tmp_path / "X.zip", "a") as archive:
+        archive.writestr("README", "")
+    with pytest.raises(ValueError, match="has 2 files"):
+        read_table(tmp_path / "X.zip")
+
+
+def test_the_sheet_with_the_table_is_found_or_asked_for(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "X.xlsx"
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("Wave 1")
+    rows = pd.DataFrame(PEOPLE).replace(NAN, None).to_numpy().tolist()
+    for row in ["Survey"], [], list(PEOPLE), *rows:
+        sheet.append([None, *row])
+    book.save(path)
+    assert is_people(read_table(path))
+    other = book.create_sheet("Wave 2")
+    for row in ["a", "b", "c"], [1.234, "0,5", datetime.date(2024, 1, 5)], [2, "1,5", None]:
+        other.append(row)
+    book.save(path)
+    for name in None, "Wave 3":
+        with pytest.raises(ValueError, match="--sheet with one of 'Sheet', 'Wave 1', 'Wave 2'"):
+            read_table(path, sheet=name)
+    assert is_people(read_table(path, sheet="wave 1"))
+    assert read_table(f"{path}:Wave 2").iloc[0].tolist() == [1.234, 0.5, "2024-01-05 00:00:00"]
+
+
+def test_text_in_a_sheet_is_never_a_formula(tmp_path):
+    frame = pd.DataFrame({"=a": ["=1+1", "#REF!", "@x"], "n": [1, 2, 10**17 + 1]})
+    write_table(tmp_path / "X.xlsx", frame)
+    cells = openpyxl.load_workbook(tmp_path / "X.xlsx").active["A"]
+    assert [(x.value, x.data_type) for x in cells] == [(x, "s") for x in ["=a", *frame["=a"]]]
+    assert read_table(tmp_path / "X.xlsx").to_dict() == frame.astype(str).to_dict()
+
+
+def test_parquet_keeps_its_types_and_may_be_a_folder(tmp_path):
+    frame = pd.DataFrame(
+        {"a.b": pd.Categorical(["NA", "EU"], ["NA", "EU", "AS"]), "n": pd.array([None, 2**60 + 1])},
+        index=["x", "y"],
+    )
+    (tmp_path / "X.parquet").mkdir()
+    frame.to_parquet(tmp_path / "X.parquet" / "part-0.parquet")
+    pd.testing.assert_frame_equal(read_table(tmp_path / "X.parquet"), frame)
+
+
+@pytest.mark.parametrize("name", ["X.sparse.npz", "X.mtx"])
+def test_a_sparse_matrix_can_be_written(tmp_path, name):
+    write_table(tmp_path / name, np.array(ROWS, np.uint8))
+    assert read_table(tmp_path / name).toarray().tolist() == ROWS
+
+
+def test_arrays_of_text_and_of_records(tmp_path):
+    write_table(tmp_path / "X.npy", pd.DataFrame({"a": ["x", "y"], "b": [1.5, NAN]}))
+    assert read_table(tmp_path / "X.npy").fillna(0).to_numpy().tolist() == [["x", 1.5], ["y", 0]]
+    np.save(tmp_path / "X.npy", np.array([(b"x", 1.5)], [("a", "S1"), ("b", ">f8")]))
+    assert read_table(tmp_path / "X.npy").to_dict("list") == {"a": ["x"], "b": [1.5]}

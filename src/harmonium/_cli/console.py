@@ -39,6 +39,24 @@ _FLAGS = {
     r"\bmore (sweeps|chains|temperatures)\b": r"more --\1",
     r"load it and fit it, with another file as the checkpoint": "give it as --from",
     r" (Its only partition function is that of model\.rbms\[-1\]|Ask one of its rbms)\.": "",
+    r"set (?:the column's|its) kind to '(\w+)' or '(\w+)'": r"give --kind COLUMN=\1 or =\2",
+    r"set the column's kind to 'ignore' \(or 'real',": "give --kind COLUMN=ignore (or =real,",
+    r"set the kind to 'binary'": "give --kind binary",
+    r"Set the kinds of some": "Give some a --kind",
+    r",? or let hm\.units_for\(X\) choose the units": ", or train a model on these rows",
+    r"For 0 and 1, use 2 \* X - 1": "Write -1 for 0",
+    r"For values of ±1, use .*": "Write 0 for -1, or train a model on these rows.",
+    r"fill them in first \(impute\)": "fill them in first with `harmonium impute`",
+    r"give alphabet='protein'": "train with --alphabet protein",
+    r"Ask for the 'mode', or for 'draws'": "Give --fill mode or --fill draws",
+    r"^(--(?:labels|valid-labels|weights) .*), but the model takes numbers there": (
+        r"\1, which is not a plain number"
+    ),
+    r"^share must": "--holdout must",
+    r"^identity must": "--identity must",
+    r"split without groups": "leave out --group",
+    r"Give the fields as h": "Give the fields with --fields",
+    r"give J \+ J\.T": "add the matrix to its transpose",
     r"Use infer for its upward pass": "Leave out the options of mean field for its upward pass",
 }
 
@@ -107,7 +125,12 @@ def naming(**files: object) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        argument = re.match(r"([\w\[\]]+) (?=has|lacks|must|holds|repeats|is )", str(error))
-        if argument and (path := files.get(argument[1].replace("[", "").replace("]", ""))):
-            raise ValueError(f"{path}{str(error).removeprefix(argument[1])}") from error
+
+        def named(argument: re.Match[str]) -> str:
+            return str(files.get(re.sub(r"[][]", "", argument[0])) or argument[0])
+
+        subject = r"^[\w\[\]]+(?= (has|lacks|must|holds|repeats|names|is ))"
+        owner = r"(?<= of )[\w\[\]]+(?= (has|holds|seems|is|would|\(counting)\b)"
+        if (message := re.sub(f"{subject}|{owner}", named, str(error), count=1)) != str(error):
+            raise ValueError(message) from error
         raise

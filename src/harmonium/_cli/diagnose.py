@@ -25,11 +25,13 @@ def diagnose(
     temperatures: options.Temperatures = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Judge a model's fit to its training rows, and its mixing."""
     from harmonium._cli import files
 
-    machine, reader = files.load_model(model), files.Reader(header, encoding)
+    machine, reader = files.load_model(model), files.Reader(header, encoding, sheet, decimal)
     X, held_out = reader.rows(data, machine), reader.rows(valid, machine)
     walk = sampler_for(sampler, temperatures)
     settings = chosen(n=n, sweeps=sweeps, sampler=walk, seed=seed, backend=backend)

@@ -14,7 +14,7 @@ from harmonium._cli.options import chosen, count, file, option, refuse
 def evaluate(
     model: options.Model,
     data: Annotated[
-        Path | None, Argument(metavar="[DATA]", help="Rows of 0s and 1s. Without them, log Z.")
+        Path | None, Argument(metavar="[DATA]", help="Rows to score. Without them, log Z.")
     ] = None,
     method: Annotated[
         Literal["auto", "exact", "ais", "raise", "bound", "importance", "pseudo"],
@@ -39,6 +39,8 @@ def evaluate(
     ] = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Print the mean log-likelihood of rows, with its error."""
     from harmonium._cli import files
@@ -48,7 +50,7 @@ def evaluate(
     effort = chosen(precision=precision, temperatures=temperatures, chains=chains)
     if method in {"exact", "pseudo"}:
         refuse(f"has no effect on --method {method}", base=base, **effort)
-    machine, reader = files.load_model(model), files.Reader(header, encoding)
+    machine, reader = files.load_model(model), files.Reader(header, encoding, sheet, decimal)
     X = reader.rows(data, machine)
     settings = effort | chosen(base=reader.rows(base, machine), seed=seed, backend=backend)
     with naming(X=data, base=base):

@@ -1,8 +1,6 @@
 """The files that a command reads and writes. This needs pandas, so it is imported late."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +8,18 @@ import numpy as np
 import pandas as pd
 
 import harmonium as hm
+from harmonium._data.alphabets import alphabet_of
+from harmonium._data.cells import by_name
+from harmonium._files.alignments import is_alignment
 from harmonium._files.atomic import check_writable, replacing
-from harmonium._files.delimited import listed
+from harmonium._files.columns import narrowed
 from harmonium._files.tables import (
+    Contents,
     Table,
     check_table_output,
-    read_table,
+    is_table,
+    read,
+    read_column,
     source_of,
 )
 
@@ -28,7 +32,28 @@ def check_output(path: Path | None, *others: Path | str | None, table: bool = Tr
         both = path.exists() and other.exists()
         if path.samefile(other) if both else path.resolve() == other.resolve():
             raise ValueError(f"Writing {path} would replace {other}. Choose another name.")
+    if table and is_alignment(path):
+        raise ValueError(
+            f"{path} is the name of an alignment, but this is a table. End it in .csv."
+        )
     (check_table_output if table else check_writable)(path)
+
+
+def check_rows_output(path: Path, model: Any, rows: int) -> None:
+    """Refuse a format that cannot hold so many of a model's rows, or such cells."""
+    check_table_output(path, (rows, model.layers[0].n))
+    labels = (label for column in model._schema.columns for label in column.labels or [""])
+    if is_alignment(path) and not all(isinstance(x, str) and len(x) == 1 for x in labels):
+        raise ValueError(
+            f"{path} is the name of an alignment, but the model's cells are not single letters. "
+            "End it in .csv."
+        )
+
+
+def check_model_output(path: Path, *others: Path | str | None) -> None:
+    check_output(path, *others, table=False)
+    if is_table(path):
+        raise ValueError(f"{path} is the name of a table. End a model's name in .safetensors.")
 
 
 def check_archive(path: Path, *others: Path | None) -> None:
@@ -63,41 +88,65 @@ class Reader:
 
     header: bool | None
     encoding: str | None
+    sheet: str | None = None
+    decimal: str | None = None
 
-    def table(
-        self, path: Path, columns: Sequence[str] | int | None = None, text: Sequence[str] = ()
-    ) -> Table:
-        """Return the whole table, with the columns that no model needs as text."""
-        return read_table(
-            path, header=self.header, encoding=self.encoding, columns=columns, text=text
+    def table(self, path: Path, model: Any = None, alphabet: str | None = None) -> Table:
+        """Return the whole table, with a model's columns spelled as it has them."""
+        return self.contents(path, model, alphabet).table
+
+    def contents(
+        self, path: Path, model: Any, alphabet: str | None = None, original: bool = False
+    ) -> Contents:
+        if model is None:
+            return read(path, alphabet=alphabet, **asdict(self))
+        names, width = model.columns, model.layers[0].n
+        alphabet = alphabet_of(model._schema.columns[0].labels)
+        found = read(
+            path, columns=names or width, alphabet=alphabet, original=original, **asdict(self)
         )
+        if not is_alignment(path):
+            return found
+        if found.table.shape[1] != _sites(model):
+            raise ValueError(
+                f"{path} has {found.table.shape[1]:,} sites, but the model has {_sites(model):,}. "
+                "Align its sequences to those that the model was trained on."
+            )
+        return found
 
     def rows(self, path: Path | None, model: Any) -> Any:
         """Return a model's columns of a table."""
-        if path is None:
-            return None
-        return numbers(self.table(path, columns_of(model)), path)
+        return None if path is None else columns_for(model, self.table(path, model), path)
+
+    def column(self, source: str, rows: int) -> "pd.Series[Any]":
+        return read_column(source, rows, encoding=self.encoding, decimal=self.decimal)
 
 
-def columns_of(model: Any) -> Sequence[str] | int:
-    columns: Sequence[str] | int = model.columns or model.layers[0].n
-    return columns
+def _sites(model: Any) -> int:
+    """Return the length of a model's alignment, of which it may have left out some sites."""
+    numbers = [int(name) for name in model.columns or () if name.isdecimal()]
+    return max([model.layers[0].n, *numbers])
 
 
-def numbers(table: Table, path: Path, expected: Sequence[str] = ()) -> Any:
-    """Return a table without its text, and warn of any column that was not expected to go."""
+def columns_for(model: Any, table: Table, path: Path) -> Any:
+    """Return the columns of a table that a model has."""
+    # A model that left out some columns of a table without names knows the rest by position.
+    placed = model.columns and all(map(str.isdecimal, model.columns))
+    if placed and isinstance(table, np.ndarray) and table.shape[1] > len(model.columns):
+        table = pd.DataFrame(table, copy=False)
     if not isinstance(table, pd.DataFrame):
         return table
-    text = [name for name, dtype in table.dtypes.items() if dtype.kind not in "biuf"]
-    if extra := [str(name) for name in text if name not in expected]:
-        warnings.warn(
-            f"{path}: columns not in the model were left out: {listed(extra)}.", stacklevel=2
-        )
-    return table.drop(columns=text) if text else table
+    frame, names = by_name(table, str(path), model.columns)
+    return frame.set_axis(pd.Index(names), axis=1) if names else frame
 
 
-def under_names(values: Any, names: Sequence[str], source: Table) -> Any:
+def compact(table: Any) -> Any:
+    """Return a matrix in a small type, as the files of arrays will have it."""
+    return narrowed(table) if isinstance(table, np.ndarray) else table
+
+
+def under_names(values: Any, names: list[str], source: Table) -> Any:
     """Return a result for each row of a table: under a header and its rows' names if it had any."""
     if not isinstance(source, pd.DataFrame):
         return values
-    return pd.DataFrame(values, index=source.index, columns=list(names))
+    return pd.DataFrame(values, index=source.index, columns=names)

@@ -37,9 +37,11 @@ def finetune(
     ignore: options.Ignore = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Train a classifier or regressor from a model's weights."""
-    from harmonium._cli import columns, files
+    from harmonium._cli import columns, files, parts
     from harmonium._cli.run import Run
 
     run = Run(output, checkpoint, resume, [model, data, labels, valid, valid_labels])
@@ -47,20 +49,21 @@ def finetune(
         refuse("needs --valid", valid_labels=valid_labels)
     elif not (valid_labels or columns.names(labels)):
         raise ValueError("--labels is a file, so --valid needs its own. Give --valid-labels.")
-    machine, reader = files.load_model(model), files.Reader(header, encoding)
-    if set(columns.names(labels)) & set(machine.columns or ()):
+    machine, reader = files.load_model(model), files.Reader(header, encoding, sheet, decimal)
+    if any(columns.matches(name, list(machine.columns or ())) for name in columns.names(labels)):
         raise ValueError(
             f"--labels {labels} is one of the model's own columns, so the network would be given "
             f"the answer. Train the model with --ignore {labels}."
         )
 
-    def read(path: Path, source: str) -> tuple[Any, Any]:
-        aside = [*(ignore or ()), *columns.names(source)]
-        table = reader.table(path, files.columns_of(machine), aside)
-        return files.numbers(table, path, aside), columns.read(source, table, encoding)
+    def read(path: Path, source: str, flag: str) -> tuple[Any, Any]:
+        table = reader.table(path, machine)
+        cells = columns.read(source, table, reader, flag, path)
+        table = columns.without(table, [*(ignore or ()), *columns.names(source)], machine, path)
+        return files.columns_for(machine, table, path), cells
 
-    X, cells = read(data, labels)
-    words = columns.are_words(cells, task)
+    X, cells = read(data, labels, "--labels")
+    words = columns.classes_in(cells) if columns.are_words(cells, task) else None
 
     def labelled(X: Any, cells: Any, flag: str) -> tuple[Any, Any]:
         y, known = columns.labels(cells, words, flag)
@@ -69,10 +72,14 @@ def finetune(
         if known.all():
             return X, y
         note(f"{counted(len(known) - len(y), 'row')} without a value in {flag}: left out.")
-        return (X.tocsr() if hasattr(X, "tocsr") else X)[known], y
+        return parts.taken(X, known.nonzero()[0]), y
 
     X, y = labelled(X, cells, "--labels")
-    held_out = labelled(*read(valid, valid_labels or labels), "--valid-labels") if valid else None
+    held_out = None
+    if valid:
+        held_out = labelled(
+            *read(valid, valid_labels or labels, "--valid-labels"), "--valid-labels"
+        )
     settings = chosen(
         epochs=epochs,
         patience=patience,

@@ -16,9 +16,9 @@ def info(
     json: options.Json = False,
 ) -> None:
     """Describe a model file or a checkpoint."""
-    from harmonium._cli import files
+    from harmonium._cli import files, kinds
+    from harmonium._data.table import some
     from harmonium._files import container
-    from harmonium._files.delimited import listed
 
     if parameters:
         files.check_archive(parameters, model)
@@ -33,12 +33,15 @@ def info(
         )
         arrays = {name: x.detach().numpy() for name, x in loaded.network.named_parameters()}
         classes = None if loaded.classes is None else loaded.classes.tolist()
+    schema = (loaded if files.is_model(loaded) else loaded.network)._schema
     if parameters:
         files.write_arrays(parameters, arrays)
     facts = {
         "model": kind,
         "layers": [units.n for units in layers],
         "columns": loaded.columns,
+        "kinds": kinds.of_columns(schema),
+        "hidden_kinds": [kinds.of_layer(units) for units in layers[1:]],
         "classes": classes,
         "parameters": {name: array.shape for name, array in arrays.items()},
         "dtype": next(iter(arrays.values())).dtype.name,
@@ -52,18 +55,20 @@ def info(
     show(
         {
             "Model": f"{kind} {'-'.join(str(units.n) for units in layers)}",
-            "Columns": listed(list(loaded.columns)) if loaded.columns else "unnamed",
-            "Classes": classes and listed(list(map(str, classes))),
+            "Hidden units": ", ".join(facts["hidden_kinds"]) or None,
+            "Classes": classes and some(classes),
             "Parameters": f"{', '.join(shapes)} ({facts['dtype']})",
             "File": f"{'checkpoint' if facts['checkpoint'] else 'model'}, format version "
             f"{facts['format']}, checksum correct",
         }
     )
+    print(f"\n{kinds.listing(schema)}")
 
 
 def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     if not isinstance(value, Mapping | list):
-        yield name, value
+        if hasattr(value, "shape"):  # and not the kinds of the units
+            yield name, value
         return
     for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
         yield from _flattened(item, f"{name}_{key}" if name else str(key))

@@ -23,10 +23,16 @@ def file(help: str, *names: str) -> Any:
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Data = Annotated[
     Path,
-    Argument(metavar="DATA", help="One row for each case: delimited text, .npy or .npz."),
+    Argument(metavar="DATA", help="Text, .parquet, .xlsx, .npy, .npz or an alignment."),
 ]
 TableOutput = Annotated[
-    Path, file(".csv, .tsv, .txt (or gzipped), .npy or .npz.", "--output", "-o")
+    Path, file(".csv, .tsv, .txt (or compressed), .parquet, .xlsx, .npy or .npz.", "--output", "-o")
+]
+RowsOutput = Annotated[
+    Path,
+    file(
+        ".csv, .tsv, .txt (or compressed), .parquet, .xlsx, .npy, .npz or .fasta.", "--output", "-o"
+    ),
 ]
 Seed = Annotated[int | None, count("Makes the result repeatable.", least=0)]
 Backend = Annotated[Literal["auto", "numba", "torch"], option("The CPU kernels, or plain PyTorch.")]
@@ -35,13 +41,20 @@ Json = Annotated[bool, option("Print one JSON object.", "--json")]
 Header = Annotated[
     bool | None,
     option(
-        "Whether text has a line of column names. By default that is judged from the lines.",
+        "Whether there is a row of column names. By default that is judged from the rows.",
         "--header/--no-header",
     ),
 ]
 Encoding = Annotated[
     str | None,
     option("For text that is not UTF-8, such as cp1252 or utf-16.", metavar="NAME"),
+]
+Sheet = Annotated[
+    str | None, option("The sheet of an .xlsx file that has several.", metavar="NAME")
+]
+Decimal = Annotated[
+    Literal["point", "comma"] | None,
+    option("The decimal mark, where a number such as 1,234 has two readings."),
 ]
 Ignore = Annotated[
     list[str] | None,

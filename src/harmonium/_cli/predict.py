@@ -24,6 +24,8 @@ def predict(
     ignore: options.Ignore = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Predict classes or quantities with a fine-tuned network."""
     import numpy as np
@@ -39,15 +41,17 @@ def predict(
     classes = network.classes
     if probabilities and classes is None:
         raise ValueError(f"{model} predicts a quantity, not a class. Leave out --probabilities.")
-    aside = [*(ignore or ()), *columns.names(labels)]
-    table = files.Reader(header, encoding).table(data, files.columns_of(network.network), aside)
-    X = files.numbers(table, data, aside)
+    reader = files.Reader(header, encoding, sheet, decimal)
+    table = reader.table(data, network.network)
+    right = columns.read(labels, table, reader, "--labels", data) if labels else None
+    table = columns.without(table, [*(ignore or ()), *columns.names(labels)], network, data)
+    X = files.columns_for(network, table, data)
     with naming(X=data):
         answers = network.predict(X).reshape(X.shape[0], -1)
     error = None
-    if labels:
-        words = classes is not None and classes.dtype.kind in "OU"
-        y, known = columns.labels(columns.read(labels, table, encoding), words, "--labels")
+    if right is not None:
+        words = classes.tolist() if classes is not None and classes.dtype.kind in "OU" else None
+        y, known = columns.labels(right, words, "--labels")
         if not known.any() or answers.shape[1] > 1:
             raise ValueError("--labels needs some labels, and a network that predicts one column.")
         guess = answers[known, 0]

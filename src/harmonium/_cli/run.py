@@ -7,8 +7,7 @@ from pathlib import Path
 from typer import Exit
 
 from harmonium._cli.console import note
-from harmonium._cli.files import check_output
-from harmonium._files.tables import is_table
+from harmonium._cli.files import check_model_output
 
 
 class Run:
@@ -23,10 +22,8 @@ class Run:
     ) -> None:
         self._resume, self._temporary = resume, checkpoint is None
         self._path = checkpoint or Path(f"{output}.checkpoint")
-        check_output(output, *inputs, table=False)
-        check_output(self._path, output, *inputs, table=False)
-        for path in filter(is_table, (output, self._path)):
-            raise ValueError(f"{path} is the name of a table. End a model's name in .safetensors.")
+        check_model_output(output, *inputs)
+        check_model_output(self._path, output, *inputs)
 
     @contextmanager
     def checkpointed(self) -> Iterator[Path]:

@@ -1,22 +1,29 @@
 """``harmonium sample``."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import harmonium as hm
 from harmonium._cli import options
 from harmonium._cli.console import counted, naming, show, swap_rates
-from harmonium._cli.options import count, file, sampler_for
+from harmonium._cli.options import count, file, option, sampler_for
 
 
 def sample(
     model: options.Model,
-    output: options.TableOutput,
+    output: options.RowsOutput,
     n: Annotated[
         int | None, count("Chains. By default 100, or one for each row that is given.", "-n")
     ] = None,
     given: Annotated[
-        Path | None, file("Cells to clamp, with NA in the free ones: one row, or N.")
+        list[str] | None,
+        option(
+            "A cell to clamp, as in party=democrat; may be repeated. Or a table of one row or N, "
+            "with NA in the free cells.",
+            metavar="COLUMN=VALUE|FILE",
+        ),
     ] = None,
     start: Annotated[Path | None, file("Where the chains start: one row, or N.")] = None,
     seed: options.Seed = None,
@@ -30,32 +37,60 @@ def sample(
     temperatures: options.Temperatures = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Draw rows from a model, each from a chain of its own."""
-    import numpy as np
     import pandas as pd
 
-    from harmonium._cli import files
+    from harmonium._cli import clamps, files
     from harmonium._errors import require_memory
-    from harmonium._files.delimited import narrowed
-    from harmonium._files.tables import write_table
+    from harmonium._files.tables import format_of, write_table
 
-    files.check_output(output, model, given, start)
+    given_file = clamps.file_in(given or [])
+    files.check_output(output, model, given_file, start, table=False)
     if every and (sweeps or 0) < every:
         raise ValueError(f"--every {every} needs --sweeps, of {every} or more.")
-    machine, reader = files.load_model(model), files.Reader(header, encoding)
-    tables = {"given": reader.rows(given, machine), "start": reader.rows(start, machine)}
+    machine, reader = files.load_model(model), files.Reader(header, encoding, sheet, decimal)
+    tables = {"given": None, "start": reader.rows(start, machine)}
+    if given_file:
+        tables["given"] = clamps.from_file(given_file, machine, reader)
+    elif given:
+        tables["given"] = clamps.from_flags(given, machine, model, decimal)
     lengths = [table.shape[0] for table in tables.values() if table is not None]
     n = n or max((length for length in lengths if length > 1), default=100)
+    rows = n * (sweeps // every if every and sweeps else 1)
+    files.check_rows_output(output, machine, rows)
     walk = sampler_for(sampler, temperatures)
     settings: dict[str, Any] = {"sampler": walk, "seed": seed, "backend": backend, **tables}
-    with naming(given=given, start=start):
+    with naming(given=given_file or "--given", start=start):
         if every and sweeps:
-            size = 8 * (sweeps // every) * n * machine.layers[0].n
+            size = 16 * rows * machine.layers[0].n
             require_memory(size, "The trajectory", "Give a larger --every, or a smaller -n.")
-            path = hm.trajectory(machine, n, sweeps=sweeps, every=every, **settings)
-            X = np.concatenate([narrowed(states[0]) for states in path])
+            X = _labelled(
+                hm.trajectory(machine, n, sweeps=sweeps, every=every, **settings), machine
+            )
         else:
-            X = narrowed(np.asarray(hm.sample(machine, n, sweeps=sweeps, **settings)))
-    write_table(output, pd.DataFrame(X, columns=machine.columns) if machine.columns else X)
-    show({"Swap rates": swap_rates(walk), "Written to": f"{output}: {counted(len(X), 'row')}"})
+            X = hm.sample(machine, n, sweeps=sweeps, **settings)
+    if format_of(output) == "alignment":
+        X.index = pd.Index([f"sample_{row + 1}" for row in range(rows)])
+    write_table(output, files.compact(X))
+    show({"Swap rates": swap_rates(walk), "Written to": f"{output}: {counted(rows, 'row')}"})
+
+
+def _labelled(trajectory: Iterable[list[Any]], model: Any) -> Any:
+    """Return the visible rows of a trajectory as `hm.sample` would: its words come as codes."""
+    import numpy as np
+    import torch
+
+    from harmonium._data.results import as_table
+
+    schema = model._schema
+    coding = tuple(
+        column
+        if any(isinstance(x, str) for x in column.labels or ())
+        else replace(column, labels=None)
+        for column in schema.columns
+    )
+    values = torch.from_numpy(np.concatenate([states[0] for states in trajectory]))
+    return as_table(values, replace(schema, coding=coding))

@@ -29,6 +29,8 @@ def statistics(
     temperatures: options.Temperatures = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Write the means and pair statistics of one phase of learning."""
     from harmonium._cli import files
@@ -39,7 +41,7 @@ def statistics(
     else:
         refuse("needs DATA", posterior=posterior)
     machine, walk = files.load_model(model), sampler_for(sampler, temperatures)
-    X = files.Reader(header, encoding).rows(data, machine)
+    X = files.Reader(header, encoding, sheet, decimal).rows(data, machine)
     settings = chosen(posterior=posterior, n=n, sweeps=sweeps, sampler=walk, seed=seed)
     with naming(X=data):
         means, pairs = hm.statistics(machine, X, backend=backend, **settings)

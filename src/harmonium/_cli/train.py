@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import harmonium as hm
 from harmonium._cli import options
-from harmonium._cli.console import counted, naming, outline, show, swap_rates
+from harmonium._cli.console import counted, in_flags, naming, outline, show, swap_rates
 from harmonium._cli.options import chosen, count, file, option, refuse, sampler_for
 
 
@@ -13,6 +13,21 @@ def train(
     data: options.Data,
     output: Annotated[Path, file("The model file to write.", "--output", "-o")],
     valid: Annotated[Path | None, file("Held-out rows. The best model on them is kept.")] = None,
+    holdout: Annotated[
+        float | None, option("Or hold out this share of DATA, such as 0.1.", metavar="SHARE")
+    ] = None,
+    group: Annotated[
+        str | None,
+        option("Hold out whole groups, such as one person's rows.", metavar="COLUMN|FILE"),
+    ] = None,
+    kind: Annotated[
+        list[str] | None,
+        option(
+            "binary, spin, categorical, real or ignore: for one column, or for all. May be "
+            "repeated. By default each is judged from the cells.",
+            metavar="[COLUMN=]KIND",
+        ),
+    ] = None,
     weights: Annotated[str | None, option("A weight for each row.", metavar="COLUMN|FILE")] = None,
     steps: Annotated[int | None, count("Updates, in each stage of a deep model.")] = None,
     seed: options.Seed = None,
@@ -25,6 +40,13 @@ def train(
             "Units in each hidden layer, as in 500,1000. By default twice the columns, from 16 to "
             "500; a deep model has two such layers, and a BM none.",
             metavar="SIZES",
+        ),
+    ] = None,
+    hidden_kind: Annotated[
+        str | None,
+        option(
+            "binary (the default), spin, real or categorical:STATES; or one for each layer.",
+            metavar="KINDS",
         ),
     ] = None,
     visible_couplings: Annotated[
@@ -78,44 +100,81 @@ def train(
     resume: options.Resume = False,
     checkpoint: options.Checkpoint = None,
     checkpoint_every: Annotated[int | None, count("In steps. By default every minute.")] = None,
+    alphabet: Annotated[
+        Literal["protein", "dna", "rna"] | None,
+        option("That of an alignment. By default it is judged from the letters."),
+    ] = None,
+    identity: Annotated[
+        float | None,
+        option("Sequences at least this alike share their weight: 0.8.", metavar="SHARE"),
+    ] = None,
+    sequence_weights: Annotated[
+        bool | None, option("Whether an alignment is weighted so. By default it is.")
+    ] = None,
     ignore: options.Ignore = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
 ) -> None:
-    """Train a model on a table of 0s and 1s, or of probabilities."""
-    from harmonium._cli import columns, files
+    """Train a model on a table or an alignment."""
+    from harmonium._cli import columns, files, kinds, parts
     from harmonium._cli.run import Run
 
-    run = Run(output, checkpoint, resume, [data, valid, weights, mask, stored])
+    run = Run(output, checkpoint, resume, [data, valid, group, weights, mask, stored])
     graph = chosen(
         visible_couplings=visible_couplings, hidden_couplings=hidden_couplings, mask=mask
     )
     if stored:
-        refuse("is settled by the model in --from", model=model, hidden=hidden, **graph)
+        settled = chosen(model=model, hidden=hidden, kind=kind, alphabet=alphabet)
+        refuse("is settled by the model in --from", **settled, **graph)
     else:
         refuse("needs a model in --from", add_layer=add_layers)
     if model != "bm":
         refuse("is for --model bm", **graph)
+    if valid:
+        refuse("is for choosing held-out rows, which --valid gives", holdout=holdout, group=group)
+    identity = parts.identity_for(data, weights, sequence_weights, identity, alphabet)
     sizes = _sizes("--add-layer", add_layers) if stored else _sizes("--hidden", hidden)
+    if not sizes and (stored or model == "bm"):
+        refuse("needs new hidden units", hidden_kind=hidden_kind)
     objective = _method(method, k, chains, sampler, temperatures, posterior, iterations)
 
-    reader = files.Reader(header, encoding)
-    machine = _grown(files.load_model(stored), sizes) if stored else None
-    aside = [*(ignore or ()), *columns.names(weights)]
-    table = reader.table(data, machine and files.columns_of(machine), aside)
-    X = files.numbers(table, data, aside)
-    names = list(getattr(X, "columns", ()))
-    if machine is None:
+    reader = files.Reader(header, encoding, sheet, decimal)
+    machine = stored and _grown(files.load_model(stored), kinds.hidden_layers(sizes, hidden_kind))
+    table = reader.table(data, machine, alphabet)
+    groups = columns.read(group, table, reader, "--group", data) if group else None
+    sample_weight = parts.weights_in(weights, table, reader, data) if weights else None
+    aside = {
+        "--ignore": ignore or [],
+        "--weights": columns.names(weights),
+        "--group": columns.names(group),
+    }
+    if machine:
+        table = columns.without(
+            table, [x for names in aside.values() for x in names], machine, data
+        )
+        readings = kinds.listing(machine._schema)
+    else:
+        asked = kinds.asked(kind or [], aside, table, data)
+        if "ignore" in asked.values():
+            table = columns.framed(table, "--ignore", data)
+        with naming(X=data):
+            units = hm.units_for(table, kinds=asked)
         if mask:
-            graph["mask"] = _mask(reader.table(mask), names)
+            graph["mask"] = _mask(reader.table(mask), list(units.schema.names or ()))
         with naming(mask=mask):
-            machine = _new(model or "rbm", X.shape[1], sizes, graph)
-    held_out = None
-    if valid:
-        held_out = files.numbers(reader.table(valid, names or X.shape[1]), valid, aside)
-    sample_weight = None
-    if weights:
-        sample_weight = columns.quantities(columns.read(weights, table, encoding), "--weights")
+            machine, readings = _new(model or "rbm", units, sizes, hidden_kind, graph), str(units)
+    X, table = files.columns_for(machine, table, data), None
+    held_out = reader.rows(valid, machine)
+    if holdout is not None or group:
+        with naming(X=data, groups="--group"):
+            kept, held = parts.split(machine, X, holdout, groups, seed)
+        held_out, X = parts.taken(X, held), parts.taken(X, kept)
+        sample_weight = None if sample_weight is None else sample_weight[kept]
+    if identity is not None:
+        sample_weight = hm.sequence_weights(X, identity)
+    print(in_flags(readings), end="\n\n", flush=True)
 
     with run.checkpointed() as saved, naming(X=data, valid=valid, sample_weight="--weights"):
         history = hm.fit(
@@ -143,6 +202,9 @@ def train(
     show(
         {
             "Model": f"{outline(machine)}, on {counted(X.shape[0], 'row')}",
+            "Sequences": identity
+            and f"{sum(sample_weight):,.0f} effective, at identity {identity}",
+            "Held out": None if held_out is None else counted(held_out.shape[0], "row"),
             **_summary(history, isinstance(machine, hm.DBN) and len(machine.rbms) > 1),
             "Swap rates": swap_rates(getattr(objective, "sampler", None)),
             "Written to": output,
@@ -176,28 +238,34 @@ def _method(
     return hm.RatioMatching() if name == "ratio-matching" else hm.PseudoLikelihood()
 
 
-def _new(kind: str, visible: int, sizes: list[int], graph: dict[str, Any]) -> Any:
-    usual = min(500, max(16, 2 * visible))
-    if kind in {"dbm", "dbn"}:
-        return (hm.DBM if kind == "dbm" else hm.DBN)(visible, sizes or [usual, usual])
-    if len(sizes) > 1:
+def _new(
+    family: str, visible: Any, sizes: list[int], hidden_kind: str | None, graph: dict[str, Any]
+) -> Any:
+    from harmonium._cli.kinds import hidden_layers
+
+    depth = {"bm": 0, "rbm": 1}.get(family, 2)
+    if len(sizes) > 1 and depth < 2:
         raise ValueError(
-            f"--hidden lists {len(sizes)} layers, but --model {kind} has one. "
+            f"--hidden lists {len(sizes)} layers, but --model {family} has one. "
             "Give one size, or --model dbm or dbn."
         )
-    return hm.BM(visible, *sizes, **graph) if kind == "bm" else hm.RBM(visible, *sizes or [usual])
+    usual = min(500, max(16, 2 * visible.schema.units.n))
+    hidden = hidden_layers(sizes or [usual] * depth, hidden_kind)
+    if depth == 2:
+        return (hm.DBM if family == "dbm" else hm.DBN)(visible, hidden)
+    return hm.BM(visible, *hidden, **graph) if family == "bm" else hm.RBM(visible, *hidden)
 
 
-def _grown(model: Any, sizes: list[int]) -> Any:
-    if sizes and isinstance(model, hm.RBM):
+def _grown(model: Any, layers: list[Any]) -> Any:
+    if layers and isinstance(model, hm.RBM):
         model = hm.DBN.from_rbms([model])
-    if sizes and not isinstance(model, hm.DBN):
+    if layers and not isinstance(model, hm.DBN):
         raise ValueError(
             f"--add-layer is for an RBM or a DBN, and --from holds a {type(model).__name__}. "
             "Train a deeper model afresh."
         )
-    for size in sizes:
-        model.add_layer(size)
+    for layer in layers:
+        model.add_layer(layer)
     return model
 
 

@@ -24,6 +24,8 @@ def transform(
     ] = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
 ) -> None:
     """Write each row's features: a hidden layer's means."""
     from harmonium._cli import files
@@ -38,7 +40,7 @@ def transform(
     layer = layer or len(sizes)
     if layer > len(sizes):
         raise ValueError(f"--layer must be at most {len(sizes)} for {outline(machine)}.")
-    X = files.Reader(header, encoding).rows(data, machine)
+    X = files.Reader(header, encoding, sheet, decimal).rows(data, machine)
     settings = chosen(iterations=iterations, damping=damping)
     with naming(X=data):
         if settings or bounds:

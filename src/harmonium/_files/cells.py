@@ -1,57 +1,43 @@
 """What the text in a table's cell means."""
 
-import math
 import re
-import unicodedata
+from functools import lru_cache
 
-MISSING = ("", "?", ".", "NA", "N/A", "#N/A", "<NA>", "NaN", "null", "None")
-TRUTH = {
-    **dict.fromkeys(("true", "t", "yes", "y"), 1.0),
-    **dict.fromkeys(("false", "f", "no", "n"), 0.0),
-}
+from harmonium._data.spelling import spaced
 
-_WORDS = TRUTH | {word.lower(): math.nan for word in MISSING}
-_NUMBER = re.compile(r"[+-]?(\d+([.,]\d+|\.)?|[.,]\d+)(e[+-]?\d+)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
-# Apostrophes are matched too, so that a name which really starts with one comes back intact.
-_FORMULA = re.compile(r"'*\s*[=+\-@]")
-
-
-def value(cell: str, decimal: str = ".") -> float | None:
-    """Return the number in a cell: NaN if it is missing, None if it is anything else.
-
-    Either decimal mark is read, but only ``decimal`` where it could be grouping thousands.
-    """
-    text = folded(cell).replace("\N{MINUS SIGN}", "-")
-    if text in _WORDS:
-        return _WORDS[text]
-    if not _NUMBER.fullmatch(text) or thousands_mark(text) not in (None, decimal):
-        return None
-    return float(text.replace(",", "."))
+_DIGITS = (
+    r"[+-]?(?=\.?\d)(\d*|[1-9]\d{0,2}([, '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?(e[+-]?\d+)?"
+)
+_NUMBER = re.compile(_DIGITS, re.IGNORECASE)
+_OWED = re.compile(r"\((.*[.,].*)\)|(.*[.,].*)-")  # accountants' negative amounts
+_SWAPPED = str.maketrans(".,", ",.")
+_GROUPING = str.maketrans("", "", ", '’")
+# Apostrophes are matched too, so that a cell which really starts with one comes back intact.
+_FORMULA = re.compile(r"(?![+-]([\d.,]+([eE][+-]?\d+)?)?\Z)'*\s*[=+\-@]")
 
 
-def folded(text: str) -> str:
-    """Return text without the differences of case, width and spacing that people overlook."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+@lru_cache(1 << 12)
+def readings(cell: str) -> tuple[float | None, float | None]:
+    """Return the number in a cell if a point marks decimals, and the one if a comma does."""
+    text = spaced(cell).replace("\N{MINUS SIGN}", "-")
+    if owed := _OWED.fullmatch(text):
+        text = f"-{owed[1] or owed[2]}"
+    point, comma = (
+        float(form.translate(_GROUPING)) if _NUMBER.fullmatch(form) else None
+        for form in (text, text.translate(_SWAPPED))
+    )
+    return point, comma
 
 
-def thousands_mark(cell: str) -> str | None:
-    """Return the mark in a number such as 1,234, which has two readings."""
-    match = _THOUSANDS.fullmatch(cell.strip())
-    return match[1] if match else None
+def is_number(cell: str) -> bool:
+    return readings(cell) != (None, None)
 
 
-def has_decimal_comma(cell: str) -> bool:
-    """Return whether a cell is a number whose comma can only be a decimal mark."""
-    return "," in cell and value(cell) is not None
-
-
-def escape(name: str) -> str:
-    """Return a name in a form that a spreadsheet will not run as a formula."""
-    return f"'{name}" if _FORMULA.match(name) else name
+def escape(text: str) -> str:
+    """Return text in a form that a spreadsheet will not run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def unescape(cell: str) -> str:
-    """Return the name in a cell, undoing `escape`."""
-    name = unicodedata.normalize("NFC", cell.strip())
-    return name[1:] if name.startswith("'") and _FORMULA.match(name) else name
+    """Undo `escape`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

@@ -1,221 +1,242 @@
-"""Working out, from its first lines, where the table is in a file of delimited text."""
+"""Working out, from its first rows, where the table is in a text file or a sheet."""
 
-import csv
 import re
+import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from harmonium._files.cells import TRUTH, has_decimal_comma, unescape, value
+from harmonium._data.spelling import folded, is_missing, truth
+from harmonium._files.cells import is_number, readings
 
-WHITESPACE = " "
-MOST_LINES_IN_A_CELL = 100
-
-# Commas come late because they may be decimal marks, and spaces last because they may be padding.
-_DELIMITERS = ("\t", ";", "|", ",")
-_QUOTED = re.compile(r'"[^"]*"')
-_OPEN_QUOTE = re.compile(r'(^|[\t;|,]) *"')
-_BLANK = re.compile(r'[\s;|,"\x1a]*')
-_COMMENT = re.compile(r"\s*#(?![A-Z]/[A-Z]|[A-Z/0]+[!?])")  # but not #N/A or #DIV/0!
-_ROW_NAMES = ("", "Unnamed: 0")
+FIRST_ROWS = 100
+_JUDGES = 200  # columns that have a say on the header
+_YEARS = range(1900, 2101)
 
 
-class Line(NamedTuple):
-    """One row of text, and the number of the line in the file at which it starts."""
-
-    number: int
-    text: str
-
-    @property
-    def is_blank(self) -> bool:
-        return _BLANK.fullmatch(self.text) is not None
-
-    @property
-    def is_comment(self) -> bool:
-        return _COMMENT.match(self.text) is not None
-
-    def cells(self, delimiter: str) -> list[str]:
-        text = self.text.replace("\t", " ").strip() if delimiter == WHITESPACE else self.text
-        if '"' in text:
-            row = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-        else:
-            row = text.split(None if delimiter == WHITESPACE else delimiter)
-        return [cell.strip() for cell in row]
-
-    def width(self, delimiter: str) -> int:
-        if delimiter == WHITESPACE or '"' in self.text:
-            return len(self.cells(delimiter))
-        return self.text.count(delimiter) + 1
+class Row(NamedTuple):
+    line: int  # at which it starts, from 1
+    cells: list[str]  # without the spaces around them
+    quoted: bool = False  # every cell is marked as text
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How the rows of one file are to be read."""
-
-    delimiter: str
-    decimal: str
-    start: int  #: the line number of the first row of data, or of a blank line before it
+    start: int  #: the line of the first row of data
     width: int  #: cells in a row
-    used: range  #: columns that are not mere margin, as far as the first lines show
+    used: range  #: columns that are not mere margin, as far as the first rows show
     names: list[str] | None  #: one for each of the ``width`` columns; "" where there is none
-    row_names: bool  #: whether the first column names the rows
 
 
-def lines_of(file: Iterable[str]) -> Iterator[Line]:
-    """Yield the rows of a text file, keeping a quoted line break inside its row."""
-    numbered = enumerate(file, start=1)
-    for number, text in numbered:
-        if "\0" in text:
-            raise UnicodeError
-        if text.count('"') % 2 and _OPEN_QUOTE.search(_QUOTED.sub("_", text)):
-            for _, more in islice(numbered, MOST_LINES_IN_A_CELL):
-                text += more
-                if more.count('"') % 2:
-                    break
-            else:
-                raise ValueError(f'line {number} opens a quote (") that is not closed. Remove it.')
-        yield Line(number, text.rstrip("\n"))
+class _Column:
+    """What a column's cells are like, so that a name stands out from them."""
+
+    def __init__(self, cells: list[str], typical: list[str]) -> None:
+        typical = [cell for cell in typical if not is_missing(cell)]
+        self.numeric = 2 * sum(map(is_number, typical)) > len(typical)
+        self._counts = Counter(map(folded, cells))
+        self._truths = all(truth(cell) is not None for cell in typical)
+        self._shapes = {_shape(cell) for cell in typical}
+        repeats = self._truths or 2 * len(self._counts) <= len(cells) + 1
+        self._regular = bool(typical) and (repeats or all("0" in x for x in self._shapes))
+
+    def vote(self, cell: str) -> int:
+        """Return 1 if a cell looks like the column's name, -1 if like its data, and else 0."""
+        if not cell:
+            return 0
+        if is_missing(cell):
+            return -1
+        if self.numeric:
+            return -1 if is_number(cell) else 1
+        answer = self._truths and truth(cell) is not None
+        if answer or self._counts[folded(cell)] > 1 or _shape(cell) in self._shapes:
+            return -1
+        return 1 if self._regular else -is_number(cell)
 
 
-def find_layout(first_lines: Sequence[Line], header: bool | None) -> Layout:
-    """Return the layout that the first lines of a file show. ``header`` overrules the guess."""
-    lines = [line for line in first_lines if not (line.is_blank or line.is_comment)]
-    if not lines:
-        raise ValueError("there are no rows. Give a file with one row for each case.")
-    # Titles and the header come first, so the later lines are the typical ones.
-    later = len(lines) // 2
-    delimiter = find_delimiter(lines[later:])
-    rows = [line.cells(delimiter) for line in lines]
-    width = Counter(map(len, rows[later:])).most_common(1)[0][0]
-    used = _used(rows[later:], width)
-
-    top = 0
-    while top + 1 < len(rows) and _is_title(rows[top], rows[top + 1], len(used)):
-        top += 1
-    first, start = rows[top], lines[top].number
-    body = rows[top + 1 :]
-    asked = header is not None
-    if header is None:
-        header = _is_header(lines[top], first, body, lines[top + 1 :])
-
-    names: list[str] | None = None
-    if header:
-        names, start = first, start + 1
-    else:
-        body = rows[top:]
-        comments = [line for line in first_lines if line.is_comment and line.number < start]
-        if comments and not asked:
-            names = _commented_names(comments[-1], delimiter, width)
-    used = _used(body, width)
-    row_names = False
-    if names is not None:
-        names, row_names = _align([unescape(name) for name in names], body, width, used)
-        width = len(names)
-        used = _used([names, *body], width)
-    commas = any(has_decimal_comma(cell) for row in body for cell in row)
-    return Layout(delimiter, "," if commas else ".", start, width, used, names, row_names)
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", folded(cell))
 
 
-def find_delimiter(lines: Sequence[Line]) -> str:
-    """Return the delimiter of some typical lines."""
-    texts = [_QUOTED.sub("_", line.text) for line in lines]
-    tabs = {text.count("\t") for text in texts}
-    if len(tabs) > 1 and len({len(text.split()) for text in texts}) == 1:
-        texts = [text.replace("\t", " ") for text in texts]  # aligned by eye, with both
-    for delimiter in _DELIMITERS:
-        # A tab at either end of a line may be padding.
-        if 2 * sum(delimiter in text.strip() for text in texts) >= len(texts):
-            return delimiter
-    return "\t" if any("\t" in text and " " not in text for text in texts) else WHITESPACE
-
-
-def _used(rows: Iterable[list[str]], width: int) -> range:
-    """Return the columns from the first to the last that holds anything."""
-    filled = {column for row in rows for column, cell in enumerate(row[:width]) if cell}
-    return range(min(filled), max(filled) + 1) if filled else range(width)
-
-
-def _filled(row: list[str]) -> list[str]:
-    return [cell for cell in row if cell]
+def _filled(row: Row) -> list[str]:
+    return [cell for cell in row.cells if cell]
 
 
 def _is_word(cell: str) -> bool:
-    return value(cell) is None and value(cell, ",") is None
+    return not (is_number(cell) or is_missing(cell))
 
 
-def _is_title(row: list[str], below: list[str], columns: int) -> bool:
-    """Return whether a row is text that does not span the table."""
-    row, below = _filled(row), _filled(below)
-    if not any(map(_is_word, row)):
-        return False
-    if 2 * sum(map(_is_word, below)) > len(below) and len(row) != len(below):
-        return len(row) < len(below) or len(row) > columns
-    return len(row) < columns and len(row) <= max(1, columns // 2)
+def _used(rows: Iterable[Row], width: int) -> range:
+    """Return the columns from the first to the last that holds anything."""
+    filled = {j for row in rows for j, cell in enumerate(row.cells[:width]) if cell}
+    return range(min(filled), max(filled) + 1) if filled else range(width)
 
 
-def _is_header(line: Line, row: list[str], body: list[list[str]], below: Sequence[Line]) -> bool:
-    cells = _filled(row)
-    seen = {cell.lower() for other in body for cell in other}
-    # Over columns of digits, "y" and "n" are names.
-    truths_are_names = bool(body) and seen.isdisjoint(TRUTH)
-    words = [c for c in cells if _is_word(c) or (truths_are_names and c.lower() in TRUTH)]
-    if 2 * len(words) >= len(cells):
-        return True
-    if not body or len(set(cells)) < len(cells):
-        return False
-    # Names are quoted when the rows are not, unless a decimal comma explains the quotes.
-    quoted = line.text.count('"') >= 2 * len(row) and not any("," in cell for cell in cells)
-    if quoted and not any(other.text.endswith('"') for other in below):
-        return True
+def shown(row: Row) -> str:
+    text = ", ".join(_filled(row)[:20])
+    return f"line {row.line} ({text if len(text) <= 40 else text[:37] + '...'!r})"
 
-    numbers = [cell for cell in cells if cell not in words]
-    if not all(cell.isdecimal() for cell in numbers):
-        return False
-    counting = numbers == [str(n) for n in range(len(numbers))]
-    if counting and not row[0] and all(other[0] for other in body):
-        return True
-    # Years, positions or column numbers stand out over values that go no higher than 1.
-    rest = {cell for other in body for cell in other[not row[0] :]}
-    if max(map(float, numbers)) > 1 and not any(abs(value(cell) or 0) > 1 for cell in rest):
-        return True
-    if counting and len(row) > 1:
-        if len(row) > 9:
-            return True
-        warnings.warn(
-            f"line {line.number} ({line.text.strip()}) could be data or column numbers, and was "
-            "read as data. Give --header or --no-header to settle it.",
-            stacklevel=2,
+
+class _Sample:
+    """The first rows. Titles and the header come first, so the later ones are typical."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        typical = rows[len(rows) // 2 :]
+        self.width = Counter(len(row.cells) for row in reversed(typical)).most_common(1)[0][0]
+        self.used = _used(typical, self.width)
+        self.columns = [
+            _Column(*(_down(part, j) for part in (rows, typical if len(rows) > 1 else ())))
+            for j in range(min(self.width, _JUDGES))
+        ]
+
+    def votes(self, row: Row) -> list[int]:
+        cells = [""] * (len(row.cells) == self.width - 1 == self.used.stop - 1) + row.cells
+        return [column.vote(cell) for column, cell in zip(self.columns, cells, strict=False)]
+
+    def fits(self, row: Row) -> bool:
+        return len(row.cells) >= self.used.stop and not any(row.cells[self.width :])
+
+    def spans(self, row: Row) -> bool:
+        """Return whether a row has cells enough to be the header. Its corner may be empty."""
+        wide = 2 * len(_filled(row)) > len(self.used)
+        cornered = not row.cells[0] and all(row.cells[1:])
+        return (wide or cornered) and not any(row.cells[2 * self.width :])
+
+    def is_data(self, row: Row) -> bool:
+        votes = self.votes(row)
+        if not any(map(_is_word, _filled(row))):
+            return sum(votes) <= 0 or not self.spans(row)
+        explained = votes.count(-1) == len(_filled(row))
+        return explained or (sum(votes) < 0 and self.fits(row) and self.spans(row))
+
+    def is_second_header(self, row: Row) -> bool:
+        """Return whether a row has words, such as units, over the numbers, and no data."""
+        votes = self.votes(row)
+        words = sum(vote for vote, c in zip(votes, self.columns, strict=False) if c.numeric)
+        return words > 1 and -1 not in votes
+
+
+def _down(rows: Iterable[Row], j: int) -> list[str]:
+    return [row.cells[j] for row in rows if j < len(row.cells)]
+
+
+def find_layout(rows: Sequence[Row], header: bool | None, known: Collection[str]) -> Layout:
+    """Return the layout that the first rows with anything in them show.
+
+    ``header`` overrules the guess, and ``known`` are names that a header is expected to have.
+    """
+    if not rows:
+        raise ValueError("there are no rows. Give a file with one row for each case.")
+    sample = _Sample(rows)
+    top = None if header is False else _header(rows, sample, header, known)
+    if top is None:
+        start = 0
+        while start + 1 < len(rows) and _is_title(rows[start], sample):
+            start += 1
+        return Layout(rows[start].line, sample.width, _used(rows[start:], sample.width), None)
+
+    skipped = list(takewhile(sample.is_second_header, rows[top + 1 : -1]))
+    for row in skipped:
+        warnings.warn(f"{shown(row)} was skipped as a second line of the header.", stacklevel=2)
+    if not (body := rows[top + 1 + len(skipped) :]):
+        raise ValueError(
+            "there is a header but no rows under it. If that line is data, give --no-header."
         )
-    return False
+    names = _aligned(rows[top], body, sample.width)
+    return Layout(body[0].line, len(names), _used([Row(0, names), *body], len(names)), names)
 
 
-def _commented_names(comment: Line, delimiter: str, width: int) -> list[str] | None:
-    """Return the names in a header that is written as a comment, as numpy.savetxt does."""
-    text = comment.text.lstrip().removeprefix("#").lstrip(" ")
-    names = Line(comment.number, text).cells(delimiter)
-    return names if len(names) == width > 1 and len(set(names)) == width else None
-
-
-def _align(
-    names: list[str], body: list[list[str]], width: int, used: range
-) -> tuple[list[str], bool]:
-    """Return a name for each column, and whether the first column holds the names of the rows."""
-    labels = [row[0] for row in body]
-    named_rows = all(labels) and (
-        any(_is_word(label) or (value(label) or 0) > 1 for label in labels)
-        or labels in (["0"], ["1"], ["0", "1"])
+def _is_title(row: Row, sample: _Sample) -> bool:
+    return not sample.is_data(row) and (
+        not sample.fits(row) or len(_filled(row)) == 1 < len(sample.used)
     )
-    if named_rows and len(names) == width - 1 and used.stop == width and names[-1]:
+
+
+def _header(
+    rows: Sequence[Row], sample: _Sample, asked: bool | None, known: Collection[str]
+) -> int | None:
+    """Return which of the rows names the columns, if one does."""
+    lead = len(list(takewhile(lambda row: not sample.is_data(row), rows)))
+    if words := {folded(name) for name in known if _is_word(name)}:
+        for i, row in enumerate(rows[: lead + 1]):
+            if 2 * len(words & {*map(folded, row.cells)}) > min(len(words), len(sample.used)):
+                return i
+    if lead < len(rows) and _has_numbers_for_names(rows[lead], rows[lead + 1 :], sample):
+        return lead
+
+    def merit(i: int) -> tuple[bool, int, bool]:
+        row, apart = rows[i], i + 1 < len(rows) and rows[i + 1].line > rows[i].line + 1
+        return not any(row.cells[sample.width :]), len({*_filled(row)}), not apart
+
+    found = [i for i in range(lead) if sample.spans(rows[i]) and sum(sample.votes(rows[i])) >= 0]
+    if found:
+        # Below a row that could be the header, only one that is unlike data can take its place.
+        later = [i for i in found[1:] if min(votes := sample.votes(rows[i])) >= 0 < max(votes)]
+        top = max([found[0], *later], key=merit)
+        if not (asked or sum(sample.votes(rows[top])) > 0 or len(rows) == 1):
+            _doubt(rows[top], "data or the names of the columns", "names")
+        return top
+    if asked:
+        return min(lead, len(rows) - 1)
+    if lead + 1 < len(rows) and len(rows[lead].cells) > 1 and is_counting(rows[lead].cells):
+        _doubt(rows[lead], "data or column numbers", "data")
+    return None
+
+
+def _doubt(row: Row, choice: str, taken: str) -> None:
+    warnings.warn(
+        f"{shown(row)} could be {choice}, and was read as {taken}. Give --header or --no-header "
+        "to settle it.",
+        stacklevel=2,
+    )
+
+
+def is_counting(names: Iterable[str]) -> bool:
+    return all(name == str(n) for n, name in enumerate(filter(None, names)))
+
+
+def _has_numbers_for_names(row: Row, body: Sequence[Row], sample: _Sample) -> bool:
+    """Return whether a row that looks like data is years, positions or the like."""
+    cells = _filled(row)
+    if not body or len({*cells}) < len(cells) or not sample.spans(row):
+        return False
+    if row.quoted and not any(other.quoted for other in body):
+        return True
+    places = [j for j, cell in enumerate(row.cells) if cell.isdecimal() and len(cell) < 16]
+    numbers, votes = [int(row.cells[j]) for j in places], sample.votes(row)
+    steps = {b - a for a, b in pairwise(numbers)}
+    alike = any(vote < 0 and j not in places for j, vote in enumerate(votes))
+    if not numbers or alike or min(steps, default=1) < 1:
+        return False
+    below = {readings(cell)[0] or 0 for j in places for cell in _down(body, j)}
+    cornered = not row.cells[0] and all(other.cells[0] for other in body)
+    return (
+        (len(steps) == 1 and (len(numbers) >= 10 or (len(numbers) > 2 and 1 in votes)))
+        or (cornered and sample.used.start == 0 and is_counting(row.cells))
+        or (len(numbers) > 1 and numbers[-1] > 1 >= max(map(abs, below), default=0))
+        or (all(n in _YEARS for n in numbers) and not any(x in _YEARS for x in below))
+    )
+
+
+def _aligned(header: Row, body: Sequence[Row], width: int) -> list[str]:
+    """Return a name for each column."""
+    names = [unicodedata.normalize("NFC", name) for name in header.cells]
+    used = _used(body, width)
+    if len(names) == width - 1 == used.stop - 1 and names[-1] and names_rows(_down(body, 0)):
         names = ["", *names]  # R leaves out the corner cell.
     while names and not names[-1]:
-        names = names[:-1]
-    if len(names) < used.stop:
+        names.pop()
+    if len(names) > width or len(header.cells) + (names[:1] == [""]) < used.stop:
         raise ValueError(
-            f"the header has {len(names)} names but the rows have {used.stop} cells. "
-            "Name every column, or remove that line if it is a title."
+            f"the header, {shown(header)}, has {len(names)} names but the rows have {width} "
+            "cells. Give each column one name, or remove that line if it is a title."
         )
-    row_names = bool(names) and named_rows and names[0] in _ROW_NAMES
-    return (["", *names[1:]] if row_names else names), row_names
+    return names + [""] * (width - len(names))
+
+
+def names_rows(cells: Sequence[str]) -> bool:
+    """Return whether the first cells of a column that has no name could be the rows' names."""
+    return all(cells) and (not {*cells} <= {"0", "1"} or len({*cells}) == len(cells))

@@ -1,0 +1,64 @@
+"""Which rows are trained on, and how much each counts."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+import harmonium as hm
+from harmonium._cli import columns
+from harmonium._cli.files import Reader
+from harmonium._cli.options import chosen, refuse
+from harmonium._files.alignments import is_alignment
+
+_IDENTITY = 0.8
+
+
+def identity_for(
+    data: Path,
+    weights: str | None,
+    wanted: bool | None,
+    identity: float | None,
+    alphabet: str | None,
+) -> float | None:
+    """Return the identity by which sequences are to be weighted, if they are."""
+    if not is_alignment(data):
+        unused = chosen(identity=identity, alphabet=alphabet, sequence_weights=wanted or None)
+        refuse("is for an alignment", **unused)
+    elif weights:
+        refuse("has no effect beside --weights", identity=identity, sequence_weights=wanted or None)
+    elif wanted is False:
+        refuse("has no effect beside --no-sequence-weights", identity=identity)
+    else:
+        return _IDENTITY if identity is None else identity
+    return None
+
+
+def weights_in(source: str, table: Any, reader: Reader, path: Path) -> NDArray[Any]:
+    cells = columns.read(source, table, reader, "--weights", path)
+    weights = columns.quantities(cells, f"--weights {source}")
+    for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
+        raise ValueError(
+            f"--weights {source} has no weight of 0 or more in row {row + 1}. Write one there."
+        )
+    return weights
+
+
+def split(
+    model: Any, X: Any, share: float | None, groups: "pd.Series[Any] | None", seed: int | None
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return which rows to train on and which to hold out: the same again for --resume."""
+    model._rows(X, fractions=True, missing=True)  # while a bad cell has the row it has in the file
+    parts = hm.split(np.arange(X.shape[0]), **chosen(share=share), groups=groups, seed=seed or 0)
+    if groups is not None and groups.is_unique:
+        warnings.warn("No two rows are of the same --group, so it has no effect.", stacklevel=2)
+    return parts
+
+
+def taken(X: Any, rows: NDArray[np.intp]) -> Any:
+    if isinstance(X, pd.DataFrame):
+        return X.take(rows)
+    return (X.tocsr() if hasattr(X, "tocsr") else X)[rows]

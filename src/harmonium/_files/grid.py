@@ -1,0 +1,79 @@
+"""The cells of a table as its file has them, without what surrounds the table."""
+
+import re
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from harmonium._files.layout import FIRST_ROWS, Layout, names_rows
+
+ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")  # as R and pandas head them
+
+_TOTAL = re.compile(r"(grand |column )?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+
+
+@dataclass
+class Grid:
+    names: list[str] | None  #: "" for a first column that names the rows
+    columns: Iterable[pa.ChunkedArray]
+    lines: NDArray[np.int64] | None = None  #: where each row is in the file
+    delimiter: str | None = None
+    originals: NDArray[Any] | None = None  #: a sheet's cells, which ``columns`` has as text
+
+
+def _rows_like(table: pa.Table, cells: Iterable[str]) -> NDArray[np.int64]:
+    rows = np.arange(len(table))
+    for column, cell in zip(table.itercolumns(), cells, strict=True):
+        if not len(rows):
+            break
+        rows = rows[pc.equal(pc.utf8_trim_whitespace(column.take(rows)), cell).to_numpy()]
+    return rows
+
+
+def _is_empty(column: pa.ChunkedArray) -> bool:
+    return bool(pc.all(pc.equal(pc.utf8_trim_whitespace(column), "")).as_py())
+
+
+def _is_total(table: pa.Table, row: int, first: int) -> bool:
+    """Return whether a row starts with a word such as Total, which its column has nowhere else."""
+    column = table.column(first)
+    cell = column[row].as_py()
+    return bool(_TOTAL.fullmatch(cell.strip())) and pc.sum(pc.equal(column, cell)).as_py() == 1
+
+
+def trimmed(
+    table: pa.Table, lines: NDArray[np.int64], layout: Layout, width: int | None
+) -> tuple[Grid, list[int]]:
+    """Return the table within the rows from ``layout.start`` on, and the places of its columns.
+
+    Without names, empty outer columns are kept only if they make up the ``width`` expected.
+    """
+    names, kept = layout.names, np.ones(len(table), bool)
+    kept[_rows_like(table, [""] * layout.width)] = False
+    last = int(np.flatnonzero(kept).max(initial=0))
+    if names and layout.width > 1 and not all(map(str.isdecimal, filter(None, names))):
+        kept[_rows_like(table, names)] = False  # files that were joined repeat the header
+    if last > 1 and layout.width > 1 and _is_total(table, last, layout.used.start):
+        warnings.warn(f"line {lines[last]} was skipped as a row of totals.", stacklevel=2)
+        kept[last] = False
+    rows = np.flatnonzero(kept)
+    table = table.slice(0, len(rows)) if kept[: len(rows)].all() else table.take(rows)
+
+    places = list(range(layout.width))
+    if names is None and width != layout.width:
+        filled = [j for j in places if j in layout.used or not _is_empty(table.column(j))]
+        places = places[filled[0] : filled[-1] + 1]
+    elif names is not None:
+        places = [j for j in places if names[j] or not _is_empty(table.column(j))]
+        first = table.column(places[0]).slice(0, FIRST_ROWS).to_pylist()
+        named_rows = names[places[0]] in ROW_NAMES and len(places) > 1 and names_rows(first)
+        if nameless := [j for j in places[named_rows:] if not names[j]]:
+            raise ValueError(f"column {nameless[0] + 1} has no name. Name it or remove it.")
+        names = [""] * named_rows + [names[j] for j in places[named_rows:]]
+    return Grid(names, [table.column(j) for j in places], lines[rows]), places
