@@ -91,7 +91,11 @@ def context(browser):
 
 class Tab:
     def __init__(self, page):
-        self.page = page
+        self.page, self.messages = page, []
+        page.on("websocket", lambda socket: socket.on("framereceived", self._hear))
+
+    def _hear(self, message):
+        self.messages.append(str(message))
 
     def __getitem__(self, name):
         return self.page.locator(f"[data-name={name}]")
@@ -159,14 +163,14 @@ def visit(server, context):
     requests, errors = [], []
 
     def open_tab(path):
-        page = context.new_page()
+        tab = Tab(page := context.new_page())
         page.on("request", lambda request: requests.append(request.url))
         page.on("websocket", lambda socket: requests.append(socket.url))
         page.on("pageerror", errors.append)
         page.on("response", lambda answer: answer.status < 400 or errors.append(answer.url))
         page.goto(server.address + path)
         page.wait_for_function("window.did_handshake")
-        return Tab(page)
+        return tab
 
     yield open_tab
     for page in context.pages:
@@ -367,6 +371,8 @@ def test_the_models_of_the_digits(visit):
     expect(tab["summary"]).to_contain_text("RBM 64-64, shown as pictures of 8 × 8")
     ink = tab.pictures("dreams").mean((0, 1))
     assert ink[[0, 7]].max() < 0.1 < 0.35 < ink[3:5].min()  # digits stand in the middle
+    # Had training blocked the event loop, this would have been overwritten before it was sent.
+    assert any("Training on the digits" in message for message in tab.messages)
 
     tab.click("A DBM of the digits")
     expect(tab["summary"]).to_contain_text("DBM 64-48-24")

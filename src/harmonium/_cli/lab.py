@@ -39,4 +39,4 @@ def lab(
         from harmonium._lab.experiments.library import Opened
         from harmonium._lab.server import serve
 
-        serve(listener, model and Opened(model.name, files.load_model(model)), browser)
+        serve(listener, Opened(model.name, files.load_model(model)) if model else None, browser)

@@ -20,7 +20,7 @@ SIGNED = colormaps["RdBu_r"]
 _RADIUS = 22
 
 
-def tag(name: str, kind: str = "", *content: object, **attributes: object) -> Markup:
+def tag(name: str, kind: str = "", *content: str, **attributes: object) -> Markup:
     """Return an element of the class ``kind``. All that is not Markup already is escaped."""
     pairs = "".join(
         f' {key.replace("_", "-")}="{escape(f"{x:.5g}" if isinstance(x, float) else x)}"'
@@ -30,7 +30,7 @@ def tag(name: str, kind: str = "", *content: object, **attributes: object) -> Ma
     return Markup(f"<{name}{pairs}>{Markup().join(content)}</{name}>")
 
 
-def label(x: float, y: float, words: object, kind: str = "") -> Markup:
+def label(x: float, y: float, words: str, kind: str = "") -> Markup:
     return tag("text", kind, words, x=x, y=y)
 
 
@@ -129,9 +129,9 @@ def ascent(values: Sequence[float], ceiling: float, series: tuple[str, str]) -> 
         tag("line", "ceiling", x1=left, x2=right, y1=top, y2=top),
         label(left - 8, top + 4, plain(ceiling), "tick end"),
         label(left - 8, base + 4, plain(low), "tick end"),
-        label(left, base + 18, 0, "tick"),
+        label(left, base + 18, "0", "tick"),
         label((left + right) / 2, base + 18, "updates", "tick"),
-        label(right, base + 18, count, "tick"),
+        label(right, base + 18, str(count), "tick"),
         *trail(xs, ys),
     ]
     return legend(dict(zip(["found", "truth"], series, strict=True))) + canvas(

@@ -39,6 +39,9 @@ class Learner:
         The exact log-likelihood, at the start and after each update.
     """
 
+    positive: Floats | None
+    negative: Floats | None
+
     def __init__(self, seed: int | None = None) -> None:
         self._rng = np.random.default_rng(seed)
         self.restart()
@@ -79,8 +82,7 @@ class Learner:
         self.model = hm.BM.from_parameters(R=J[:4, :4], W=J[:4, 4:], b=biases[:4], c=biases[4:])
         self.weights, self.exact = weights, distribution(self.model)
         self.scores.append(float(SHARES @ np.log(self.exact)))
-        self.positive: Floats | None = None
-        self.negative: Floats | None = None
+        self.positive = self.negative = None
 
 
 def phases(updates: int) -> tuple[Floats, Floats]:
