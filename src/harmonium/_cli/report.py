@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
+import harmonium as hm
 from harmonium._cli import options
 from harmonium._cli.console import in_flags, naming, show
 from harmonium._cli.options import chosen, count, file, option, sampler_for
@@ -33,6 +34,16 @@ def report(
         Literal["gibbs", "tempering"] | None, option("The sampler to judge: gibbs.")
     ] = None,
     temperatures: options.Temperatures = None,
+    weights: Annotated[
+        str | None, option("The weight that each row had in training.", metavar="COLUMN|FILE")
+    ] = None,
+    identity: Annotated[
+        float | None,
+        option("Sequences at least this alike share their weight: 0.8.", metavar="SHARE"),
+    ] = None,
+    sequence_weights: Annotated[
+        bool | None, option("Whether an alignment is weighted so. By default it is, as in train.")
+    ] = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
@@ -43,19 +54,24 @@ def report(
         raise ValueError(f"{output} is to hold a web page. End its name in .html.")
     picture = _shape(shape)
 
-    from harmonium._cli import files
+    from harmonium._cli import files, parts
     from harmonium._files.atomic import replacing
     from harmonium._report.page import Settings, page
 
-    files.check_output(output, model, data, valid, table=False)
+    files.check_output(output, model, data, valid, weights, table=False)
     machine, reader = files.load_model(model), files.Reader(header, encoding, sheet, decimal)
-    X, held_out = reader.rows(data, machine), reader.rows(valid, machine)
+    identity = parts.identity_for(data, weights, sequence_weights, identity, None)
+    table = reader.table(data, machine)
+    sample_weight = parts.weights_in(weights, table, reader, data) if weights else None
+    X, held_out = files.columns_for(machine, table, data), reader.rows(valid, machine)
+    if identity is not None:
+        sample_weight = hm.sequence_weights(X, identity)
     walk = sampler_for(sampler, temperatures)
     given = chosen(n=n, sweeps=sweeps, sampler=walk, seed=seed, backend=backend)
     names = {"model": model.name, "data": data.name, "valid": valid.name if valid else None}
-    with naming(X=data, valid=valid):
+    with naming(X=data, valid=valid, sample_weight="--weights"):
         settings = Settings(shape=picture, **given)
-        html, verdict = page(machine, X, held_out, None, settings, names, in_flags)
+        html, verdict = page(machine, X, held_out, sample_weight, settings, names, in_flags)
     with replacing(output) as temporary:
         temporary.write_text(html, encoding="utf-8", errors="replace")
     show({"Verdict": f"{verdict.headline}. {verdict.reason}", "Report": output})

@@ -1,10 +1,12 @@
 """A number that says how far it can be trusted."""
 
+import html
 import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
 Kind = Literal["exact", "estimate", "bound", "estimated bound"]
+_DOUBTED = "NOT RELIABLE"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,7 +44,8 @@ class Estimate:
     def __format__(self, spec: str) -> str:
         return format(self.value, spec) if spec else str(self)
 
-    def __str__(self) -> str:
+    def _parts(self) -> tuple[str, str]:
+        """Return the figure with its error, and what there is to say of it."""
         digits, notes = 4, [str(self.kind)]
         if 0 < self.stderr < math.inf:
             digits = min(6, max(0, 1 - math.floor(math.log10(self.stderr))))
@@ -52,9 +55,16 @@ class Estimate:
         if self.row_stderr is not None and math.isfinite(self.row_stderr):
             notes.append(f"± {self.row_stderr:.2g} from the choice of {len(self.per_row):,} rows")
         if not self.reliable:
-            notes.append("NOT RELIABLE")
+            notes.append(_DOUBTED)
         unit = "nats" if self.per_row is None else "nats per row"
-        return f"{self.value:.{digits}f}{error} {unit} ({'; '.join(notes)})"
+        return f"{self.value:.{digits}f}{error}", f"{unit} ({'; '.join(notes)})"
+
+    def __str__(self) -> str:
+        return " ".join(self._parts())
+
+    def _repr_html_(self) -> str:
+        figure, notes = map(html.escape, self._parts())
+        return f"<b>{figure}</b> {notes.replace(_DOUBTED, f'<mark>{_DOUBTED}</mark>')}"
 
     def __repr__(self) -> str:
         return f"<Estimate {self}>"

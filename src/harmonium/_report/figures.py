@@ -90,9 +90,11 @@ class Gallery:
         return partial(draw, self.model, self.X, *column, samples=self.samples, **settings)
 
     def sheets(self, data: Array, samples: Array) -> Iterator[Picture]:
-        caption = "Pictures" if self.shape else "A line for each row, dark where a cell is high"
+        caption = "Random rows." if self.shape else "A line for each row, dark where it is high."
+        if np.isnan(np.asarray(data, float)).any():
+            caption += " Missing cells are yellow."
         for rows, title, words in (
-            (data, "Data", f"{caption}. Any missing cells are yellow."),
+            (data, "Data", caption),
             (samples, "Samples", "Each is the last state of a fresh chain of its own."),
         ):
             yield _picture(partial(plot.samples, rows, shape=self.shape), _HALF, words, title)
@@ -108,7 +110,7 @@ class Gallery:
             caption = "A cluster of one colour is a mode that the model lacks or has invented."
             yield _picture(self._compared(plot.pca), _HALF, caption)
         caption = "Six chains. Lines that cross have mixed; lines that keep apart have not."
-        yield _picture(mixing, _HALF, caption)
+        yield _picture(mixing, _HALF, caption, "Mixing")
 
     def columns(self) -> Iterator[Picture]:
         """Draw the real and the categorical columns whose samples are furthest from the data."""
@@ -148,7 +150,8 @@ class Gallery:
         if joined and not is_alignment(model._schema):
             caption = "The most strongly coupled units. Red lines are positive, blue negative"
             caption += ", and purple those of categories." if units.are(Categorical).any() else "."
-            yield _picture(partial(plot.graph, model), _HALF if pixels else _WIDE, caption)
+            size = _WIDE if model.columns and not pixels else _HALF
+            yield _picture(partial(plot.graph, model), size, caption)
 
 
 def _distance(x: Any, y: Any) -> float:

@@ -28,6 +28,13 @@ class Score:
     rows: int
     stored: bool  # whether the baseline has the means of the model's own training rows
 
+    @property
+    def digits(self) -> int:
+        """How many decimals the figures deserve."""
+        if not 0 < self.gain_stderr < math.inf:
+            return 3
+        return min(4, max(0, 1 - math.floor(math.log10(self.gain_stderr))))
+
 
 def _independent(rows: Rows, mean: Tensor) -> NDArray[np.float64]:
     """Score the observed cells of each row, as independent columns with this mean.
@@ -48,7 +55,7 @@ def _independent(rows: Rows, mean: Tensor) -> NDArray[np.float64]:
 
 
 def _affordable(model: Model, rows: Rows) -> int:
-    if not (rows.has_missing or isinstance(model, DBN)) and model._energy().factorises:  # type: ignore[operator]
+    if not isinstance(model, DBN) and model._energy().factorises and not rows.has_missing:
         return _MOST_ROWS
     work = sum(values.numel() for values in model.parameters())
     return int(np.clip(_SAMPLED_WORK // work, _FEWEST_SAMPLED, _MOST_SAMPLED))

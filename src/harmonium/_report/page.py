@@ -1,6 +1,7 @@
 """Running the checks, and filling in the page."""
 
 import math
+import re
 import secrets
 import warnings
 from collections import Counter
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 import harmonium as hm
 from harmonium import plot
 from harmonium._data.alphabets import spelled
+from harmonium._data.batches import checked_weights
 from harmonium._data.results import as_table
 from harmonium._data.rows import Array, Rows
 from harmonium._models.dbn import Model, checked
@@ -91,11 +93,6 @@ def _facts(model: Model, data: Rows) -> dict[str, Any]:
     }
 
 
-def _digits(error: float) -> int:
-    """Return how many decimals a figure with this error deserves."""
-    return min(4, max(0, 1 - math.floor(math.log10(error)))) if 0 < error < math.inf else 3
-
-
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("harmonium._report", "templates"),
@@ -105,6 +102,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["number"] = lambda x, spec=",": format(x, spec).replace("-", "−")
+    environment.filters["split_flags"] = lambda text: re.split(r"(--[a-z][\w-]*)", text)
     environment.tests["finite"] = math.isfinite
     return environment.get_template("page.html")
 
@@ -133,7 +131,7 @@ def page(
     if valid is not None:
         scored = Rows(valid, data.schema, name="valid", fractions=True, missing=True)
     random = np.random.default_rng(seed)
-    plotted = some_rows(data, _PLOTTED_ROWS, random, weights)
+    plotted = some_rows(data, _PLOTTED_ROWS, random, checked_weights(weights, data))
     shape = shape_of(model._rows(plotted, missing=True), settings.shape)
 
     chains: dict[str, Any] = {
@@ -163,7 +161,6 @@ def page(
         outline=outline,
         verdict=answer,
         score=found,
-        digits=_digits(found.gain_stderr),
         scored=scored,
         doubts=[worded(text) for text in dict.fromkeys(str(each.message) for each in caught)],
         diagnosis=diagnosis,

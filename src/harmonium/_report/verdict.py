@@ -13,7 +13,7 @@ _CONFIDENCE = 0.975  # two standard errors, given many rows
 FAULTS = {
     "mixing": "Slow mixing",
     "means": "Wrong means",
-    "spread": "Wrong spread",
+    "spread": "Wrong spreads",
     "correlations": "Wrong correlations",
     "dead": "Dead units",
     "saturated": "Saturated units",
@@ -29,8 +29,9 @@ class Verdict(NamedTuple):
 
 
 def verdict(score: Score, findings: Sequence[Finding], held_out: bool) -> Verdict:
-    faults = ", ".join(FAULTS[finding.kind].lower() for finding in findings)
-    diagnosis = f"The diagnosis finds: {faults}." if faults else "The diagnosis finds no fault."
+    names = [FAULTS[finding.kind].lower() for finding in findings]
+    faults = " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    diagnosis = f"The diagnosis finds {faults}." if faults else "The diagnosis finds no fault."
     if not score.model.reliable:
         reason = f"The estimate of the likelihood failed its own checks. {diagnosis}"
         return Verdict("mixed", "Cannot tell: the likelihood is not reliable", reason)
@@ -40,10 +41,10 @@ def verdict(score: Score, findings: Sequence[Finding], held_out: bool) -> Verdic
 
     margin = max(_LEAST_GAIN, float(stdtrit(score.rows - 1, _CONFIDENCE)) * score.gain_stderr)
     bound, rows = "bound" in score.model.kind, "held-out rows" if held_out else "these rows"
-    size = f"{abs(score.gain):,.{2 if abs(score.gain) >= 0.1 else 3}f} nats per row"
+    size = f"{abs(score.gain):,.{score.digits}f} nats per row"
     if score.gain > margin:
-        reason = f"On {rows} it beats independent columns by {'at least ' * bound}{size}."
-        reason = f"{reason} {diagnosis}"
+        reason = f"On {rows} it beats independent columns by {size}"
+        reason += f"{', going by a lower bound' * bound}. {diagnosis}"
         if findings:
             return Verdict("mixed", "The model has learned, but needs attention", reason)
         headline = "The model is good" if held_out else "The model fits these rows well"

@@ -61,7 +61,7 @@ def around_zero(values: Floats, share: float = 1.0) -> Normalize:
 
 def colour_bar(ax: Axes, drawn: ScalarMappable, label: str, largest: float = 0.0) -> None:
     """Draw a key, which has pointed ends if values of the ``largest`` size lie beyond it."""
-    ends = "both" if drawn.norm.vmin else "max"
+    ends = "both" if (drawn.norm.vmin or 0) < 0 else "max"
     extend = ends if largest > (drawn.norm.vmax or 0) else "neither"
     key = ax.figure.colorbar(drawn, ax=ax, label=label, shrink=0.8, aspect=25, extend=extend)
     key.ax.spines[:].set_visible(False)

@@ -16,6 +16,7 @@ from harmonium._errors import whole
 from harmonium._inference.comparison import _pair_sums, _pearson, deviation, with_gaps_of
 from harmonium._models.dbn import Model, checked
 from harmonium._units.gaussian import Gaussian
+from harmonium._units.spin import Spin
 from harmonium._verbs.sample import sample
 from harmonium.plot._canvas import DATA, GUIDE, MODEL, Floats, axes, chart, key_above
 from harmonium.plot._text import LITERAL, column_name, legible, slot_name
@@ -26,6 +27,7 @@ _PAIRED_SLOTS, _PROJECTED_ROWS = 256, 2000
 _FEWEST_CASES = 5
 _VECTOR_POINTS = 500  # beyond which a scatter is kept as pixels in an SVG or a PDF
 _MOST_BARS = 24
+_DISTINCT, _JITTER = 0.5, 0.06  # a share of the points, and of their standard deviation
 
 
 def _both(model: Model, X: Array, samples: Array, seed: int | None) -> tuple[Rows, Rows]:
@@ -111,7 +113,11 @@ def moments(
         ax.text(0.5, 0.5, "The data have none", ha="center", color=GUIDE, transform=ax.transAxes)
         return ax
     ax.scatter(x, y, color=DATA, **_dots(len(x)))
-    low, high = min(x.min(), y.min(), 0), max(x.max(), y.max(), 0.1)
+    # A close view of moments that are all near zero would make noise look like a fault.
+    units = data.schema.units
+    signed = order == 2 or (units.are(Spin) | units.are(Gaussian)).any()
+    least = (-0.25, 0.25) if signed else (0, 0.1)
+    low, high = min(x.min(), y.min(), least[0]), max(x.max(), y.max(), least[1])
     limits = low - 0.05 * (high - low), high + 0.05 * (high - low)
     ax.plot(limits, limits, color=GUIDE, linewidth=0.8, zorder=0)
     ax.set(xlim=limits, ylim=limits)
@@ -146,7 +152,8 @@ def pca(
 
     A cluster of one colour is a mode that the model lacks or has invented. Up to 2,000 rows of
     each are shown. Columns count as in `moments`. A missing cell counts
-    as its column's mean, so the samples are given the same gaps as the data.
+    as its column's mean, so the samples are given the same gaps as the data. Where most points
+    would hide one another, they are jittered.
 
     Parameters
     ----------
@@ -173,12 +180,16 @@ def pca(
     directions = np.pad(directions, [(0, absent), (0, 0)])
     shares = np.pad(lengths, (0, absent)) ** 2 / (np.square(x).sum() or 1)
 
+    points, title = np.concatenate([x, y]) @ directions.T, "Principal components"
+    if len(np.unique(points.round(9), axis=0)) < _DISTINCT * len(points):
+        points += np.random.default_rng(0).normal(0, _JITTER * (points.std() or 1), points.shape)
+        title += ", jittered"
+
     ax = axes(ax, 5, 4.8)
-    for rows, colour, label in (x, DATA, "Data"), (y, MODEL, "Model"):
-        style = _dots(len(rows)) | {"s": 12}
-        ax.scatter(*(rows @ directions.T).T, color=colour, label=label, **style)
+    for rows, colour, label in (points[: len(x)], DATA, "Data"), (points[len(x) :], MODEL, "Model"):
+        ax.scatter(*rows.T, color=colour, label=label, **_dots(len(rows)) | {"s": 12})
     labels = (f"Component {i} ({share:.0%} of the variance)" for i, share in enumerate(shares, 1))
-    key_above(chart(ax, "Principal components", *labels))
+    key_above(chart(ax, title, *labels))
     return ax
 
 

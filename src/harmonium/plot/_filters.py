@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import PowerNorm
+from matplotlib.colors import Normalize
 from numpy.typing import NDArray
 
 from harmonium._data.schema import Schema
@@ -40,8 +40,8 @@ def _favourites(ax: Axes, W: Floats, schema: Schema) -> None:
         slots[:, column] += W[:, starts[column] :][:, : units.sites[column].width].argmax(1)
     values = np.take_along_axis(W, slots, 1)
     colours, scale = SIGNED, canvas.around_zero(values)
-    if categorical.all():  # a favoured state's weight is never below zero
-        colours, scale = "Reds", PowerNorm(2, 0, scale.vmax)
+    if categorical.all():  # every column has a favourite, so weak ones fade out
+        colours, scale = "Reds", Normalize(float(np.quantile(values, 0.25)), scale.vmax)
     image = canvas.matrix(ax, values, cmap=colours, norm=scale)
     canvas.colour_bar(ax, image, "Weight of the favoured state" if categorical.any() else "Weight")
     canvas.label_cells(ax, ax.xaxis, schema.names)

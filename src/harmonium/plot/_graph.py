@@ -93,6 +93,7 @@ def _names(ax: Axes, names: list[str], places: Floats, ring: bool) -> None:
     for name, (x, y) in zip(names, places, strict=True):
         outwards = (x, y) if ring else (0, -1)
         ha = "center" if abs(outwards[0]) < 0.1 else "left" if x > 0 else "right"
+        ha = "right" if turned else ha
         va = "center" if abs(outwards[1]) < 0.9 else "bottom" if outwards[1] > 0 else "top"
         ax.annotate(
             name,
@@ -101,7 +102,8 @@ def _names(ax: Axes, names: list[str], places: Floats, ring: bool) -> None:
             textcoords="offset points",
             ha=ha,
             va=va,
-            rotation=90 * turned,
+            rotation=40 * turned,
+            rotation_mode="anchor",
             fontsize="small",
             **LITERAL,
         )
