@@ -39,7 +39,7 @@ def persistent_steps(
     origins = graph.links[0, 2], graph.links[1, 2]
     widths = graph.layers[0, WIDTH], graph.layers[1, WIDTH]
     # For a literal, Numba would compile each kernel a second time.
-    zero, yes, blocks = np.int64(0), np.bool_(True), -(-height // BLOCK)
+    zero, yes, blocks = min(0, size), size > 0, -(-height // BLOCK)
 
     schedule, scale, unweighted = np.ones(2, np.float32), np.ones(chains, np.float32), np.empty(0)
     up, down = np.full(size, 1 / size, np.float32), np.full(chains, -1 / chains, np.float32)

@@ -35,7 +35,7 @@ class OnlineTrainer(Trainer):
     It takes steps of centred SGD at a constant rate, with no penalty.
     """
 
-    def __init__(self, shape: Shape, feed: Feed) -> None:
+    def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.settings = Settings(
             method=PCD(k=1, chains=shape.chains),
@@ -49,7 +49,9 @@ class OnlineTrainer(Trainer):
             centering=True,
             backend="auto",
         )
-        super().__init__(RBM(shape.visible, shape.hidden), feed, self.settings, 0, None)
+        model = RBM(shape.visible, shape.hidden)
+        blank = Feed(model._rows(np.zeros(shape.visible)))  # `start` replaces all that comes of it
+        super().__init__(model, blank, self.settings, 0, None)
 
     def start(self, feed: Feed, energy: Energy, moments: Tensor, h: Tensor, seed: int) -> None:
         """Begin a run from these parameters, means and hidden states, whatever came before."""

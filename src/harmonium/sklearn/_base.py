@@ -9,14 +9,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from harmonium._data.cells import as_frame, has_text
+from harmonium._data.cells import as_frame, framed, has_text
 from harmonium._data.rows import Array
-from harmonium._errors import one_of
+from harmonium._data.schema import Schema
+from harmonium._errors import one_of, whole
 from harmonium._models.bm import BM
 from harmonium._models.dbm import DBM
 from harmonium._models.dbn import DBN, Model
 from harmonium._models.rbm import RBM
 from harmonium._training.objective import Method
+from harmonium._units.bernoulli import Bernoulli
 from harmonium._verbs.fit import fit
 from harmonium.sklearn._columns import conformed, numeric, units_of
 
@@ -29,11 +31,12 @@ def seed_from(random_state: Any) -> int:
 
 
 def _built(family: str, visible: Any, hidden: Any) -> Model:
+    sizes = [whole("hidden", n, least=0) for n in (hidden if np.ndim(hidden) else [hidden])]
     if family == "rbm":
         return RBM(visible, hidden)
     if family == "bm":
         return BM(visible, hidden, hidden_couplings=False)
-    return (DBN if family == "dbn" else DBM)(visible, [*hidden] if np.ndim(hidden) else [hidden])
+    return (DBN if family == "dbn" else DBM)(visible, sizes)
 
 
 class TableEstimator(BaseEstimator):  # type: ignore[misc]
@@ -73,10 +76,10 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         """Return a frame if there are names or labels, and else an array or a sparse matrix."""
         if not reset:
             check_is_fitted(self)
-        if has_text(X):
+        if isinstance(X, np.ma.MaskedArray) or has_text(X):
             X = as_frame(X, "X")
-        elif isinstance(names := getattr(X, "columns", None), list):  # Polars
-            X = pd.DataFrame({name: np.asarray(X[name]) for name in names})
+        elif hasattr(X, "columns"):  # Arrow and Polars too
+            X = framed(X, Schema(Bernoulli(len(X.columns))), "X")
         if isinstance(X, pd.DataFrame) and not numeric(X).all():
             return validate_data(self, X, reset=reset, skip_check_array=True)
         takes = get_tags(self).input_tags

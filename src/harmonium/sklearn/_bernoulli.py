@@ -20,7 +20,7 @@ from torch.nn.functional import logsigmoid
 
 from harmonium._backends.reference import TorchChains
 from harmonium._backends.reflections import reflection_gains
-from harmonium._data.rows import Array, Rows
+from harmonium._data.rows import CHUNK_CELLS, Array, Rows
 from harmonium._errors import DivergenceError, ReliabilityWarning, real, whole
 from harmonium._inference.flips import Flips
 from harmonium._models.energy import Energy
@@ -48,6 +48,10 @@ def _copied(source: Any, target: Any) -> Any:
         if hasattr(source, name):
             setattr(target, name, deepcopy(getattr(source, name)))
     return target
+
+
+def _some(rows: Rows, most: int) -> Rows:
+    return rows.only(np.arange(0, len(rows), -(-len(rows) // max(most, 1))))
 
 
 def _pseudo_likelihoods(energy: Energy, rows: Rows) -> Floats:
@@ -127,9 +131,9 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         rows = LenientRows(X := self._validated(X, reset=True))
         random = check_random_state(self.random_state)
         for name in *_PARAMETERS, "h_samples_", "_means", "_trainer":
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         trainer = self._started(rows, X.dtype, random)
-        alarm = Alarm(trainer, Feed(rows), trainer.settings, 0)
+        alarm = Alarm(trainer, Feed(_some(rows, CHUNK_CELLS // rows.width)), trainer.settings, 0)
         steps = -(-len(rows) // self.batch_size)
         if self.verbose:
             self._run_aloud(trainer, rows, steps)
@@ -278,12 +282,12 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         shape = Shape(visible, hidden, min(chains, len(rows)), chains, float(self.learning_rate))
         trainer = self._trainer
         if trainer is None or trainer.shape != shape:
-            trainer = OnlineTrainer(shape, feed)
+            trainer = OnlineTrainer(shape)
         trainer.start(feed, energy, moments, h, seed_from(random))
         return trainer
 
     def _run_aloud(self, trainer: OnlineTrainer, rows: Rows, steps: int) -> None:
-        some = rows.only(np.arange(0, len(rows), -(-len(rows) // _REPORTED_ROWS)))
+        some = _some(rows, _REPORTED_ROWS)
         for number in range(1, self.n_iter + 1):
             began = time.monotonic()
             trainer.run(steps)

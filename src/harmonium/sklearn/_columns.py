@@ -78,7 +78,7 @@ def _binary_places(table: Array, schema: Schema) -> NDArray[np.int64]:
 def plain_bits(schema: Schema) -> NDArray[np.bool_]:
     """Return which of a model's columns hold 0 and 1 themselves, and not labels for them."""
     unlabelled = np.array([column.labels is None for column in schema.columns])
-    return np.logical_and(schema.columns_of(Bernoulli), unlabelled)
+    return np.asarray(schema.columns_of(Bernoulli) & unlabelled, bool)
 
 
 def conformed(table: Array, schema: Schema, fractions: bool) -> Array:
@@ -91,10 +91,11 @@ def conformed(table: Array, schema: Schema, fractions: bool) -> Array:
         x = _floats(table.iloc[:, places])
     else:
         x = table if len(places) == table.shape[1] else table[:, places]
-    wrong = (x < 0) | (x > 1) if fractions else (x != 0) & (x != 1) & (x == x)
+    wrong = np.isfinite(x) & ((x < 0) | (x > 1) if fractions else (x != 0) & (x != 1))
     if not wrong.any():
         return table
-    nearest, table = x.clip(0, 1) if fractions else x.clip(0, 1).round(), table.copy()
+    nearest = np.where(wrong, x.clip(0, 1) if fractions else x.clip(0, 1).round(), x)
+    table = table.copy()
     if np.abs(nearest[wrong] - x[wrong]).max() > ROUNDING:
         warnings.warn(
             f"X has values from {x[wrong].min():g} to {x[wrong].max():g} in binary columns, which "

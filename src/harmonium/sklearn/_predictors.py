@@ -9,6 +9,7 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.multiclass import check_classification_targets
 
 from harmonium._data.rows import Array
+from harmonium._errors import real, whole
 from harmonium._models.dbn import DBN
 from harmonium._models.mlp import Dropout
 from harmonium._training.objective import Method
@@ -66,6 +67,10 @@ class _FineTuned(TableEstimator):
         return targets
 
     def _fit_network(self, table: Array, y: NDArray[Any], task: str) -> None:
+        if self.epochs is not None:  # before pretraining has taken its time
+            whole("epochs", self.epochs)
+        if self.tuning_rate is not None:
+            real("tuning_rate", self.tuning_rate, positive=True)
         self._fit_model(table)
         predictor = fine_tune(
             cast("DBN", self.model_),

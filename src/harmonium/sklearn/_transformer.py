@@ -10,30 +10,30 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from harmonium._backends.reference import to_mean, update_layers
 from harmonium._data.results import as_table
 from harmonium._data.rows import Array, Rows
-from harmonium._models.dbn import Model, machines
+from harmonium._data.schema import Schema
+from harmonium._models.dbn import DBN, Model, machines
+from harmonium._units.bernoulli import Bernoulli
 from harmonium._verbs.infer import infer
 from harmonium.sklearn._base import TableEstimator
 from harmonium.sklearn._columns import plain_bits
 
-_PASSES = 25  # of mean field, down from a DBM's top layer
 
-
-def _visible_means(model: Model, top: Tensor) -> Tensor:
-    """Return the visible means that the top layer gives, through the means of those between."""
+def _visible_means(model: Model, features: Tensor) -> Tensor:
+    """Pass means downwards. A DBM's visible layer hears only the first of its hidden ones."""
+    x = features
     for machine in reversed(machines(model)):
-        energy, moments = machine._energy(), machine._known_moments()
-        below = range(len(energy.layers) - 2, -1, -1)
-        states = [x.expand(len(top), -1) for x in moments or energy.at_rest()][:-1] + [top]
-        update_layers(energy, states, [*below] * (_PASSES if len(below) > 1 else 1), to_mean)
-        top = states[0]
-    return top
+        energy = machine._energy()
+        h = x[:, : energy.sizes[1]]
+        x = energy.layers[0].mean(energy.field(0, [h, h]))
+    return x
 
 
 class BoltzmannTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):  # type: ignore[misc]
-    """Features of any table: the posterior means of the top hidden layer.
+    """Features of any table: the posterior means of the hidden units.
+
+    A DBN gives those of its top layer, and a DBM those of all its layers, side by side.
 
     Parameters
     ----------
@@ -75,7 +75,8 @@ class BoltzmannTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ta
         """Return the features of each row, which lie between 0 and 1."""
         table = self._conformed(self._table(X))
         single = getattr(table, "dtype", None) == np.float32
-        return np.asarray(infer(self.model_, table)[-1], np.float32 if single else np.float64)
+        means = infer(self.model_, table)[-1 if isinstance(self.model_, DBN) else 0 :]
+        return np.hstack(means, dtype=np.float32 if single else np.float64)
 
     def inverse_transform(self, X: Array) -> Array:
         """Return the rows that features stand for, in the columns' own units and labels.
@@ -86,7 +87,7 @@ class BoltzmannTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ta
         """
         check_is_fitted(self)
         model, schema = self.model_, self.model_._schema
-        rows = Rows(check_array(X), model._schemas[-1], fractions=True)
+        rows = Rows(check_array(X), Schema(Bernoulli(self._n_features_out)), fractions=True)
         like, width = machines(model)[0]._biases[0], sum(units.width for units in model.layers)
         grey = plain_bits(schema)
         slots = np.searchsorted(schema.units.slots.unit, np.flatnonzero(grey))
@@ -99,7 +100,7 @@ class BoltzmannTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ta
 
     @property
     def _n_features_out(self) -> int:
-        return self.model_.layers[-1].n
+        return sum(units.n for units in machines(self.model_)[-1].layers[1:])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
