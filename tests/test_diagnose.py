@@ -357,6 +357,7 @@ def test_a_fault_is_named_in_the_users_terms(clinic_model, change, kind, words, 
     (finding,) = hm.diagnose(clinic_model, X, seed=0).findings
     assert finding.kind == kind
     assert re.search(words, finding.problem), finding
+    assert "hm.BM" not in finding.remedy  # it is one
 
 
 @pytest.mark.parametrize("rows", [1, 2, 15, 1000])

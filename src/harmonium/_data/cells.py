@@ -14,8 +14,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._data.labels import coded, learned, some
+from harmonium._data.labels import coded, learned
 from harmonium._data.schema import Column, Schema
+from harmonium._data.table import refuse_dicts, some
 
 Array = Any  # an array, tensor, sparse matrix, data frame or nested list
 Index = slice | NDArray[np.int64]
@@ -133,8 +134,13 @@ def _from_cells(cells: Mapping[Any, Any], schema: Schema, name: str) -> pd.DataF
             )
         label = str(key) if str(key) in names else names[key]
         frame[label] = np.asarray(values, object) if np.ndim(values) else values
-    rows = max((len(values) for values in frame.values() if np.ndim(values)), default=1)
-    return pd.DataFrame(frame, pd.RangeIndex(rows)).reindex(columns=names).infer_objects()
+    if len(lengths := {len(values) for values in frame.values() if np.ndim(values)}) > 1:
+        raise ValueError(
+            f"The columns of {name} have different lengths: {sorted(lengths)}. Give each one "
+            "value, or one for each row."
+        )
+    rows = pd.RangeIndex(max(lengths, default=1))
+    return pd.DataFrame(frame, rows).reindex(columns=names).infer_objects()
 
 
 def framed(source: Array, schema: Schema, name: str) -> Array:
@@ -144,6 +150,9 @@ def framed(source: Array, schema: Schema, name: str) -> Array:
         raise TypeError(f"{name} must be an array, tensor, sparse matrix or frame, not {given}")
     if isinstance(source, Mapping) and name == "given":
         return _from_cells(source, schema, name)
+    refuse_dicts(source, name)
+    if isinstance(source, np.ndarray) and source.dtype.names:
+        return pd.DataFrame(source)
     if isinstance(source, pd.Series):
         is_row = schema.names and not isinstance(source.index, pd.RangeIndex)
         return source.to_frame().T.infer_objects() if is_row else source

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from harmonium._data.schema import Column
+from harmonium._data.table import some
 from harmonium._units.base import Units
 from harmonium._units.categorical import Categorical
 from harmonium._units.spin import Spin
@@ -9,7 +11,9 @@ from harmonium._units.spin import Spin
 _INFER = "or let hm.units_for(X) choose the units."
 
 
-def fault(value: float, place: str, site: Units, extremes: tuple[float, float]) -> str:
+def fault(
+    value: float, place: str, site: Units, column: Column, extremes: tuple[float, float]
+) -> str:
     """Say what is wrong with a value, given the ``extremes`` of the columns of its kind."""
     if np.isnan(value):
         return (
@@ -18,6 +22,11 @@ def fault(value: float, place: str, site: Units, extremes: tuple[float, float]) 
         )
     if np.isinf(value):
         return f"has an infinite value in {place}. Fix or drop it."
+    if column.labels is not None and value == round(value):
+        return (
+            f"has {value:g} in {place}, which is neither a label of that column nor the code of "
+            f"one. The model knows {some(column.labels, 12)}. Correct the cell, or leave it empty."
+        )
     low, high = extremes
     if isinstance(site, Categorical):
         return (

@@ -112,7 +112,7 @@ def coded(cells: "pd.Series[Any]", site: Units, column: Column, where: str) -> N
         raise ValueError(
             f"{where} has the label {cell}, which was not seen in training. The model knows "
             f"{some(column.labels, 12)}. Correct the cell, leave it empty to mark it as missing, "
-            "or train on rows that have this label."
+            "or make new units and train on rows that have this label."
         )
     table = np.array(meanings + [np.nan] * bool((seen.codes < 0).any()), np.float64)
     if not isinstance(site, Gaussian) and np.isin(table[table == table], levels(site)).all():

@@ -61,12 +61,13 @@ def completed(rows: Rows, values: Tensor, chances: bool) -> Array:
     source, schema = rows.source, rows.schema
     if isinstance(source, pd.DataFrame):
         return _completed_frame(source, schema, values.cpu().numpy(), chances)
+    if has_text(source):
+        frame = _completed_frame(as_frame(source, rows.name), schema, values.cpu().numpy(), chances)
+        return frame.to_numpy(object).reshape(np.shape(source))
     if chances:
         known = torch.from_numpy(np.array(rows.values(slice(None)), np.float64)).to(values)
-        values = torch.where(values.isnan(), known, values)
-    elif has_text(source):
-        frame = _completed_frame(as_frame(source, rows.name), schema, values.cpu().numpy(), False)
-        return frame.to_numpy(object).reshape(np.shape(source))
+        # A column with gaps is replaced whole, so any code may stand in them.
+        values = torch.where(values.isnan(), as_numbers(known.nan_to_num(0), schema), values)
     else:
         values = as_numbers(values, schema)
     return rows.give_back(values[0] if np.ndim(source) == 1 else values)

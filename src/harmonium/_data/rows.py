@@ -21,6 +21,7 @@ from harmonium._units.bernoulli import Bernoulli
 CHUNK_CELLS = 1 << 20
 
 _STILL = 1e-3  # the scale of a constant column, as a share of its value
+_FAR = 1e15  # standard deviations, beyond which sums of squares may overflow in float32
 
 
 class Rows:
@@ -98,11 +99,16 @@ class Rows:
         for wrong in ~(allowed | between), between & (not fractions):
             if wrong.any():
                 row, column = np.argwhere(wrong)[0]
-                label = repr(self.columns[column]) if self.columns else column + 1
-                place = f"row {chunk.start + row + 1}, column {label} (counting from 1)"
-                site = units.sites[column]
+                place = (
+                    f"row {chunk.start + row + 1}, column {self._title(column)} (counting from 1)"
+                )
+                site, coding = units.sites[column], self.schema.columns[column]
                 extremes = self._extremes(self.schema.columns_of(type(site)))
-                raise ValueError(f"{self.name} {fault(x[row, column], place, site, extremes)}")
+                words = fault(x[row, column], place, site, coding, extremes)
+                raise ValueError(f"{self.name} {words}")
+
+    def _title(self, column: int) -> str:
+        return repr(self.columns[column]) if self.columns else str(column + 1)
 
     def _extremes(self, columns: NDArray[np.bool_]) -> tuple[float, float]:
         low, high = np.inf, -np.inf
@@ -117,8 +123,14 @@ class Rows:
         return (slice(start, min(start + step, len(self))) for start in range(0, len(self), step))
 
     def _states(self, index: Index, dtype: type[np.floating[Any]]) -> NDArray[Any]:
-        values = np.array(self.schema.standardised(self.values(index)), dtype, order="C")
-        return np.ascontiguousarray(self.schema.expanded(values))
+        values = self.schema.standardised(cells := self.values(index))
+        if self.schema.real.any() and (far := np.abs(values) > _FAR).any():
+            row, column = np.argwhere(far)[0]
+            raise ValueError(
+                f"{self.name} has {cells[row, column]:g} in column {self._title(column)}, too far "
+                "from the model's scale to compute with. If it marks a missing cell, use NaN."
+            )
+        return np.ascontiguousarray(self.schema.expanded(np.array(values, dtype, order="C")))
 
     def take(self, index: Index, like: Tensor) -> Tensor:
         """Return the states of some rows, with the dtype and device of ``like``."""
@@ -163,11 +175,12 @@ class Rows:
         for x in chunks():
             count, total = count + (x == x).sum(0), total + np.nansum(x, 0)
             peak = np.fmax(peak, np.fmax.reduce(np.abs(x)))
-        count, peak = count.clip(min=1), np.where(peak > 0, peak, 1)
+        still, count = np.where(count > 0, _STILL, 1), count.clip(min=1)
+        peak = np.where(peak > 0, peak, 1)
         mean = total / count
         # The peak keeps the squares from overflowing or vanishing.
         spread = np.sqrt(sum(np.nansum(((x - mean) / peak) ** 2, 0) for x in chunks()) / count)
-        self.schema = self.schema.rescaled(mean, peak * np.where(spread > 1e-14, spread, _STILL))
+        self.schema = self.schema.rescaled(mean, peak * np.where(spread > 1e-14, spread, still))
 
     def mean(self, weights: NDArray[np.float64] | None = None) -> Tensor:
         """Return the mean of each slot, over the rows that have it; NaN if none has."""

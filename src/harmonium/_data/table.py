@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,11 +27,20 @@ def _from_tensor(X: Tensor) -> Any:
     return scipy.sparse.coo_array((X.values().numpy(), tuple(X.indices().numpy())), X.shape)
 
 
+def refuse_dicts(X: Any, name: str) -> None:
+    if isinstance(X, Mapping) or (isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)):
+        raise TypeError(
+            f"{name} must be an array, tensor or frame, not {X!r:.60}. Use pd.DataFrame({name})."
+        )
+
+
 def table_of(X: Any) -> Any:
     """Return a data frame, a two-dimensional array or a CSR matrix, sharing memory if possible."""
-    if X is None or isinstance(X, str | os.PathLike | dict):
-        remedy = "Use pd.DataFrame(X)." if isinstance(X, dict) else "Read the table first."
-        raise TypeError(f"X must be an array, tensor or frame, not {X!r:.60}. {remedy}")
+    if X is None or isinstance(X, str | os.PathLike):
+        raise TypeError(
+            f"X must be an array, tensor or frame, not {X!r:.60}. Read the table first."
+        )
+    refuse_dicts(X, "X")
     if hasattr(X, "column_names"):  # Arrow
         X = X.to_pandas()
     elif isinstance(getattr(X, "columns", None), list):  # Polars, which converts only with Arrow

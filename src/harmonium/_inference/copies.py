@@ -67,7 +67,8 @@ def copies(features: Features, data: Tensor, draws: Tensor, held_out: Tensor | N
     Without rows that were ``held_out``, rows of the data are left out one at a time.
     """
     cells = (~data.isnan() & (features.level <= 0)).sum(1, dtype=torch.int32)
-    data = data[2 * cells >= cells.median()]  # a row that is mostly empty is near to any other
+    # A row that is half empty is near to too many others.
+    data = data[(2 * cells > cells.median()) | (cells == cells.max())]
     new = (data if held_out is None else held_out)[:_QUERIES]
     if features.real.any():
         # At a standard deviation of ½, two strangers are as far apart as two coin flips.

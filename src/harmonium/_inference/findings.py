@@ -93,7 +93,7 @@ class Moments:
                 "of a column that has a long tail.",
             )
 
-    def of_pairs(self, pairs: Gaps) -> Iterator[Finding]:
+    def of_pairs(self, pairs: Gaps, *, coupled: bool) -> Iterator[Finding]:
         if not pairs.wrong:
             return
         worst = " and ".join(
@@ -104,8 +104,8 @@ class Moments:
             "correlations",
             f"Fresh samples have the wrong correlation in {pairs.wrong:,} of {pairs.tested:,} "
             f"pairs of columns. The clearest is {worst}{self._counting}: {self._values(pairs)}.",
-            f"{self._train} for more steps, with more hidden units, a smaller penalty, or "
-            "visible couplings (hm.BM).",
+            f"{self._train} for more steps, with more hidden units or a smaller penalty"
+            + ("." if coupled else ", or with visible couplings (hm.BM)."),
         )
 
 

@@ -199,7 +199,7 @@ def diagnose(
         *findings.of_mixing(mixing, sampler),
         *moments.of_means(means, totals),
         *moments.of_spreads(comparison.spreads(features, seen, draws)),
-        *moments.of_pairs(pairs),
+        *moments.of_pairs(pairs, coupled=(0, 0) in machines(model)[0]._pairs),
         *findings.of_stuck(dead, saturated),
     ]
     gap = stderr = copied = None

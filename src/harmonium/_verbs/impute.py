@@ -45,8 +45,9 @@ def _require_two_states(rows: Rows, gaps: Tensor) -> None:
     for index in gaps.nonzero()[:, 0].tolist():
         if (site := rows.schema.units.sites[index]).count != 2:
             name = repr(rows.columns[index]) if rows.columns else index + 1
+            kind = "real" if rows.schema.real[index] else f"categorical with {site.count} states"
             raise ValueError(
-                f"Column {name} is {type(site).__name__.lower()}, so no single probability "
+                f"Column {name} is {kind}, so no single probability "
                 "describes its missing cells. Ask for the 'mode', or for 'draws'."
             )
 
@@ -73,6 +74,7 @@ def impute(
     output : {"mode", "probability", "draws"}
         Each cell's likeliest value, or its mean if it is real; its probability of being in the
         upper of two states; or a list of completed tables, each with its rows drawn jointly.
+        With "probability", the observed cells of a column that has gaps become 0 and 1.
     draws : int
         How many tables "draws" gives.
     sweeps, sampler, seed, progress, backend
