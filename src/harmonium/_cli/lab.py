@@ -26,7 +26,7 @@ def _listening(port: int) -> socket.socket:
 
 def lab(
     model: Annotated[
-        Path | None, Argument(metavar="[MODEL]", help="A model file for the page 'Your model'.")
+        Path | None, Argument(metavar="MODEL", help="A model file for the page 'Your model'.")
     ] = None,
     port: Annotated[int, option("0 picks a free one.", metavar="N", min=0, max=65535)] = 8642,
     browser: Annotated[bool, option("Open the lab in your browser.")] = True,
