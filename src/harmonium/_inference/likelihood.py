@@ -15,7 +15,14 @@ from harmonium._inference.ais import Annealer, Run, Schedule, Weights
 from harmonium._inference.estimate import Estimate, Kind
 from harmonium._models.energy import Energy, States, observed
 from harmonium._progress import bar
-from harmonium._sampling.starts import base_for, clamped, completed, dispersed, fitted_base
+from harmonium._sampling.starts import (
+    base_for,
+    broadened,
+    clamped,
+    completed,
+    dispersed,
+    fitted_base,
+)
 
 _PRECISION = 0.02  # the standard error that AIS aims at by default
 _FIRST_STEPS = 1024
@@ -64,7 +71,9 @@ class Scorer:
     @cached_property
     def _annealer(self) -> Annealer:
         base = fitted_base(self._engine, self._moments, self._generator)
-        return Annealer(self._engine, base, self._generator, self._progress)
+        return Annealer(
+            self._engine, broadened(self._energy, base), self._generator, self._progress
+        )
 
     def _enumerates(self, method: str, rows: int | None = None) -> bool:
         if method == "exact":
@@ -163,7 +172,7 @@ class Scorer:
     def _with_gaps(self, rows: Rows, method: str) -> tuple[Tensor, float, str]:
         """Do as `_numerators`, and sum over the missing cells too: exactly where they are few."""
         energy, budget, missing = self._energy, self._effort.exact_cost, rows.gaps()
-        values, left = energy.like.new_empty(len(rows)), missing.any(1)
+        values, left = energy.like.new_empty(len(rows)), np.array(missing.any(1))
         parts = []
         if len(complete := np.flatnonzero(~left)):
             parts.append((complete, *self._numerators(rows.only(complete), method)))

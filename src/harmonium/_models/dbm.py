@@ -62,7 +62,7 @@ class DBM(Machine):
             )
         if hidden is not None and len(stacked(1, hidden)) != len(biases):
             raise ValueError(f"hidden must list {len(weights)} layers, one for each matrix.")
-        kinds = [visible, *(hidden or [None] * len(weights))]
+        kinds = [visible, *hidden] if hidden else [visible, *[None] * len(weights)]
         given = [with_bias(kinds[i], bias, f"biases[{i}]") for i, bias in enumerate(biases)]
         layers, vectors = zip(*given, strict=True)
         sizes = [len(bias) for bias in vectors]

@@ -203,9 +203,8 @@ class Machine(nn.Module):
             squares, field = np.flatnonzero(units.slots.square), bias.detach().double()
             total += float((field[squares - 1].square() / (4 * field[squares])).sum())
             if (layer, layer) in self._pairs:
-                total += float(
-                    self._weight((layer, layer)).detach().diagonal()[units.are(Spin)].sum()
-                )
+                diagonal = self._weight((layer, layer)).detach().diagonal()
+                total += float(diagonal[torch.tensor(units.are(Spin))].sum())
         return total
 
     def _log_volume(self) -> float:

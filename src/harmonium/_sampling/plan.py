@@ -13,7 +13,7 @@ from harmonium._errors import ReliabilityWarning, require_memory
 from harmonium._models.energy import States
 from harmonium._sampling.gibbs import Gibbs, Walk
 from harmonium._sampling.mixing import R_HAT_LIMIT, Mixing, measure
-from harmonium._sampling.starts import completed, dispersed, fitted_base, independent
+from harmonium._sampling.starts import broadened, completed, dispersed, fitted_base, independent
 from harmonium._sampling.tempering import Ladders, ParallelTempering, respaced
 
 Sampler = Gibbs | ParallelTempering
@@ -65,7 +65,8 @@ class Plan:
             states = [torch.where(clamp, given, states[0]), *states[1:]]
         if self._tempering is None:
             return Walk(self.engine, states, clamp)
-        return Ladders(self.engine, states, clamp, self._base, self._betas, self._tempering)
+        base = broadened(self.engine.energy, self._base)
+        return Ladders(self.engine, states, clamp, base, self._betas, self._tempering)
 
     def _first_states(self, n: int, given: Tensor | None, start: Tensor | None) -> list[Tensor]:
         energy = self.engine.energy

@@ -5,8 +5,10 @@ from torch import Tensor
 
 from harmonium._backends.base import Chains, Engine
 from harmonium._models.energy import Energy, States, observed
+from harmonium._units.gaussian import Gaussian
 
 SMOOTHING = 0.02  # the base's share of the uniform distribution, so that it shuts out no state
+_BROADENING = 16  # of a Gaussian unit's variance in the base
 _FILLING = 10  # sweeps that draw the missing cells of a batch
 _NEGLIGIBLE = 20  # nats by which one mode of a posterior trails another
 
@@ -86,6 +88,19 @@ def base_for(energy: Energy, moments: States, smoothing: float = SMOOTHING) -> l
         units.field_for(mean.to(energy.like), smoothing)
         for units, mean in zip(energy.layers, moments, strict=True)
     ]
+
+
+def broadened(energy: Energy, base: States) -> list[Tensor]:
+    """Flatten the base of a model of real columns, in those columns and in the hidden layers.
+
+    A base with the data's moments favours the largest cluster by about a nat for each unit, so
+    chains from it would all freeze there, and no standard error would show it.
+    """
+    real = base[0].new_tensor(energy.layers[0].are(Gaussian)).bool()
+    if not real.any():
+        return list(base)
+    flat = [field / _BROADENING for field in base]
+    return [flat[0].where(real, base[0]), *flat[1:]]
 
 
 def fitted_base(engine: Engine, moments: States | None, generator: torch.Generator) -> list[Tensor]:

@@ -12,14 +12,17 @@ from torch import Tensor
 
 from harmonium._backends.base import Chains, Engine, Phase
 from harmonium._errors import one_of, whole
+from harmonium._models.energy import Energy
 from harmonium._sampling.gibbs import Walk
+from harmonium._sampling.jumps import can_jump, jumped
 from harmonium._sampling.plan import Sampler, checked
-from harmonium._sampling.starts import base_for, completed
+from harmonium._sampling.starts import base_for, broadened, completed
 from harmonium._sampling.tempering import Ladders, ParallelTempering
 from harmonium._training.objective import Context, Gradient, Method, Objective
 
 POSTERIORS = ("mean-field", "gibbs")
 _RUNGS = 8
+_MOST_TEMPERED = 32  # real columns; with more, so few rungs would hardly ever swap
 _TUNE_EVERY = 50  # steps
 
 
@@ -66,7 +69,8 @@ class PCD(_Local):
     chains : int
         Chains that run on from update to update.
     sampler : Gibbs or ParallelTempering, optional
-        Tempering crosses between modes, at the cost of a replica for each temperature.
+        Tempering crosses between modes, at the cost of a replica for each temperature. With none,
+        chains use Gibbs, and those of an RBM with real columns also jump between clusters.
     posterior : {"mean-field", "gibbs"}
         How coupled hidden units are inferred from the data. Independent ones are exact.
     iterations : int
@@ -90,6 +94,14 @@ class PCD(_Local):
         if isinstance(self.sampler, ParallelTempering):
             return self.chains * (self.sampler.temperatures or _RUNGS)
         return self.chains
+
+
+def default_method(energy: Energy) -> PCD:
+    """Gibbs chains freeze in the clusters of real columns, so those that cannot jump are tempered."""
+    real = int(energy.layers[0].slots.square.sum())
+    if 0 < real <= _MOST_TEMPERED and not can_jump(energy):
+        return PCD(k=3, chains=96, sampler=ParallelTempering())
+    return PCD()
 
 
 def _blank(engine: Engine, n: int) -> list[Tensor]:
@@ -141,6 +153,8 @@ class _Persistent(_LocalRule):
         engine, sampler = context.engine, method.sampler
         states = completed(engine, context.rows(method.chains), context.generator)
         self._steps = 0
+        real = engine.energy.layers[0].slots.square.any()
+        self._jumps = sampler is None and real and can_jump(engine.energy)
         if isinstance(sampler, ParallelTempering):
             betas = torch.linspace(0, 1, sampler.temperatures or _RUNGS)
             self._walk: Walk = Ladders(engine, states, None, self._base(), betas, sampler)
@@ -148,12 +162,15 @@ class _Persistent(_LocalRule):
             self._walk = Walk(engine, states, None)
 
     def _base(self) -> list[Tensor]:
-        return base_for(self._engine.energy, self._moments)
+        return broadened(self._engine.energy, base_for(self._engine.energy, self._moments))
 
     def gradient(self, v: Tensor, weights: Tensor) -> Gradient:
         if isinstance(self._walk, Ladders) and self._steps and self._steps % _TUNE_EVERY == 0:
             self._walk.tune()
             self._walk.rebase(self._base())
+        if self._jumps:
+            chains, energy = self._walk.chains, self._engine.energy
+            chains.load([jumped(energy, chains.states[0], v, self._generator), None])
         self._steps += 1
         self._walk.advance(self._method.k, self._generator, means=True)
         return self._contrast(self._positive(v, weights), self._walk.phase())

@@ -63,7 +63,7 @@ class Optimiser:
     def step(self, step: int, gradient: Gradient, moments: Tensor) -> None:
         rule = self._rule(step)
         if self._precisions:
-            self._precisions.redirect(gradient)
+            self._precisions.redirect(gradient, moments)
         offsets = (moments if self._settings.centering else self._zeros).split_with_sizes(
             self._sizes
         )

@@ -2,9 +2,14 @@
 
 A step on the bias of x² could make the precision negative, and would move the unit's mean. So the
 optimiser steps on log precision, which scales the unit's biases and couplings together.
+
+Alone, that would shift the shares of well-separated clusters by many nats in each step. So the
+units that it drives keep their thresholds: each one's mean field is scaled too, by the share of
+its input's variance that comes from this unit.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -23,33 +28,50 @@ class Precisions:
         square = np.concatenate([units.slots.square for units in energy.layers])
         self._squares = torch.from_numpy(np.flatnonzero(square)).to(energy.like.device)
         self._real = [bool(units.slots.square.any()) for units in energy.layers]
+        # By (real layer, driven layer): how each driven bias moves with each log precision.
+        self._shifts: dict[tuple[int, int], Tensor] = {}
 
     def __bool__(self) -> bool:
         return any(self._real)
 
-    def redirect(self, gradient: Gradient) -> None:
-        """Put the derivative by log precision in the place of that by the bias of x²."""
-        terms = torch.cat(self._energy.biases) * gradient.biases
-        layers = terms.split(self._energy.sizes)
+    def _outputs(self) -> Iterator[tuple[int, int, Tensor]]:
+        """Yield each layer with Gaussian units, a layer that it drives, and their couplings."""
         for (left, right), W in self._energy.couplings.items():
-            if self._real[left] or self._real[right]:
-                products = W * gradient.couplings[left, right]
-                layers[left].add_(products.sum(1))
-                if left != right:
-                    layers[right].add_(products.sum(0))
-        gradient.biases[self._squares] = terms[self._squares] + terms[self._squares - 1]
+            if self._real[left]:
+                yield left, right, W
+            if self._real[right] and left != right:
+                yield right, left, W.T
+
+    def redirect(self, gradient: Gradient, moments: Tensor) -> None:
+        """Put the derivative by log precision in the place of that by the bias of x²."""
+        energy, squares = self._energy, self._squares
+        biases = torch.cat(energy.biases)
+        variance = torch.zeros_like(biases)
+        variance[squares - 1] = -0.5 / biases[squares]
+        terms = biases * gradient.biases
+        own, variances, means, by_bias = (
+            x.split(energy.sizes) for x in (terms, variance, moments, gradient.biases)
+        )
+        for real, driven, W in self._outputs():
+            pair = min(real, driven), max(real, driven)
+            by_weight = gradient.couplings[pair] if real <= driven else gradient.couplings[pair].T
+            spread = variances[real][:, None] * W
+            scale = energy.field(driven, means) / (1 + (spread * W).sum(0))
+            shifts = self._shifts[real, driven] = (spread * scale - means[real][:, None]) * W
+            own[real].add_((W * by_weight + shifts * by_bias[driven]).sum(1))
+        gradient.biases[squares] = terms[squares] + terms[squares - 1]
 
     def apply(self, change: Tensor) -> None:
         """Scale the couplings by a step on log precision, and turn it into one on the biases."""
-        biases, squares = torch.cat(self._energy.biases), self._squares
+        sizes, biases, squares = self._energy.sizes, torch.cat(self._energy.biases), self._squares
         room = math.log(MOST_PRECISION / 2) - torch.log1p(-biases[squares] - 1)
         growth = torch.zeros_like(biases)
         growth[squares] = growth[squares - 1] = change[squares].minimum(room).expm1()
         change[squares] = 0
         change.addcmul_(growth, biases)
-        factors = (1 + growth).split(self._energy.sizes)
-        for (left, right), W in self._energy.couplings.items():
-            if self._real[left]:
-                W.mul_(factors[left][:, None])
-            if self._real[right]:
-                W.mul_(factors[right])
+        growths, changes = growth.split(sizes), change.split(sizes)
+        for real, driven, W in self._outputs():
+            changes[driven].add_((growths[real][:, None] * self._shifts[real, driven]).sum(0))
+            W.mul_(1 + growths[real][:, None])
+            if real == driven:
+                W.mul_(1 + growths[real])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from harmonium._errors import one_of, real, whole
 from harmonium._models.energy import Energy
-from harmonium._training.local import PCD
+from harmonium._training.local import default_method
 from harmonium._training.objective import Method
 
 # The momentum, and the memory of the squared gradient.
@@ -58,7 +58,7 @@ class Wishes:
         one_of("schedule", self.schedule, SCHEDULES)
 
     def settle(self, energy: Energy, rows: int) -> Settings:
-        method = self.method or PCD()
+        method = self.method or default_method(energy)
         method._check(energy)
         batch_size = whole("batch_size", 256 if self.batch_size is None else self.batch_size)
         steps, rate = self.steps, self.learning_rate

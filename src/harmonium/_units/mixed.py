@@ -19,7 +19,7 @@ from harmonium._units.bernoulli import Bernoulli
 def joined(parts: Iterable[Units]) -> Units:
     """Return these units side by side, as one layer."""
     blocks = (block for part in parts for block in part.blocks if block.n)
-    runs = tuple(kind.merged(list(run)) for kind, run in groupby(blocks, type))
+    runs = tuple(run[0].merged(run) for run in (list(run) for _, run in groupby(blocks, type)))
     if len(runs) > 1:
         return Mixed(sum(run.n for run in runs), runs)
     return runs[0] if runs else Bernoulli(0)
@@ -38,7 +38,10 @@ class Mixed(Units):
     runs: tuple[Units, ...]
 
     def __repr__(self) -> str:
-        return repr(list(self.runs))
+        if len(self.runs) <= 8:
+            return repr(list(self.runs))
+        kinds = ", ".join(f"{kind.units.n:,} {type(kind.units).__name__}" for kind in self._kinds)
+        return f"<{self.n:,} units: {kinds}>"
 
     @cached_property
     def _kinds(self) -> list[_Kind]:

@@ -53,8 +53,8 @@ def _own_products(products: Tensor, mean: Tensor, slots: Tensor, schema: Schema)
     """Set each unit's products with itself, which are wrong where a mean stands in for a state."""
     units, kept = schema.units, ~schema.units.slots.square
     unit, squares = units.slots.unit[kept], np.flatnonzero(~kept)
-    own, real = mean.clone(), units.are(Gaussian)[kept]
-    own[units.are(Spin)[kept]] = 1
+    own, real = mean.clone(), torch.from_numpy(units.are(Gaussian)[kept])
+    own[torch.from_numpy(units.are(Spin)[kept])] = 1
     variance = slots[squares] - slots[squares - 1].square()
     own[real] = mean[real].square() + variance * mean.new_tensor(schema.scale[schema.real] ** 2)
     products[torch.from_numpy(unit[:, None] == unit)] = 0
