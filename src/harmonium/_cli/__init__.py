@@ -9,6 +9,7 @@ from typer import Exit, Option, Typer
 
 import harmonium as hm
 from harmonium._cli.console import in_flags, note, plain_warnings
+from harmonium._cli.contacts import contacts
 from harmonium._cli.dataset import dataset
 from harmonium._cli.demo import demo
 from harmonium._cli.diagnose import diagnose
@@ -16,7 +17,11 @@ from harmonium._cli.evaluate import evaluate
 from harmonium._cli.finetune import finetune
 from harmonium._cli.impute import impute
 from harmonium._cli.info import info
+from harmonium._cli.ising import ising
+from harmonium._cli.lab import lab
+from harmonium._cli.mutations import mutations
 from harmonium._cli.predict import predict
+from harmonium._cli.report import report
 from harmonium._cli.sample import sample
 from harmonium._cli.statistics import statistics
 from harmonium._cli.train import train
@@ -32,7 +37,8 @@ app = Typer(
 )
 for command in (
     *(demo, train, evaluate, sample, transform, impute),
-    *(diagnose, statistics, finetune, predict, info, dataset),
+    *(diagnose, report, statistics, finetune, predict),
+    *(contacts, mutations, ising, info, dataset, lab),
 ):
     app.command()(command)
 
