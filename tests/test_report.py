@@ -83,7 +83,7 @@ def score(model, X, valid=None):
         model._rows(rows, fractions=True, missing=True)
         for rows in (X, X if valid is None else valid)
     )
-    return likelihood.score(model, data, scored, 0, "auto")
+    return likelihood.score(model, data, scored, None, 0, "auto")
 
 
 @pytest.fixture(autouse=True)
@@ -170,9 +170,24 @@ def test_the_baseline_has_the_training_rows_statistics_and_skips_gaps():
     expected = np.nan_to_num(norm.logpdf(test.pulse, train.pulse.mean(), train.pulse.std(ddof=0)))
     for name in "ward", "spin":
         expected += np.log(test[name].map(train[name].value_counts(normalize=True)).fillna(1))
-    assert found.stored
+    assert (found.stored, found.trained) == (True, False)
     assert 0 <= found.baseline.value - expected.mean() + 1e-4 < 0.01
     assert np.corrcoef(found.baseline.per_row, expected)[0, 1] > 0.999
+
+
+def test_training_rows_are_recognised_even_if_given_as_held_out(undrawn):
+    model = hm.RBM.from_parameters(W=W, b=B, c=C)
+    hm.fit(model, STATES[draw(600, 0)], steps=1, seed=0, backend="torch")
+    hm.save(model, "fitted")
+    page = report("fitted train.csv --valid train.csv")
+    assert page.text.startswith("The model fits its training rows well")
+    assert "the column statistics of the model's own training rows" in page.text
+
+
+def test_a_constant_real_column_favours_neither():
+    X = np.array([[5.5, 0], [5.5, 1]] * 20)
+    model = hm.BM.from_parameters(b=[5.5, 0], visible=[hm.Gaussian(1), 1], sigma=0.1)
+    assert score(model, X).gain == pytest.approx(0, abs=1e-4)
 
 
 def test_a_state_unseen_in_training_does_not_sink_the_baseline():
@@ -270,7 +285,7 @@ def test_pictures_are_guessed_only_where_the_data_bear_them_out():
 )
 def test_the_verdict_respects_errors_and_bounds(gain, rows, kind, faults, grade, words):
     model, baseline = hm.Estimate(value=gain, kind=kind), hm.Estimate(value=0)
-    scored = likelihood.Score(model, baseline, gain, 0.1, rows, True)
+    scored = likelihood.Score(model, baseline, gain, 0.1, rows, True, False)
     found = verdict(scored, [Finding(fault, "", "") for fault in faults], held_out=False)
     assert found.grade == grade
     assert words in found.headline

@@ -34,16 +34,9 @@ def report(
         Literal["gibbs", "tempering"] | None, option("The sampler to judge: gibbs.")
     ] = None,
     temperatures: options.Temperatures = None,
-    weights: Annotated[
-        str | None, option("The weight that each row had in training.", metavar="COLUMN|FILE")
-    ] = None,
-    identity: Annotated[
-        float | None,
-        option("Sequences at least this alike share their weight: 0.8.", metavar="SHARE"),
-    ] = None,
-    sequence_weights: Annotated[
-        bool | None, option("Whether an alignment is weighted so. By default it is, as in train.")
-    ] = None,
+    weights: options.Weights = None,
+    identity: options.Identity = None,
+    sequence_weights: options.SequenceWeights = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
@@ -61,11 +54,8 @@ def report(
     files.check_output(output, model, data, valid, weights, table=False)
     machine, reader = files.load_model(model), files.Reader(header, encoding, sheet, decimal)
     identity = parts.identity_for(data, weights, sequence_weights, identity, None)
-    table = reader.table(data, machine)
-    sample_weight = parts.weights_in(weights, table, reader, data) if weights else None
-    X, held_out = files.columns_for(machine, table, data), reader.rows(valid, machine)
-    if identity is not None:
-        sample_weight = hm.sequence_weights(X, identity)
+    X, sample_weight = parts.weighted_rows(reader, data, machine, weights, identity)
+    held_out = reader.rows(valid, machine)
     walk = sampler_for(sampler, temperatures)
     given = chosen(n=n, sweeps=sweeps, sampler=walk, seed=seed, backend=backend)
     names = {"model": model.name, "data": data.name, "valid": valid.name if valid else None}

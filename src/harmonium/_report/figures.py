@@ -82,6 +82,7 @@ def shape_of(rows: Rows, shape: Shape) -> tuple[int, int] | None:
 @dataclass(frozen=True)
 class Gallery:
     model: Model
+    schema: Schema  # with the names in the rows, if the model has none
     X: Array
     samples: Array
     shape: tuple[int, int] | None
@@ -101,7 +102,7 @@ class Gallery:
 
     def fit(self, mixing: Callable[..., Axes]) -> Iterator[Picture]:
         caption = "A point for each column or category. A good model's lie on the diagonal."
-        if self.model._schema.real.any():
+        if self.schema.real.any():
             caption += " Real columns count in standard deviations."
         yield _picture(self._compared(plot.moments), _HALF, caption)
         if self.model.layers[0].n > 1:
@@ -114,7 +115,7 @@ class Gallery:
 
     def columns(self) -> Iterator[Picture]:
         """Draw the real and the categorical columns whose samples are furthest from the data."""
-        schema = self.model._schema
+        schema = self.schema
         wanted = np.flatnonzero(schema.real | schema.columns_of(Categorical))
         if self.shape or is_alignment(schema) or not len(wanted):
             return
@@ -133,21 +134,21 @@ class Gallery:
         pixels = None if units.are(Categorical).any() else self.shape
         for layer in range(1, min(len(model.layers), 5)):
             caption = "What the strongest hidden units respond to: red for, blue against."
-            if is_alignment(model._schema):
+            if is_alignment(self.schema):
                 caption = "For the strongest hidden units, the letter that each site favours."
             if layer > 1:
                 caption = "The same for a higher layer, through the product of the weights."
             draw = partial(plot.filters, model, layer=layer, shape=pixels)
             yield _picture(draw, _HALF if pixels else _WIDE, caption)
-        if joined == [(0, 0)] and is_alignment(model._schema):
+        if joined == [(0, 0)] and is_alignment(self.schema):
             caption = "Above, the score of each pair of sites; below, the likeliest contacts."
             yield _picture(partial(plot.contacts, model), _HALF, caption)
         for layer in (left for left, right in joined if left == right):
             caption = f"The direct couplings among the {'hidden' if layer else 'visible'} units."
-            named = not layer and model.columns and not is_alignment(model._schema)
+            named = not layer and model.columns and not is_alignment(self.schema)
             draw = partial(plot.couplings, model, layers=(layer, layer))
             yield _picture(draw, _WIDE if named else _HALF, caption)
-        if joined and not is_alignment(model._schema):
+        if joined and not is_alignment(self.schema):
             caption = "The most strongly coupled units. Red lines are positive, blue negative"
             caption += ", and purple those of categories." if units.are(Categorical).any() else "."
             size = _WIDE if model.columns and not pixels else _HALF

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -16,6 +17,8 @@ from harmonium._report.subset import LIKE, some_rows
 _MOST_ROWS = 10_000
 _MOST_SAMPLED, _FEWEST_SAMPLED = 2000, 128  # where each row needs chains or draws of its own
 _SAMPLED_WORK = 1 << 26  # rows × couplings
+_SAME = 1e-6  # means, as float32 stores them
+_CONSTANT = 1e-9  # a variance, in the standardised units
 _SMOOTHINGS = 10.0 ** -np.arange(1, 6.5, 0.5)
 
 
@@ -27,6 +30,7 @@ class Score:
     gain_stderr: float  # from the sampling and from the choice of rows; infinite for one row
     rows: int
     stored: bool  # whether the baseline has the means of the model's own training rows
+    trained: bool  # whether the scored rows have those very means, and so are those rows
 
     @property
     def digits(self) -> int:
@@ -36,16 +40,20 @@ class Score:
         return min(4, max(0, 1 - math.floor(math.log10(self.gain_stderr))))
 
 
-def _independent(rows: Rows, mean: Tensor) -> NDArray[np.float64]:
+def _independent(rows: Rows, mean: Tensor, bias: Tensor) -> NDArray[np.float64]:
     """Score the observed cells of each row, as independent columns with this mean.
 
     The number of rows behind the mean may be unknown, so it gets the smoothing that scores best.
-    That errs in favour of the baseline.
+    That errs in favour of the baseline. A constant real column could have any density, so it gets
+    the variance in the model's visible ``bias``.
     """
     units = rows.schema.units
     v = rows.take(slice(None), LIKE)
     seen, v = ~v.isnan(), v.nan_to_num(0)
-    mean = mean.to(v).where(~mean.isnan().cpu(), units.mean(units.rest(v)))
+    mean = mean.to(v).where(~mean.isnan(), units.mean(units.rest(v)))
+    squares = torch.from_numpy(np.flatnonzero(units.slots.square))
+    still = squares[mean[squares] - mean[squares - 1].square() < _CONSTANT]
+    mean[still] = mean[still - 1].square() - 0.5 / bias.detach().to(v)[still]
     totals, counts = v.sum(0), seen.sum(0).to(v)
     field = max(
         (units.field_for(mean, float(smoothing)) for smoothing in _SMOOTHINGS),
@@ -65,13 +73,25 @@ def _stderr(values: NDArray[np.float64]) -> float:
     return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.inf
 
 
-def score(model: Model, data: Rows, scored: Rows, seed: int, backend: str) -> Score:
-    """Score some of the ``scored`` rows. Where a model stores no means, ``data`` gives them."""
+def score(
+    model: Model,
+    data: Rows,
+    scored: Rows,
+    weights: NDArray[np.float64] | None,
+    seed: int,
+    backend: str,
+) -> Score:
+    """Score some of the ``scored`` rows. Where a model stores no means, ``data`` gives them.
+
+    The ``weights`` of the scored rows serve only to recognise the training rows.
+    """
     X = some_rows(scored, _affordable(model, scored), np.random.default_rng(seed))
-    stored = machines(model)[0]._known_moments()
+    bottom = machines(model)[0]
+    stored = bottom._known_moments()
     base = data.source if machines(model)[-1]._known_moments() is None else None
     estimate = hm.log_likelihood(model, X, base=base, seed=seed, backend=backend)
-    each = _independent(model._rows(X, missing=True), stored[0] if stored else data.mean())
+    mean = stored[0].to(LIKE) if stored else data.mean()
+    each = _independent(model._rows(X, missing=True), mean, bottom._biases[0])
     gains = np.asarray(estimate.per_row, np.float64) - each
     return Score(
         model=estimate,
@@ -80,4 +100,5 @@ def score(model: Model, data: Rows, scored: Rows, seed: int, backend: str) -> Sc
         gain_stderr=math.hypot(_stderr(gains), estimate.stderr),
         rows=len(each),
         stored=stored is not None,
+        trained=bool(stored) and not ((scored.mean(weights) - mean).abs() > _SAME).any(),
     )

@@ -46,8 +46,8 @@ class Settings:
     backend: str = "auto"
 
 
-def _cell(value: object) -> str:
-    if pd.isna(value):  # type: ignore[call-overload]
+def _cell(value: Any) -> str:
+    if pd.isna(value):
         return ""
     if isinstance(value, float) and not (value.is_integer() and abs(value) < 1e15):
         return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
@@ -68,7 +68,7 @@ def _listing(title: str, frame: pd.DataFrame, sequences: bool) -> dict[str, Any]
 def _examples(gallery: Gallery, random: np.random.Generator) -> dict[str, Any]:
     """Show a few rows and samples: as text if they have labels or real values, else as pictures."""
     model, tables = gallery.model, []
-    schema = model._schema
+    schema = gallery.schema
     for source in gallery.X, gallery.samples:
         rows = model._rows(source, missing=True)
         values = rows.values(random.permutation(len(rows))[:_SHEET_ROWS])
@@ -130,8 +130,8 @@ def page(
     scored = data
     if valid is not None:
         scored = Rows(valid, data.schema, name="valid", fractions=True, missing=True)
-    random = np.random.default_rng(seed)
-    plotted = some_rows(data, _PLOTTED_ROWS, random, checked_weights(weights, data))
+    random, scaled = np.random.default_rng(seed), checked_weights(weights, data)
+    plotted = some_rows(data, _PLOTTED_ROWS, random, scaled)
     shape = shape_of(model._rows(plotted, missing=True), settings.shape)
 
     chains: dict[str, Any] = {
@@ -141,7 +141,9 @@ def page(
     }
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", hm.ReliabilityWarning)
-        found = score(model, data, scored, seed, settings.backend)
+        found = score(
+            model, data, scored, scaled if valid is None else None, seed, settings.backend
+        )
         diagnosis = hm.diagnose(
             model,
             X,
@@ -154,7 +156,7 @@ def page(
         # With the same seed, these are the chains that the diagnosis judged.
         samples = hm.sample(model, settings.n, sweeps=diagnosis.sweeps, **chains)
     answer = verdict(found, diagnosis.findings, valid is not None)
-    gallery = Gallery(model, plotted, samples, shape)
+    gallery = Gallery(model, data.schema, plotted, samples, shape)
     mixing = partial(plot.mixing, model, sweeps=max(128, diagnosis.sweeps), **chains)
     html = _template().render(
         files=files,

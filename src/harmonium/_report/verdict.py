@@ -23,7 +23,7 @@ FAULTS = {
 
 
 class Verdict(NamedTuple):
-    grade: Literal["good", "mixed", "poor"]
+    grade: Literal["good", "open", "mixed", "poor"]
     headline: str
     reason: str
 
@@ -41,12 +41,15 @@ def verdict(score: Score, findings: Sequence[Finding], held_out: bool) -> Verdic
 
     margin = max(_LEAST_GAIN, float(stdtrit(score.rows - 1, _CONFIDENCE)) * score.gain_stderr)
     bound, rows = "bound" in score.model.kind, "held-out rows" if held_out else "these rows"
+    rows = "its training rows" if score.trained else rows
     size = f"{abs(score.gain):,.{score.digits}f} nats per row"
     if score.gain > margin:
         reason = f"On {rows} it beats independent columns by {size}"
         reason += f"{', going by a lower bound' * bound}. {diagnosis}"
         if findings:
             return Verdict("mixed", "The model has learned, but needs attention", reason)
+        if score.trained:
+            return Verdict("open", "The model fits its training rows well", reason)
         headline = "The model is good" if held_out else "The model fits these rows well"
         return Verdict("good", headline, reason)
     if bound:

@@ -61,8 +61,8 @@ def around_zero(values: Floats, share: float = 1.0) -> Normalize:
 
 def colour_bar(ax: Axes, drawn: ScalarMappable, label: str, largest: float = 0.0) -> None:
     """Draw a key, which has pointed ends if values of the ``largest`` size lie beyond it."""
-    ends = "both" if (drawn.norm.vmin or 0) < 0 else "max"
-    extend = ends if largest > (drawn.norm.vmax or 0) else "neither"
+    low, high = drawn.get_clim()
+    extend = "neither" if largest <= high else "both" if low < 0 else "max"
     key = ax.figure.colorbar(drawn, ax=ax, label=label, shrink=0.8, aspect=25, extend=extend)
     key.ax.spines[:].set_visible(False)
 
@@ -94,7 +94,7 @@ def matrix(ax: Axes, values: NDArray[Any], **style: Any) -> AxesImage:
 
 def _room(ax: Axes) -> Floats:
     """Return the width and the height of the axes, in points."""
-    return np.array(ax.bbox.size) * 72 / ax.figure.dpi
+    return np.array([side * 72 / ax.figure.dpi for side in ax.bbox.size])
 
 
 def label_cells(ax: Axes, axis: Axis, labels: Sequence[object] | None, longest: int = 24) -> None:
@@ -125,7 +125,12 @@ def write_cells(ax: Axes, image: AxesImage, texts: Mapping[tuple[int, int], str]
     if size < _SMALLEST_TYPE:
         return
     dark = image.to_rgba(np.asarray(image.get_array()))[..., :3] @ (0.3, 0.6, 0.1) < 0.5
-    style = {"ha": "center", "va": "center_baseline", "fontsize": size, "in_layout": False}
+    style = LITERAL | {
+        "ha": "center",
+        "va": "center_baseline",
+        "fontsize": size,
+        "in_layout": False,
+    }
     for (row, column), text in zip(texts, shown, strict=True):
         colour = "white" if dark[row, column] else "black"
-        ax.text(column + 1, row + 1, text, color=colour, **style, **LITERAL)
+        ax.text(column + 1, row + 1, text, color=colour, **style)

@@ -61,9 +61,14 @@ def _pairs(data: Rows, draws: Rows) -> tuple[Floats, Floats, NDArray[np.int64]]:
     return r, s, np.stack([kept[i], kept[j]], 1)
 
 
-def _dots(count: int) -> dict[str, Any]:
-    size, alpha = float(np.clip(900 / count**0.7, 3, 30)), float(np.clip(6 / count**0.35, 0.2, 0.8))
-    return {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": count > _VECTOR_POINTS}
+def _dots(count: int, size: float | None = None) -> dict[str, Any]:
+    """Return a style in which this many points neither vanish nor merge."""
+    return {
+        "s": size or float(np.clip(900 / count**0.7, 3, 30)),
+        "alpha": float(np.clip(6 / count**0.35, 0.3, 0.8)),
+        "linewidths": 0,
+        "rasterized": count > _VECTOR_POINTS,
+    }
 
 
 def moments(
@@ -171,7 +176,7 @@ def pca(
     from sklearn.utils.extmath import randomized_svd  # slow to import, and needed only here
 
     data, draws = _both(model, X, samples, seed)
-    seen = ~data.schema.units.slots.square
+    seen = torch.from_numpy(~data.schema.units.slots.square)
     real, drawn = (_states(rows, _PROJECTED_ROWS)[:, seen] for rows in (data, draws))
     mean = real.nanmean(0)
     x, y = ((v - mean).nan_to_num(0).numpy() for v in (real, with_gaps_of(drawn, real)))
@@ -187,7 +192,7 @@ def pca(
 
     ax = axes(ax, 5, 4.8)
     for rows, colour, label in (points[: len(x)], DATA, "Data"), (points[len(x) :], MODEL, "Model"):
-        ax.scatter(*rows.T, color=colour, label=label, **_dots(len(rows)) | {"s": 12})
+        ax.scatter(rows[:, 0], rows[:, 1], color=colour, label=label, **_dots(len(rows), 12))
     labels = (f"Component {i} ({share:.0%} of the variance)" for i, share in enumerate(shares, 1))
     key_above(chart(ax, title, *labels))
     return ax
@@ -204,8 +209,8 @@ def _position(schema: Schema, column: str | int) -> int:
 
 
 def _cells(rows: Rows, column: int) -> Floats:
-    cells: Floats = np.concatenate([rows.values(c)[:, column].astype(float) for c in rows.slices()])
-    return cells[cells == cells]
+    cells = np.concatenate([rows.values(c)[:, column].astype(float) for c in rows.slices()])
+    return np.compress(~np.isnan(cells), cells)
 
 
 def _densities(ax: Axes, cells: list[Floats], rounded: bool) -> None:

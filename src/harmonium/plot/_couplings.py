@@ -1,5 +1,7 @@
 """``plot.couplings`` and ``plot.contacts``."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
@@ -100,7 +102,11 @@ def contacts(
     shown = np.where(upper, scores, np.nan)
     image = canvas.matrix(ax, shown, cmap=UNSIGNED, norm=Normalize(0, limit), aspect="equal")
     canvas.colour_bar(ax, image, "Score", float(scores.max()))
-    dots = {"s": float(np.clip((190 / sites) ** 2, 2, 60)), "linewidths": 1, "zorder": 3}
+    dots: dict[str, Any] = {
+        "s": float(np.clip((190 / sites) ** 2, 2, 60)),
+        "linewidths": 1,
+        "zorder": 3,
+    }
     if touch is None:
         ax.scatter(i + 1, j + 1, color=DATA, label=f"Best {len(i)} pairs", **dots)
     else:

@@ -113,5 +113,7 @@ def filters(
     image = canvas.matrix(ax, W, cmap=SIGNED, norm=canvas.around_zero(W))
     canvas.colour_bar(ax, image, "Weight")
     canvas.label_cells(ax, ax.xaxis, lines)
-    canvas.label_cells(ax, ax.yaxis, [slot_name(schema, slot) for slot in seen], longest=44)
+    canvas.label_cells(
+        ax, ax.yaxis, [slot_name(schema, slot) for slot in seen.tolist()], longest=44
+    )
     return canvas.chart(ax, title, "Hidden unit", columns)

@@ -144,7 +144,8 @@ def graph(model: Model, *, n: int = 12, ax: Axes | None = None) -> Axes:
     captions = []
     for layer, (units, where) in enumerate(zip(model.layers, places, strict=True)):
         shade = "white" if layer else "0.7"
-        ax.scatter(*where.T, _NODE**2, shade, edgecolors="0.15", zorder=3, clip_on=False)
+        x, y = where.T
+        ax.scatter(x, y, _NODE**2, shade, edgecolors="0.15", zorder=3, clip_on=False)
         count = f"{len(where)} of {units.n:,}" if len(where) < units.n else f"{units.n:,}"
         captions.append(f"{layer_name(model, layer)}\n{count} unit{'s' * (units.n > 1)}")
     _names(ax, legible(column_name(model._schema, unit) for unit in shown[0]), places[0], ring)
