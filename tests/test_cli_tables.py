@@ -12,6 +12,7 @@ from scipy import sparse
 
 import harmonium as hm
 from commands import attempt, run
+from harmonium._cli import parts
 
 QUICK = "--hidden 3 --steps 2 --seed 0 --backend torch"
 DRAW = "--sweeps 3 --seed 0 --backend torch"
@@ -95,7 +96,9 @@ def test_kinds_can_be_overridden():
     assert json.loads(run("evaluate new X.npy --json").out)["rows"] == 6
 
 
-def test_rows_are_held_out_by_group(monkeypatch):
+@pytest.mark.parametrize("long", [1, 1000])
+def test_rows_are_held_out_by_group(monkeypatch, long):
+    monkeypatch.setattr(parts, "_LONG", long)
     X, calls, fit = people().assign(w=np.arange(60)), [], hm.fit
     X.to_csv("w.csv", index=False)
     monkeypatch.setitem(vars(hm), "fit", lambda *a, **k: calls.append((a[1], k)) or fit(*a, **k))
@@ -103,9 +106,11 @@ def test_rows_are_held_out_by_group(monkeypatch):
     ((train, settings),) = calls
     assert "12 rows" in out
     assert list(train) == MODELLED
-    assert sorted([*train.index, *settings["valid"].index]) == list(range(60))
-    assert set(X["id"][train.index]).isdisjoint(X["id"][settings["valid"].index])
-    assert settings["sample_weight"].tolist() == train.index.tolist()
+    kept = settings["sample_weight"]
+    held = np.setdiff1d(X["w"], kept)
+    assert train.to_dict("list") == X.loc[kept, MODELLED].to_dict("list")
+    assert settings["valid"].to_dict("list") == X.loc[held, MODELLED].to_dict("list")
+    assert set(X["id"][kept]).isdisjoint(X["id"][held])
     assert "no effect" in run(f"train w.csv -o new --group seen {QUICK}").err
 
 
@@ -128,6 +133,8 @@ def test_a_given_file_needs_only_the_clamped_columns():
     drawn = pd.read_csv("s.csv")
     assert drawn["ward"].tolist() == ["north", "'=south"] * 3
     assert set(drawn["smokes"]) <= {"yes", "no"}
+    Path("g.csv").write_text("ward,mass\nnorth,70\n")
+    assert "no columns 'mass'" in run(f"sample m --given g.csv -o s.csv {DRAW}").err
 
 
 def test_a_table_without_a_header_gives_samples_without_one():
@@ -139,7 +146,7 @@ def test_a_table_without_a_header_gives_samples_without_one():
 
 
 def test_impute_leaves_observed_text_as_it_was_typed():
-    lines = ["KG;id;Smokes;party;ward;pulse;cost", "70,50;007; YES;democrat;north;060;1,10"]
+    lines = ["KG;id;Smokes;party;ward;pulse;cost", "70,50;007; YES;democrat;north;060; -1 000,10"]
     Path("gaps.csv").write_text("\n".join([*lines, "?;008;NA;democrat;north;;NA\n"]))
     assert "3 cells" in run(f"impute m gaps.csv -o f.csv {DRAW}").out
     *first, last = Path("f.csv").read_text().splitlines()
@@ -211,6 +218,15 @@ def test_an_alignment_is_weighted_by_identity(flags, weights):
     assert same(hm.load("new"), fitted(hm.read_alignment("family.fasta"), sample_weight=weights))
 
 
+def test_diagnose_weights_an_alignment_as_train_does(monkeypatch):
+    Path("family.fasta").write_text(FAMILY)
+    hm.save(fitted(hm.read_alignment("family.fasta")), "potts")
+    calls, diagnose = [], hm.diagnose
+    monkeypatch.setitem(vars(hm), "diagnose", lambda *a, **k: calls.append(k) or diagnose(*a, **k))
+    run(f"diagnose potts family.fasta -n 50 {DRAW}")
+    np.testing.assert_allclose(calls[0]["sample_weight"], [1 / 3, 1 / 3, 1 / 3, 1])
+
+
 def test_an_alignment_gives_a_potts_model_and_sequences():
     Path("family.a3m").write_text(FAMILY)
     run("train family.a3m -o potts --model bm --alphabet dna --steps 2 --backend torch")
@@ -237,7 +253,7 @@ H, J = np.array([0.5, 0, -1.234]), np.array([[0, 1, 2], [1, 0, 0], [2, 0, 0.0]])
         ("0,1,2\n0,0,0\n0,0,0\n", "--fields h.txt", None),
         (",a,b,c\nc,2,,\na,,1,2\nb,1,,\n", "--fields h.txt", ("a", "b", "c")),
         ("0 1 1\n2 0 2\n0 0 0.5\n2 2 -1.234\n1 0 1\n", "--edges", None),
-        ("i,j,J\n1,10,2\n1,2,1\n1,1,0.5\n10,10,-1.234\n", "--edges", ("1", "2", "10")),
+        ("J,i,j\n2,1,10\n1,1,2\n0.5,1,1\n-1.234,10,10\n", "--edges", ("1", "2", "10")),
     ],
 )
 def test_an_ising_model_goes_in_and_out(text, flags, names):
@@ -281,7 +297,6 @@ BAD_FILES = {
         ("train people.csv --valid label.csv -o n", ["'party' of label.csv"]),
         ("impute m label.csv -o f.csv", ["'party' of label.csv"]),
         ("transform m lacks.csv -o h.csv", ["lacks.csv lacks the model's columns 'kg'", "rename"]),
-        ("sample m --given lacks.csv -o s.csv", ["lacks.csv lacks the model's columns 'kg'"]),
         ("evaluate m twice.csv", ["twice.csv: 2 columns are named 'kg'"]),
         ("train ragged.csv -o n", ["ragged.csv: line 2", "Write NA"]),
         ("train dirty.csv -o n", ["'kg' of dirty.csv", "'ca. 80' in row 31", "--kind COLUMN="]),

@@ -1,6 +1,7 @@
 """What ``sample --given`` holds fixed: cells by name, or a table of them."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -25,11 +26,16 @@ def file_in(flags: Sequence[str]) -> Path | None:
 
 
 def from_file(path: Path, model: Any, reader: files.Reader) -> Any:
-    """Return a table's rows. If it has only columns of the model, the others are free."""
+    """Return a table's rows. The model's columns that it lacks are free."""
     table: Any = reader.table(path, model)
-    if model.columns and (names := names_of(table)) and {*names} < {*model.columns}:
-        return table.reindex(columns=model.columns)
-    return files.columns_for(model, table, path)
+    names, known = {*(names_of(table) or ())}, {*(model.columns or ())}
+    if not (names & known and known - names):
+        return files.columns_for(model, table, path)
+    if unknown := sorted(names - known):
+        warnings.warn(
+            f"{path}: the model has no columns {some(unknown)}, so they clamp nothing.", stacklevel=2
+        )
+    return table.reindex(columns=model.columns)
 
 
 def from_flags(flags: Sequence[str], model: Any, path: Path, decimal: str | None) -> pd.DataFrame:

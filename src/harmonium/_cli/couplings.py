@@ -58,6 +58,8 @@ def from_matrix(reader: Reader, path: Path) -> tuple[Floats, Names]:
 
 def from_edges(table: Any, path: Path) -> tuple[Floats, Floats, Names]:
     """Return h and J from rows i, j, J. Spins keep their names, unless they count from 0."""
+    if {"i", "j", "J"} <= {*(names_of(table) or ())}:
+        table = table[["i", "j", "J"]]
     if table.shape[1] != 3 or hasattr(table, "toarray"):
         raise ValueError(f"{path} must have the three columns i, j, J. Or leave out --edges.")
     frame = pd.DataFrame(table)
@@ -65,6 +67,9 @@ def from_edges(table: Any, path: Path) -> tuple[Floats, Floats, Names]:
     ends = frame.iloc[:, :2].to_numpy(object)
     for row in np.flatnonzero(pd.isna(ends).any(axis=1))[:1]:
         raise ValueError(f"{path} lacks a spin in row {row + 1}. Name both ends of each coupling.")
+    for end in ends.ravel():
+        if isinstance(end, int | float) and (end < 0 or end % 1):
+            raise ValueError(f"{path} has {end} for a spin. Put the columns in the order i, j, J.")
     spelled = np.array([str(as_label(end)).strip() for end in ends.ravel()])
     names = pd.unique(spelled).tolist()
     names = sorted(names, key=int) if all(map(str.isdecimal, names)) else names

@@ -23,20 +23,25 @@ def diagnose(
         Literal["gibbs", "tempering"] | None, option("The sampler to judge: gibbs.")
     ] = None,
     temperatures: options.Temperatures = None,
+    weights: options.Weights = None,
+    identity: options.Identity = None,
+    sequence_weights: options.SequenceWeights = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
 ) -> None:
     """Judge a model's fit to its training rows, and its mixing."""
-    from harmonium._cli import files
+    from harmonium._cli import files, parts
 
     machine, reader = files.load_model(model), files.Reader(header, encoding, sheet, decimal)
-    X, held_out = reader.rows(data, machine), reader.rows(valid, machine)
+    identity = parts.identity_for(data, weights, sequence_weights, identity, None)
+    X, sample_weight = parts.weighted_rows(reader, data, machine, weights, identity)
+    held_out = reader.rows(valid, machine)
     walk = sampler_for(sampler, temperatures)
     settings = chosen(n=n, sweeps=sweeps, sampler=walk, seed=seed, backend=backend)
-    with naming(X=data, valid=valid):
-        found = hm.diagnose(machine, X, valid=held_out, **settings)
+    with naming(X=data, valid=valid, sample_weight="--weights"):
+        found = hm.diagnose(machine, X, valid=held_out, sample_weight=sample_weight, **settings)
     findings = [replace(finding, remedy=in_flags(finding.remedy)) for finding in found.findings]
     found = replace(found, findings=findings)
     if json:

@@ -137,7 +137,8 @@ def columns_for(model: Any, table: Table, path: Path) -> Any:
     if not isinstance(table, pd.DataFrame):
         return table
     frame, names = by_name(table, str(path), model.columns)
-    return frame.set_axis(pd.Index(names), axis=1) if names else frame
+    # Positions become text, lest the next reader take 0, 1, 2… for no names.
+    return frame.set_axis(pd.Index(names), axis=1) if names and names != (*frame,) else frame
 
 
 def compact(table: Any) -> Any:

@@ -43,6 +43,7 @@ def finetune(
     """Train a classifier or regressor from a model's weights."""
     from harmonium._cli import columns, files, parts
     from harmonium._cli.run import Run
+    from harmonium._data.table import some
 
     run = Run(output, checkpoint, resume, [model, data, labels, valid, valid_labels])
     if not valid:
@@ -96,7 +97,7 @@ def finetune(
         hm.save(network, output)
     history, classes = network.history, network.classes
     error = history.valid_error[history.best_epoch - 1] if history.valid_error else None
-    job = "regression" if classes is None else f"{len(classes):,} classes"
+    job = "regression" if classes is None else f"{len(classes):,} classes ({some(classes.tolist())})"
     show(
         {
             "Task": f"{job}, on {counted(len(y), 'row')}",

@@ -61,6 +61,16 @@ Ignore = Annotated[
     option("Leave out a column, such as an id. May be repeated.", metavar="COLUMN"),
 ]
 
+Weights = Annotated[
+    str | None, option("The weight that each row has in training.", metavar="COLUMN|FILE")
+]
+Identity = Annotated[
+    float | None, option("Sequences at least this alike share their weight: 0.8.", metavar="SHARE")
+]
+SequenceWeights = Annotated[
+    bool | None, option("Whether an alignment is weighted so. By default it is.")
+]
+
 Progress = Annotated[bool | None, option("By default a terminal shows a bar.")]
 Resume = Annotated[bool, option("Go on with a run of this same command that stopped.", "--resume")]
 Checkpoint = Annotated[

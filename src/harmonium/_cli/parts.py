@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 import harmonium as hm
 from harmonium._cli import columns
-from harmonium._cli.files import Reader
+from harmonium._cli.files import Reader, columns_for
 from harmonium._cli.options import chosen, refuse
 from harmonium._files.alignments import is_alignment
 
 _IDENTITY = 0.8
+_LONG = 1000  # rows for each column
 
 
 def identity_for(
@@ -47,6 +48,17 @@ def weights_in(source: str, table: Any, reader: Reader, path: Path) -> NDArray[A
     return weights
 
 
+def weighted_rows(
+    reader: Reader, path: Path, model: Any, weights: str | None, identity: float | None
+) -> tuple[Any, Any]:
+    """Return a model's columns of a table, and the weights that `train` gave its rows."""
+    table = reader.table(path, model)
+    X = columns_for(model, columns.without(table, columns.names(weights), model, path), path)
+    if weights:
+        return X, weights_in(weights, table, reader, path)
+    return X, None if identity is None else hm.sequence_weights(X, identity)
+
+
 def split(
     model: Any, X: Any, share: float | None, groups: "pd.Series[Any] | None", seed: int | None
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -56,6 +68,17 @@ def split(
     if groups is not None and groups.is_unique:
         warnings.warn("No two rows are of the same --group, so it has no effect.", stacklevel=2)
     return parts
+
+
+def divided(X: Any, *parts: NDArray[np.intp]) -> list[Any]:
+    """Return some parts of a table. A long frame is emptied, so that it is never held twice."""
+    if not isinstance(X, pd.DataFrame) or len(X) < _LONG * X.shape[1]:
+        return [taken(X, rows) for rows in parts]
+    names, pieces = X.columns, []
+    for name in names:
+        cells = X.pop(name)
+        pieces.append([cells.take(rows).reset_index(drop=True) for rows in parts])
+    return [pd.DataFrame(dict(zip(names, part, strict=True)), copy=False) for part in zip(*pieces, strict=True)]
 
 
 def taken(X: Any, rows: NDArray[np.intp]) -> Any:

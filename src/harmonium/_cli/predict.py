@@ -7,7 +7,7 @@ from typer import Argument
 
 import harmonium as hm
 from harmonium._cli import options
-from harmonium._cli.console import counted, error_of, naming, show
+from harmonium._cli.console import counted, error_of, naming, note, show
 from harmonium._cli.options import option
 
 
@@ -32,6 +32,7 @@ def predict(
     import pandas as pd
 
     from harmonium._cli import columns, files
+    from harmonium._data.table import some
     from harmonium._files.tables import is_array, write_table
 
     files.check_output(output, model, data, labels)
@@ -54,6 +55,8 @@ def predict(
         y, known = columns.labels(right, words, "--labels")
         if not known.any() or answers.shape[1] > 1:
             raise ValueError("--labels needs some labels, and a network that predicts one column.")
+        if classes is not None and (foreign := sorted({*y.tolist()} - {*classes.tolist()})):
+            note(f"--labels has {some(foreign)}, which the network does not know: counted wrong.")
         guess = answers[known, 0]
         score = np.sqrt(np.mean((guess - y) ** 2)) if classes is None else np.mean(guess != y)
         error = f"{error_of(score, classes is not None)}, on {counted(len(y), 'row')}"

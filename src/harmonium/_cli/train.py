@@ -28,7 +28,7 @@ def train(
             metavar="[COLUMN=]KIND",
         ),
     ] = None,
-    weights: Annotated[str | None, option("A weight for each row.", metavar="COLUMN|FILE")] = None,
+    weights: options.Weights = None,
     steps: Annotated[int | None, count("Updates, in each stage of a deep model.")] = None,
     seed: options.Seed = None,
     backend: options.Backend = "auto",
@@ -104,13 +104,8 @@ def train(
         Literal["protein", "dna", "rna"] | None,
         option("That of an alignment. By default it is judged from the letters."),
     ] = None,
-    identity: Annotated[
-        float | None,
-        option("Sequences at least this alike share their weight: 0.8.", metavar="SHARE"),
-    ] = None,
-    sequence_weights: Annotated[
-        bool | None, option("Whether an alignment is weighted so. By default it is.")
-    ] = None,
+    identity: options.Identity = None,
+    sequence_weights: options.SequenceWeights = None,
     ignore: options.Ignore = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
@@ -170,7 +165,7 @@ def train(
     if holdout is not None or group:
         with naming(X=data, groups="--group"):
             kept, held = parts.split(machine, X, holdout, groups, seed)
-        held_out, X = parts.taken(X, held), parts.taken(X, kept)
+        X, held_out = parts.divided(X, kept, held)
         sample_weight = None if sample_weight is None else sample_weight[kept]
     if identity is not None:
         sample_weight = hm.sequence_weights(X, identity)

@@ -233,7 +233,7 @@ class Encoded(Rows):
 
     def values(self, index: Index) -> NDArray[Any]:
         states = torch.from_numpy(self._block(index))
-        gaps = states.isnan()[:, np.diff(self.schema.units.slots.unit, prepend=-1) > 0]
+        gaps = states.isnan()[:, np.flatnonzero(np.diff(self.schema.units.slots.unit, prepend=-1))]
         return self.schema.values(states).masked_fill(gaps, torch.nan).numpy()
 
     def _states(self, index: Index, dtype: type[np.floating[Any]]) -> NDArray[Any]:

@@ -93,7 +93,7 @@ class Schema:
             return x
         unit, _, square, _ = self.units.slots
         shift, scale = (x.new_tensor(values[unit[~square]]) for values in (self.shift, self.scale))
-        return x[..., ~square] * scale + shift
+        return x[..., np.flatnonzero(~square)] * scale + shift
 
     def rounded(self, values: Tensor) -> Tensor:
         whole = values.new_tensor([column.whole for column in self.columns]).bool()

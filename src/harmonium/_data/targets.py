@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from harmonium._data.cells import Array, by_name, to_numpy
-from harmonium._data.labels import some
+from harmonium._data.table import some
 from harmonium._errors import one_of
 
 _FEW = 20  # whole numbers that count up no further than this are taken for classes

@@ -12,8 +12,9 @@ _NUMBER = re.compile(_DIGITS, re.IGNORECASE)
 _OWED = re.compile(r"\((.*[.,].*)\)|(.*[.,].*)-")  # accountants' negative amounts
 _SWAPPED = str.maketrans(".,", ",.")
 _GROUPING = str.maketrans("", "", ", '’")
+_SIGNED = r"\s*(-\d{1,3}(\s\d{3})+[.,\d]*|[+-]([\d.,]+([eE][+-]?\d+)?)?)\s*\Z"
 # Apostrophes are matched too, so that a cell which really starts with one comes back intact.
-_FORMULA = re.compile(r"(?![+-]([\d.,]+([eE][+-]?\d+)?)?\Z)'*\s*[=+\-@]")
+_FORMULA = re.compile(rf"(?!{_SIGNED})'*\s*[=+\-@]")
 
 
 @lru_cache(1 << 12)

@@ -64,7 +64,8 @@ def _activity(units: Units, h: Tensor) -> Tensor:
     """Return the chance of each state, or a Gaussian's mean in its standard deviations."""
     features, h = Features(units), h.cpu()
     x = features.of(h).clone()
-    x[:, features.real] /= (h[:, units.slots.square] - x[:, features.real].square()).sqrt()
+    squares = h[:, np.flatnonzero(units.slots.square)]
+    x[:, features.real] /= (squares - x[:, features.real].square()).sqrt()
     return x
 
 
