@@ -104,7 +104,7 @@ def test_named_columns_are_matched_by_name():
     frame = pd.DataFrame(V, columns=list("abcd"))
     backwards = frame[list("dcba")]
     assert_allclose(hm.log_likelihood(model, backwards).per_row, Table(model).log_likelihood(V))
-    pd.testing.assert_frame_equal(hm.sample(model, 16, given=backwards), frame)
+    pd.testing.assert_frame_equal(hm.sample(model, 16, given=backwards), frame.astype(int))
 
 
 @pytest.mark.parametrize("graph", GRAPHS)
@@ -202,7 +202,7 @@ def test_bad_rows_are_refused_with_the_cause(question):
         (lambda m: hm.trajectory(m, 10**12, sweeps=2), MemoryError, "chains"),
         (lambda m: hm.ParallelTempering(1), ValueError, "temperatures must be at least 2"),
         (lambda m: hm.log_likelihood(m, [0.5] * 4), ValueError, "Binarise"),
-        (lambda m: hm.log_likelihood(m, GAP), ValueError, "impute"),
+        (lambda m: m.free_energy(GAP), ValueError, "missing value"),
         (lambda m: hm.log_likelihood(m, V, method="importance"), ValueError, "method"),
         (lambda m: hm.log_partition(m, method="bound"), ValueError, "'exact', 'ais'"),
         (lambda m: hm.log_partition(m, chains=1), ValueError, "chains"),

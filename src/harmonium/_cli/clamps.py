@@ -33,7 +33,8 @@ def from_file(path: Path, model: Any, reader: files.Reader) -> Any:
         return files.columns_for(model, table, path)
     if unknown := sorted(names - known):
         warnings.warn(
-            f"{path}: the model has no columns {some(unknown)}, so they clamp nothing.", stacklevel=2
+            f"{path}: the model has no columns {some(unknown)}, so they clamp nothing.",
+            stacklevel=2,
         )
     return table.reindex(columns=model.columns)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import sparray, spmatrix
 
 from harmonium._cli.columns import quantities
 from harmonium._cli.files import Reader
@@ -40,7 +41,7 @@ def from_matrix(reader: Reader, path: Path) -> tuple[Floats, Names]:
             table = replace(reader, header=False).table(path)
     if not (isinstance(table, np.ndarray) and table.shape[0] == table.shape[1]):
         table = reader.table(path)
-    frame = pd.DataFrame(table.toarray() if hasattr(table, "toarray") else table)
+    frame = pd.DataFrame(table.toarray() if isinstance(table, sparray | spmatrix) else table)
     if frame.shape[1] == len(frame) + 1 and frame.dtypes.iloc[0].kind == "O":
         frame = frame.set_index(frame.columns[0])
     if frame.shape[1] != len(frame):

@@ -97,7 +97,9 @@ def finetune(
         hm.save(network, output)
     history, classes = network.history, network.classes
     error = history.valid_error[history.best_epoch - 1] if history.valid_error else None
-    job = "regression" if classes is None else f"{len(classes):,} classes ({some(classes.tolist())})"
+    job = (
+        "regression" if classes is None else f"{len(classes):,} classes ({some(classes.tolist())})"
+    )
     show(
         {
             "Task": f"{job}, on {counted(len(y), 'row')}",

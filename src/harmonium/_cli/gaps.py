@@ -49,7 +49,7 @@ class Gaps:
         if hasattr(table, "toarray") or self._format == "alignment":
             return filled
         frame = pd.DataFrame(table if original is None else original).copy()
-        for j in np.flatnonzero(self._missing.any(0)):
+        for j in np.flatnonzero(self._missing.any(0)).tolist():
             cells, new = frame.iloc[:, self._places[j]], filled.iloc[:, j].array
             if cells.dtype == object and not whole_columns:
                 new = np.where(self._missing[:, j], np.asarray(new, object), cells.to_numpy())

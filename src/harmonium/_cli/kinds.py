@@ -44,7 +44,8 @@ def hidden_layers(sizes: Sequence[int], flag: str | None) -> list[Any]:
             f"--hidden-kind lists {len(kinds)} kinds for {len(sizes)} hidden "
             f"layer{'s' * (len(sizes) != 1)}. Give one for all, or one for each."
         )
-    simple, layers = {"binary": hm.Bernoulli, "spin": hm.Spin, "real": hm.Gaussian}, []
+    simple: dict[str, Any] = {"binary": hm.Bernoulli, "spin": hm.Spin, "real": hm.Gaussian}
+    layers = []
     for size, text in zip(sizes, kinds * len(sizes), strict=False):
         kind, _, states = text.partition(":")
         if text in simple:

@@ -78,7 +78,10 @@ def divided(X: Any, *parts: NDArray[np.intp]) -> list[Any]:
     for name in names:
         cells = X.pop(name)
         pieces.append([cells.take(rows).reset_index(drop=True) for rows in parts])
-    return [pd.DataFrame(dict(zip(names, part, strict=True)), copy=False) for part in zip(*pieces, strict=True)]
+    return [
+        pd.DataFrame(dict(zip(names, part, strict=True)), copy=False)
+        for part in zip(*pieces, strict=True)
+    ]
 
 
 def taken(X: Any, rows: NDArray[np.intp]) -> Any:

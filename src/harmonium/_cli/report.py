@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-import harmonium as hm
 from harmonium._cli import options
 from harmonium._cli.console import in_flags, naming, show
 from harmonium._cli.options import chosen, count, file, option, sampler_for

@@ -167,8 +167,10 @@ def train(
             kept, held = parts.split(machine, X, holdout, groups, seed)
         X, held_out = parts.divided(X, kept, held)
         sample_weight = None if sample_weight is None else sample_weight[kept]
+    effective = None
     if identity is not None:
         sample_weight = hm.sequence_weights(X, identity)
+        effective = f"{sample_weight.sum():,.0f} effective, at identity {identity}"
     print(in_flags(readings), end="\n\n", flush=True)
 
     with run.checkpointed() as saved, naming(X=data, valid=valid, sample_weight="--weights"):
@@ -197,8 +199,7 @@ def train(
     show(
         {
             "Model": f"{outline(machine)}, on {counted(X.shape[0], 'row')}",
-            "Sequences": identity
-            and f"{sum(sample_weight):,.0f} effective, at identity {identity}",
+            "Sequences": effective,
             "Held out": None if held_out is None else counted(held_out.shape[0], "row"),
             **_summary(history, isinstance(machine, hm.DBN) and len(machine.rbms) > 1),
             "Swap rates": swap_rates(getattr(objective, "sampler", None)),
@@ -225,7 +226,8 @@ def _method(
 ) -> Any:
     local = chosen(k=k, posterior=posterior, iterations=iterations)
     if name == "pcd":
-        return hm.PCD(**local, **chosen(chains=chains, sampler=sampler_for(sampler, temperatures)))
+        given = local | chosen(chains=chains, sampler=sampler_for(sampler, temperatures))
+        return hm.PCD(**given) if given else None  # the default one suits the model
     refuse("is for --method pcd", chains=chains, sampler=sampler, temperatures=temperatures)
     if name == "cd":
         return hm.CD(**local)

@@ -68,7 +68,8 @@ def framed(names: Sequence[str], sequences: Sequence[str], alphabet: str | None)
 
 def spelled(frame: pd.DataFrame) -> list[str]:
     """Return each row of a frame of letters as text, with X or N for a missing one."""
-    signs, seen = np.zeros(frame.shape, np.uint8), set()
+    signs = np.zeros(frame.shape, np.uint8)
+    seen: set[str] = set()
     for site, (name, cells) in enumerate(frame.items()):
         column = pd.Categorical(cells)
         labels = column.categories.tolist()

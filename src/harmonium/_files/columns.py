@@ -134,7 +134,7 @@ class _Typist:
         if not marks and grid.delimiter != ";" and "," not in "".join(column.cells):
             marks = {"point"}
         if len(marks) == 1 and not column.mixed:
-            return self._read(column.cells, *marks)[column.codes]
+            return self._read(column.cells, *marks).take(column.codes)
         row, cell = int(np.argmax(column.codes == column.first)), column.cells[column.first]
         where = f"row {row + 1}" if grid.lines is None else f"line {grid.lines[row]}"
         name = repr(grid.names[place]) if grid.names else f"{place} (counting from 0)"

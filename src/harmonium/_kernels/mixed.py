@@ -116,7 +116,7 @@ def _propose(
             best, peak = state if score > peak else best, max(score, peak)
         values[to + best] = 1
         if not draws:
-            total = 0.0
+            total = np.float32(0)
             for state in range(size):
                 values[to + state] = math.exp(_field(chains, chain, first + state, beta) - peak)
                 total += values[to + state]
@@ -152,7 +152,7 @@ def _commit(
         states[np.uint64(at + slot)], values[np.uint64(to + slot)] = new, delta
         if coupled and delta != 0:  # in pairs, as a categorical unit leaves one state for another
             if waiting >= 0:
-                _add_rows(graph, chains, layer, at, waiting, float(change), slot, delta)
+                _add_rows(graph, chains, layer, at, waiting, float(change), slot, float(delta))
             waiting, change = -1 if waiting >= 0 else slot, delta
     if waiting >= 0:
         _add_rows(graph, chains, layer, at, waiting, float(change), waiting, 0.0)

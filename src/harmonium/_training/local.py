@@ -97,7 +97,7 @@ class PCD(_Local):
 
 
 def default_method(energy: Energy) -> PCD:
-    """Gibbs chains freeze in the clusters of real columns, so those that cannot jump are tempered."""
+    """Gibbs chains freeze in the clusters of real columns, so they must jump or be tempered."""
     real = int(energy.layers[0].slots.square.sum())
     if 0 < real <= _MOST_TEMPERED and not can_jump(energy):
         return PCD(k=3, chains=96, sampler=ParallelTempering())

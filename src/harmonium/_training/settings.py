@@ -4,10 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from harmonium._errors import one_of, real, whole
 from harmonium._models.energy import Energy
 from harmonium._training.local import default_method
 from harmonium._training.objective import Method
+from harmonium._units.base import Units
 
 # The momentum, and the memory of the squared gradient.
 OPTIMISERS = {"adam": (0.9, 0.999), "rmsprop": (0.0, 0.99), "sgd": (0.0, 0.0)}
@@ -62,13 +65,17 @@ class Wishes:
         method._check(energy)
         batch_size = whole("batch_size", 256 if self.batch_size is None else self.batch_size)
         steps, rate = self.steps, self.learning_rate
+        states = _states(energy.layers[0])
         if steps is None:
-            steps = min(20_000, max(2_000, 200 * rows // min(batch_size, rows)))
+            # Without hidden units the likelihood is concave, and a step on many states is dear.
+            passes = 200 if energy.hidden else round(200 / math.sqrt(states))
+            steps = min(20_000, max(2_000, passes * rows // min(batch_size, rows)))
         if rate is None:
             rate = default_rate(energy, self.optimizer)
         # The penalties are priors on the weights, so they fade as the rows grow.
-        strength = min(1.0, energy.layers[0].n / 100) / (rows + 1000)
+        strength = min(1.0, energy.layers[0].n * states / 100) / (rows + 1000)
         sparse = energy.coupled(0, 0)
+        l2 = (math.sqrt(states) if sparse else 5) * strength
         return Settings(
             method=method,
             steps=whole("steps", steps),
@@ -77,15 +84,21 @@ class Wishes:
             learning_rate=real("learning_rate", rate, positive=True),
             schedule=self.schedule,
             l1=real("l1", 7 * strength * sparse if self.l1 is None else self.l1),
-            l2=real("l2", (1 if sparse else 5) * strength if self.l2 is None else self.l2),
+            l2=real("l2", l2 if self.l2 is None else self.l2),
             centering=bool(self.centering),
             backend=self.backend,
         )
 
 
+def _states(units: Units) -> float:
+    """Return the geometric mean of the units' states, where all but categorical ones have one."""
+    counts = np.bincount(units.slots.unit[~units.slots.square])
+    return math.exp(np.log(counts).mean()) if units.n else 1.0
+
+
 def default_rate(energy: Energy, optimizer: str) -> float:
     """Adam moves every weight about equally, so a unit with more inputs needs smaller steps."""
-    units = sum(layer.n for layer in energy.layers)
+    units = sum(layer.n * _states(layer) for layer in energy.layers)
     # Couplings between visible units grow large, to rule out combinations that never occur.
     rate = (0.2 if energy.coupled(0, 0) else 0.1) / math.sqrt(units)
     return min(0.1, max(rate, 1 / units)) * (10 if optimizer == "sgd" else 1)

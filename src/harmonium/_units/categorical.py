@@ -102,7 +102,7 @@ class Categorical(Units):
         return x.new_zeros(*x.shape[:-1], self.n).index_add_(-1, unit, self._largest(x) * level)
 
     def allows(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return np.logical_and((values >= 0) & (values < self._counts), values == values.round())
+        return np.asarray((values >= 0) & (values < self._counts) & (values == values.round()))
 
     @property
     def count(self) -> int:

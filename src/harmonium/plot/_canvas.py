@@ -125,7 +125,7 @@ def write_cells(ax: Axes, image: AxesImage, texts: Mapping[tuple[int, int], str]
     if size < _SMALLEST_TYPE:
         return
     dark = image.to_rgba(np.asarray(image.get_array()))[..., :3] @ (0.3, 0.6, 0.1) < 0.5
-    style = LITERAL | {
+    style: dict[str, Any] = LITERAL | {
         "ha": "center",
         "va": "center_baseline",
         "fontsize": size,
