@@ -227,7 +227,7 @@ def refusal(capsys, *arguments):
 
 def test_a_missing_extra_gives_the_install_command(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "nicegui", None)
-    assert 'pip install "harmonium[lab]"' in refusal(capsys)
+    assert 'pip install ".[lab]"' in refusal(capsys)
 
 
 def test_a_busy_port_gets_a_plain_message(capsys):

@@ -33,7 +33,7 @@ def lab(
 ) -> None:
     """Serve an interactive lab to this computer only."""
     if find_spec("nicegui") is None:
-        raise OSError('The lab is an optional extra. Install it: pip install "harmonium[lab]"')
+        raise OSError('The lab is an optional extra. In the checkout, run: pip install ".[lab]"')
     with _listening(port) as listener, suppress(KeyboardInterrupt):
         from harmonium._cli import files
         from harmonium._lab.experiments.library import Opened
