@@ -9,6 +9,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse
 import torch
@@ -294,17 +295,21 @@ def test_columns_taken_from_a_numbered_frame_are_found_in_it_again(kept):
     np.testing.assert_allclose(hm.log_likelihood(model, frame).per_row, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("attribute", ["column_names", "columns"], ids=["Arrow", "Polars"])
-def test_tables_of_other_libraries_are_matched_by_name(attribute):
-    class Foreign:
-        def __getitem__(self, name):
-            return X[:, NAMES.index(name)]
+class LikePolars:
+    columns = NAMES[::-1]
 
-        def __array__(self, *_, **__):
-            return X[:, ::-1]
+    def __getitem__(self, name):
+        return X[:, NAMES.index(name)]
 
-    table, model = Foreign(), fitted(pd.DataFrame(X, columns=NAMES))
-    setattr(table, attribute, NAMES[::-1])
+    def __array__(self, *_, **__):
+        return X[:, ::-1]
+
+
+@pytest.mark.parametrize(
+    "table", [pa.table(list(X.T[::-1].copy()), NAMES[::-1]), LikePolars()], ids=["Arrow", "Polars"]
+)
+def test_tables_of_other_libraries_are_matched_by_name(table):
+    model = fitted(pd.DataFrame(X, columns=NAMES))
     expected = Table(model).log_likelihood(X)
     np.testing.assert_allclose(hm.log_likelihood(model, table).per_row, expected, atol=1e-5)
     assert fitted(table).columns == tuple(NAMES[::-1])
@@ -333,6 +338,13 @@ def altered(value):
     return data
 
 
+def test_nan_and_masked_cells_are_missing_in_every_form():
+    expected = fitted(altered(np.nan))
+    assert differ(expected, fitted(altered(0)))
+    for form in scipy.sparse.coo_array(altered(np.nan)), np.ma.masked_equal(altered(9), 9):
+        assert_equal_models(fitted(form), expected)
+
+
 REFUSED = [
     ({"X": X[:, :7]}, ValueError, "X has 7 columns, but the model has 8"),
     ({"X": X.T}, ValueError, "Transpose it"),
@@ -345,14 +357,13 @@ REFUSED = [
     ({"X": 2.0 * X - 1}, ValueError, r"from -1 to 1.*\(X \+ 1\) / 2"),
     ({"X": altered(1.5)}, ValueError, "from 0 to 1.5.*row 5, column 3"),
     ({"X": altered(np.inf)}, ValueError, "infinite value in row 5, column 3"),
-    ({"X": pd.DataFrame(altered(np.nan), columns=NAMES)}, ValueError, "NaN.*row 5, column 'c'"),
-    ({"X": scipy.sparse.coo_array(altered(np.nan))}, ValueError, "NaN.*row 5, column 3"),
-    ({"X": np.ma.masked_equal(altered(9), 9)}, ValueError, "missing value"),
+    ({"X": pd.DataFrame(altered(np.inf), columns=NAMES)}, ValueError, "row 5, column 'c'"),
+    ({"X": scipy.sparse.coo_array(altered(np.inf))}, ValueError, "row 5, column 3"),
     ({"X": [[0, 1], [1]]}, ValueError, "rectangular"),
     ({"X": X + 0j}, ValueError, "real numbers, not complex128"),
     ({"X": "rows.csv"}, TypeError, "not the path 'rows.csv'.*Read the file"),
     ({"X": None}, TypeError, "not None"),
-    ({"X": pd.DataFrame(X, columns=NAMES).assign(b="yes")}, ValueError, "'b' of X is not numeric"),
+    ({"X": pd.DataFrame(X, columns=NAMES).assign(b="maybe")}, ValueError, "'b'"),
     ({"X": pd.DataFrame(X, columns=list("abcdefgg"))}, ValueError, "repeats the column names 'g'"),
     ({"valid": X[:, :3]}, ValueError, "valid has 3 columns"),
     ({"valid": X * 2}, ValueError, "valid has values from 0 to 2"),

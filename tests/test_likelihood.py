@@ -157,7 +157,7 @@ def test_uneven_weights_under_the_clamp_warn():
     model, X = random_model("dbm-2", 4, (60, 60), scale=1), V[:4]
     with pytest.warns(hm.ReliabilityWarning) as caught:
         hm.log_likelihood(model, X, temperatures=2, seed=0)
-    assert any("sums over the hidden states" in str(warning.message) for warning in caught)
+    assert any("sums over the unobserved units" in str(warning.message) for warning in caught)
 
 
 @DTYPES

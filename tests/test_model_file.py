@@ -211,6 +211,20 @@ def test_models_of_format_1_open(name):
     assert_equal_models(model, kind.from_parameters(**parameters))
 
 
+def test_a_model_of_a_mixed_table_of_format_1_opens():
+    """It was fitted to 200 people: 30% smoke and have a pulse of 85 ± 5, the others 70 ± 5."""
+    model = hm.load(STORED / "format1-table.safetensors")
+    assert model.columns == ("smokes", "ward", "pulse", "side")
+    kinds = hm.Bernoulli(1), hm.Categorical(1, 3), hm.Gaussian(1), hm.Spin(1)
+    assert model.layers[0].blocks == kinds
+    X = hm.sample(model, 2000, seed=0)
+    assert (set(X["ward"]), set(X["side"])) == ({"east", "north", "south"}, {-1, 1})
+    assert X["pulse"].dtype.kind == "i"
+    pulses = X.groupby("smokes", observed=True)["pulse"]
+    assert pulses.mean().to_dict() == pytest.approx({"no": 70, "yes": 85}, abs=1.5)
+    assert pulses.std().to_dict() == pytest.approx({"no": 5, "yes": 5}, abs=1)
+
+
 FIXED = {"optimizer": "adam", "schedule": "cosine", "centering": True, "backend": "numba"}
 
 

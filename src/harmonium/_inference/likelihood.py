@@ -71,9 +71,8 @@ class Scorer:
     @cached_property
     def _annealer(self) -> Annealer:
         base = fitted_base(self._engine, self._moments, self._generator)
-        return Annealer(
-            self._engine, broadened(self._energy, base), self._generator, self._progress
-        )
+        base = broadened(self._energy, base, self._effort.temperatures)
+        return Annealer(self._engine, base, self._generator, self._progress)
 
     def _enumerates(self, method: str, rows: int | None = None) -> bool:
         if method == "exact":

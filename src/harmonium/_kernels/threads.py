@@ -49,9 +49,16 @@ def _park_openmp() -> None:
         pause(1)  # omp_pause_soft keeps the settings; the threads come back on demand
 
 
+def _in_child() -> None:
+    _new_pool()
+    # PyTorch rebuilds a pool of its own after a fork, and its new threads would race to do so.
+    if (threads := torch.get_num_threads()) > 1:
+        torch.set_num_threads(threads)
+
+
 _new_pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_park_openmp, after_in_child=_new_pool)
+    os.register_at_fork(before=_park_openmp, after_in_child=_in_child)
 
 
 def share(task: Task, items: int, work: float) -> None:

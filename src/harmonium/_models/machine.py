@@ -113,7 +113,7 @@ class Machine(nn.Module):
         rows = self._rows(v, name="v", fractions=True)
         chunks = rows.slices(sum(energy.sizes))
         parts = [energy.free_energy(rows.take(chunk, energy.like)) for chunk in chunks]
-        return rows.give_back(torch.cat(parts) - self._offset())
+        return rows.give_back(torch.cat(parts) - self._offset() - self._log_volume(first=1))
 
     def conditional_mean(self, layer: int, states: Sequence[Array]) -> Array:
         """Return the mean of each unit of one layer, given the states of all other units.
@@ -207,9 +207,9 @@ class Machine(nn.Module):
                 total += float(diagonal[torch.tensor(units.are(Spin))].sum())
         return total
 
-    def _log_volume(self) -> float:
-        """Return what integrals over all real-valued units gain in the user's units."""
-        return sum(float(np.log(schema.scale).sum()) for schema in self._schemas)
+    def _log_volume(self, first: int = 0) -> float:
+        """Return what integrals over the layers from ``first`` on gain in the user's units."""
+        return sum(float(np.log(schema.scale).sum()) for schema in self._schemas[first:])
 
     def _known_moments(self) -> list[Tensor] | None:
         sizes = [units.width for units in self.layers]

@@ -9,6 +9,7 @@ from harmonium._units.gaussian import Gaussian
 
 SMOOTHING = 0.02  # the base's share of the uniform distribution, so that it shuts out no state
 _BROADENING = 16  # of a Gaussian unit's variance in the base
+_STEPS_TO_BROADEN = 8  # for each of its slots, and each multiple of that variance
 _FILLING = 10  # sweeps that draw the missing cells of a batch
 _NEGLIGIBLE = 20  # nats by which one mode of a posterior trails another
 
@@ -90,16 +91,18 @@ def base_for(energy: Energy, moments: States, smoothing: float = SMOOTHING) -> l
     ]
 
 
-def broadened(energy: Energy, base: States) -> list[Tensor]:
+def broadened(energy: Energy, base: States, steps: int | None = None) -> list[Tensor]:
     """Flatten the base of a model of real columns, in those columns and in the hidden layers.
 
     A base with the data's moments favours the largest cluster by about a nat for each unit, so
-    chains from it would all freeze there, and no standard error would show it.
+    chains from it would all freeze there, and no standard error would show it. A schedule that is
+    fixed at few ``steps`` could not come back from so far, and gets less.
     """
     real = base[0].new_tensor(energy.layers[0].are(Gaussian)).bool()
     if not real.any():
         return list(base)
-    flat = [field / _BROADENING for field in base]
+    affordable = _BROADENING if steps is None else steps / (_STEPS_TO_BROADEN * int(real.sum()))
+    flat = [field / min(_BROADENING, max(1, affordable)) for field in base]
     return [flat[0].where(real, base[0]), *flat[1:]]
 
 
