@@ -14,8 +14,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from Bio.AlignIO.StockholmIO import StockholmIterator
-from Bio.SeqIO.FastaIO import SimpleFastaParser
 from numpy.typing import NDArray
 
 from harmonium._data.alphabets import ALPHABETS, characters, framed, spelled
@@ -82,6 +80,8 @@ def read_alignment(path: str | os.PathLike[str], alphabet: str | None = None) ->
 
 
 def _fasta(text: str, cased: bool) -> tuple[list[str], list[str]]:
+    from Bio.SeqIO.FastaIO import SimpleFastaParser
+
     # MMseqs2 ends each record of its databases with a NUL, which ColabFold's files keep.
     text = re.sub(r"(?m)^[#;].*|^[ \t]+", "", text.replace("\0", "")).lstrip()
     records = [
@@ -110,6 +110,8 @@ def _fasta(text: str, cased: bool) -> tuple[list[str], list[str]]:
 
 
 def _stockholm(text: str) -> tuple[list[str], list[str]]:
+    from Bio.AlignIO.StockholmIO import StockholmIterator
+
     # Of the annotations only RF matters, so a flaw in another is no reason to stop.
     text = re.sub(r"(?m)^#=(?!GC[ \t]+RF\s).*", "", text)
     # Biopython splits only at spaces, and would turn the dots of insert columns into gaps.
