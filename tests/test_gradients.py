@@ -308,7 +308,7 @@ def test_the_kernels_take_the_same_steps_past_every_tail_and_tile(graph, visible
         hm.fit(model, data, method=hm.PCD(1, 3), batch_size=rows, backend=name, **settings)
     (a, J, _), (a_torch, J_torch, _) = map(flat, models.values())
     assert np.abs(J - start).max() > 1e-4
-    # The kernels compute fields from large matrices that are rounded to 16 bits.
+    # The kernels compute fields from large matrices that are rounded to 14 bits.
     np.testing.assert_allclose(J, J_torch, atol=1e-6 if visible * hidden < 1 << 16 else 5e-6)
     np.testing.assert_allclose(a, a_torch, atol=5e-5)
 

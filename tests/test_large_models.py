@@ -85,7 +85,7 @@ def test_every_unit_is_drawn_from_its_conditional(graph, sizes, order, backend):
         assert abs(errors.sum(axes) / np.sqrt(variances.sum(axes) + 30)).max() < 5
 
 
-@pytest.mark.parametrize("peak", [0.5, 3, 30.9, 40])
+@pytest.mark.parametrize("peak", [0.4, 3, 6.99, 30.9])
 @pytest.mark.parametrize("sizes", [(270, 260), (70, 1000), (257, 273), (289, 256), (1100, 64)])
 def test_fields_of_large_matrices_are_exact_for_weights_that_need_no_rounding(sizes, peak):
     rng = np.random.default_rng(0)
@@ -101,6 +101,23 @@ def test_fields_of_large_matrices_are_exact_for_weights_that_need_no_rounding(si
         chains = engine_for(model._energy(), "numba").chains([*map(torch.from_numpy, x)])
         chains.relax(0)
         np.testing.assert_allclose(chains.states[layer], expit(field), atol=2e-5)
+
+
+@pytest.mark.parametrize("peak", [0.49, 3.999, 6.99])
+@pytest.mark.parametrize("sizes", [(257, 273), (1100, 64)])
+def test_fields_follow_any_flips_when_every_weight_is_the_largest(sizes, peak):
+    rng = np.random.default_rng(0)
+    W = rng.choice([-1.0, 1.0], sizes) * round(peak * 1024 - 1) / 1024
+    # Without these the fields would be so large that no unit flips.
+    b, c = -W.sum(1) / 2, -W.sum(0) / 2
+    engine = engine_for(hm.RBM.from_parameters(W=W, b=b, c=c)._energy(), "numba")
+    chains = engine.chains([torch.from_numpy(rng.random((9, n)).round()) for n in sizes])
+    for _ in range(4):
+        chains.sweep(1, torch.Generator().manual_seed(0))
+        v, h = (x.numpy() for x in chains.states)
+        fields = [chains.ensemble.fields[:, span] for span in engine.spans]
+        np.testing.assert_array_equal(fields[0], b + h @ W.T)
+        np.testing.assert_array_equal(fields[1], c + v @ W)
 
 
 @pytest.mark.parametrize("method", ["ais", "raise"])

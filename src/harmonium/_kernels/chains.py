@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from harmonium._kernels.elementary import (
     STREAM_WORDS,
     close_stream,
-    exp,
+    exp_minus,
     log,
     open_stream,
     seed_stream,
@@ -115,8 +115,8 @@ def log_ratio(
                     summed += where(gap > 1, old - new, 0)
                     new, old = where(gap > 0, gap * new, 0), where(gap > 0, gap * old, 0)
                 summed += where(new > 0, new, 0) - where(old > 0, old, 0)
-                above *= 1 + exp(0 - absolute(new))
-                below *= 1 + exp(0 - absolute(old))
+                above *= 1 + exp_minus(absolute(new))
+                below *= 1 + exp_minus(absolute(old))
             summed += log(above) - log(below)
     return float(total(summed + (other - beta) * gain)) + rest
 

@@ -19,13 +19,13 @@ Stream = tuple[Vector, Vector, Vector, Vector]
 STREAM_WORDS = 4 * LANES
 
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits of a float32
+_LOG2_E = 1.4426950408889634
 _SQRT_HALF_BITS = 0x3F3504F3
 
 
 @part
-def exp(x: Vector) -> Vector:
-    """Return e**x, saturating at 2**±60. The polynomial is good to 2e-7."""
-    x = x * 1.4426950408889634
+def _exp2(x: Vector) -> Vector:
+    """Return 2**x, saturating at 2**±60. The polynomial is good to 2e-7."""
     x = where(x < 60, x, 60)
     x = where(x > -60, x, -60)
     rounded = x + _ROUNDER
@@ -33,6 +33,16 @@ def exp(x: Vector) -> Vector:
     tail = 0.05550893057 + r * (0.00967170722 + r * 0.00132186773)
     power = 1 + r * (0.69314685580 + r * (0.24022237860 + r * tail))
     return from_bits(float_bits(power) + (float_bits(rounded) << 23))
+
+
+@part
+def exp(x: Vector) -> Vector:
+    return _exp2(x * _LOG2_E)
+
+
+@part
+def exp_minus(x: Vector) -> Vector:
+    return _exp2(x * -_LOG2_E)
 
 
 @part

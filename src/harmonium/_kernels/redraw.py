@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from harmonium._kernels.elementary import Stream, exp, log, uniform
+from harmonium._kernels.elementary import Stream, exp_minus, log, uniform
 from harmonium._kernels.jit import part
 from harmonium._kernels.layout import OWN, START, WIDTH, Ensemble, Graph
 from harmonium._kernels.products import Floats
@@ -49,13 +49,16 @@ def draw(
     start = graph.layers[layer, START]
     at, base_at = chain * len(graph.bias) + start, row_of(chains.base, chain) + start
     tempered, clamped = len(chains.base) > 0, layer == 0 and len(chains.free) > 0
+    for unit in range(0, graph.layers[layer, WIDTH], LANES):  # apart, as registers are few
+        u, stream = uniform(stream)
+        store(change, unit, u)
     for unit in range(0, graph.layers[layer, WIDTH], LANES):
         field, old = load(chains.fields, at + unit), load(chains.states, at + unit)
         if tempered:
             base = load(chains.base, base_at + unit)
             field = base + beta * (field - base)
-        u, stream = uniform(stream)
-        new = where(u * exp(0 - field) + u < 1, 1, 0)
+        u = load(change, unit)
+        new = where(u * exp_minus(field) + u < 1, 1, 0)
         if clamped:
             new = where(is_free(chains, chain, unit), new, old)
         store(chains.states, at + unit, new)
@@ -72,7 +75,7 @@ def average(
     clamped = layer == 0 and len(chains.free) > 0
     for unit in range(0, graph.layers[layer, WIDTH], LANES):
         old = load(chains.states, at + unit)
-        new = 1 / (1 + exp(0 - load(chains.fields, at + unit)))
+        new = 1 / (1 + exp_minus(load(chains.fields, at + unit)))
         new = where(new < 1e-17, 0, new)  # exp saturates, and padding must stay exactly zero
         new = where(absolute(new - old) < tolerance, old, new)
         if clamped:

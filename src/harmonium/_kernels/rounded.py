@@ -1,8 +1,9 @@
-"""Large matrices in 16-bit fixed point, two entries to a word.
+"""Large matrices in fixed point, two entries to a word.
 
 Products with large matrices wait on the cache more than on arithmetic, so half the bytes take
-less time. They lie in strips of 64 columns. A row of a strip is 32 words: word j holds entry j
-in its lower half and entry j + 32 in its upper half, each plus 2**15.
+less time. They lie in strips of 64 columns, each with a last row of zeros. A row of a strip is 32
+words: word j is entry j plus 2**16 times entry j + 32. Entries use only 14 bits, so that four rows
+can be added before their halves have to be parted.
 """
 
 import math
@@ -32,21 +33,25 @@ _COLUMNS = 64
 _WORDS = _COLUMNS // 2
 _WORTHWHILE = 1 << 16  # entries; a smaller matrix stays in cache as it is
 _LEAST_BITS, _MOST_BITS = 10, 14  # after the binary point
+_LARGEST = (1 << 13) - 1
+_MOST_FLIPS = 1 << 15  # in one row, so that their sum fits a word
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits of a float32
 _ROUNDER_BITS = 0x4B400000
-_ZERO = 1 << 15
+_ZERO = 1 << 15  # added to each half of a sum, so that neither borrows from the other
+_BALANCED, _RISING, _SCALED = range(3)  # the kinds of sparse row
 
 
 def bits_for(shape: tuple[int, ...], peak: float) -> int:
     """Return the bits after the binary point that a matrix gets, or 0 if it stays in float32."""
-    if math.prod(shape) < _WORTHWHILE or min(shape) < _COLUMNS or not peak < 32767 >> _LEAST_BITS:
+    large = math.prod(shape) >= _WORTHWHILE and min(shape) >= _COLUMNS
+    if not (large and peak < _LARGEST >> _LEAST_BITS):
         return 0
-    return min(_MOST_BITS, int(math.log2(32767 / max(peak, 1))))
+    return min(_MOST_BITS, int(math.log2(_LARGEST / max(peak, 0.25))))
 
 
 @part
 def _integers(line: Vector, scale: np.float32) -> Vector:
-    return float_bits(line * scale + _ROUNDER) - (_ROUNDER_BITS - _ZERO)
+    return float_bits(line * scale + _ROUNDER) - _ROUNDER_BITS
 
 
 @part
@@ -68,14 +73,15 @@ def pack_rounded(
     square = np.empty(LANES * LANES, np.float32)
     for strip in range(first, last):
         top = strip * _COLUMNS
-        for row in range(top, min(top + _COLUMNS, height)):
+        bottom = top + _COLUMNS if top + _COLUMNS < height else height + 1
+        for row in range(top, bottom):
             for left in range(0, width, _COLUMNS):
                 for lane in range(0, _WORDS, LANES):
                     lower = _line(weights, row, left + lane)
                     upper = _line(weights, row, left + lane + _WORDS)
                     peak = maximum(peak, maximum(absolute(lower), absolute(upper)))
                     words = _integers(lower, scale) + (_integers(upper, scale) << 16)
-                    at = forward + left // 2 * height + row * _WORDS + lane
+                    at = forward + left // 2 * (height + 1) + row * _WORDS + lane
                     store(packed, at, from_bits(words))
         for column in range(0, width, LANES):
             for lane in range(0, _WORDS, LANES):
@@ -86,24 +92,61 @@ def pack_rounded(
                     store(square, row * LANES, from_bits(words))
                 lines = transposed(square)
                 for row in range(min(LANES, width - column)):
-                    at = backward + (strip * width + column + row) * _WORDS + lane
+                    at = backward + (strip * (width + 1) + column + row) * _WORDS + lane
                     store(packed, at, lines[row])
+        store(packed, backward + (strip * (width + 1) + width) * _WORDS, zeros(_WORDS))
     store(square, 0, peak)
     return float(square[:LANES].max())
 
 
 @part
-def _sum_flips(
-    sparse: Sparse, row: int, masks: NDArray[np.int32], offset: int, matrix: Floats, start: int
+def _group(
+    sparse: Sparse, row: int, fours: NDArray[np.uint32], start: int, height: int
+) -> tuple[int, int]:
+    """List a row of ±1 in ``fours``, as offsets into a strip. Return their kind and their end."""
+    first, last = np.uint64(sparse.ends[row]), np.uint64(sparse.ends[row + 1])
+    rises = falls = 0
+    for entry in range(first, last):
+        rises += sparse.value[entry] == 1
+        falls += sparse.value[entry] == -1
+    if not rises + falls == np.int64(last - first) < _MOST_FLIPS:
+        return _SCALED, start
+    stop = start + ((max(rises, falls) + 1) // 2 if falls else (rises + 3) // 4) * 4
+    for slot in range(np.uint64(start), np.uint64(stop)):
+        fours[slot] = height * _WORDS
+    if not falls:
+        for entry in range(first, last):
+            fours[np.uint64(start) + entry - first] = sparse.index[entry] * _WORDS
+        return _RISING, stop
+    rises = falls = 0
+    for entry in range(first, last):
+        down = int(sparse.value[entry] < 0)
+        rank = rises ^ ((rises ^ falls) & -down)  # a branch here could not be predicted
+        fours[np.uint64(start + rank + (rank & -2) + 2 * down)] = sparse.index[entry] * _WORDS
+        rises, falls = rises + 1 - down, falls + down
+    return _BALANCED, stop
+
+
+@part
+def _words(matrix: Floats, at: int) -> Vector:
+    return float_bits(load_like(matrix, at, zeros(_WORDS)))
+
+
+@part
+def _sum_fours(
+    fours: NDArray[np.uint32], first: int, last: int, rising: bool, matrix: Floats, start: int
 ) -> tuple[Vector, Vector]:
-    """Sum rows with signs of ±1, in integers. Inverting a word's bits negates both entries."""
-    like = zeros(_WORDS)
-    both, upper = float_bits(like), float_bits(like)
-    for entry in range(np.uint64(sparse.ends[row]), np.uint64(sparse.ends[row + 1])):
-        words = float_bits(load_like(matrix, start + sparse.index[entry] * _WORDS, like))
-        words = words ^ masks[entry]
+    """Sum rows in integers. The last two of each four are subtracted, unless all are rising."""
+    both, upper = float_bits(zeros(_WORDS)), float_bits(zeros(_WORDS))
+    for at in range(first, last, 4):
+        words = _words(matrix, start + fours[np.uint64(at)]) + (_ZERO << 16 | _ZERO)
+        words += _words(matrix, start + fours[np.uint64(at + 1)])
+        third = _words(matrix, start + fours[np.uint64(at + 2)])
+        fourth = _words(matrix, start + fours[np.uint64(at + 3)])
+        words = words + third + fourth if rising else words - third - fourth
         both += words
         upper += words >> 16
+    offset = (last - first) // 4 * _ZERO
     return to_float(both - (upper << 16) - offset), to_float(upper - offset)
 
 
@@ -111,8 +154,7 @@ def _sum_flips(
 def _sum_scaled(sparse: Sparse, row: int, matrix: Floats, start: int) -> tuple[Vector, Vector]:
     both, lower = zeros(_WORDS), zeros(_WORDS)
     for entry in range(np.uint64(sparse.ends[row]), np.uint64(sparse.ends[row + 1])):
-        words = float_bits(load_like(matrix, start + sparse.index[entry] * _WORDS, both))
-        words = words - (_ZERO << 16 | _ZERO)
+        words = _words(matrix, start + sparse.index[entry] * _WORDS)
         both += sparse.value[entry] * to_float(words)
         lower += sparse.value[entry] * to_float(words << 16)
     return lower * 2.0**-16, (both - lower * 2.0**-16) * 2.0**-16
@@ -133,20 +175,17 @@ def add_rounded_product(
 ) -> None:
     """Do as `add_product`, with a rounded matrix."""
     tail, unit = np.empty(_COLUMNS, np.float32), np.float32(2.0**-bits)
-    masks = np.empty(sparse.ends[rows], np.int32)
-    offsets = np.empty(rows, np.int64)  # what zeros would add up to; 0 for a row with fractions
+    fours = np.empty(2 * sparse.ends[rows] + 4 * rows, np.uint32)
+    kinds, ends = np.empty(rows, np.int64), np.zeros(rows + 1, np.int64)
     for row in range(rows):
-        offset, fractions = 0, 0
-        for entry in range(np.uint64(sparse.ends[row]), np.uint64(sparse.ends[row + 1])):
-            masks[entry] = -1 if sparse.value[entry] < 0 else 0
-            offset += _ZERO + masks[entry]
-            fractions += abs(sparse.value[entry]) != 1
-        offsets[row] = 0 if fractions or offset >> 30 else offset
+        kinds[row], ends[row + 1] = _group(sparse, row, fours, ends[row], height)
     for column in range(0, width, _COLUMNS):
-        start = origin + column // 2 * height
+        start = origin + column // 2 * (height + 1)
         for row in range(rows):
-            if offsets[row]:
-                lower, upper = _sum_flips(sparse, row, masks, offsets[row], matrix, start)
+            if kinds[row] == _BALANCED:
+                lower, upper = _sum_fours(fours, ends[row], ends[row + 1], False, matrix, start)
+            elif kinds[row] == _RISING:
+                lower, upper = _sum_fours(fours, ends[row], ends[row + 1], True, matrix, start)
             else:
                 lower, upper = _sum_scaled(sparse, row, matrix, start)
             to = at + row * pitch + column
