@@ -51,7 +51,6 @@ SAVED = {
     "family.a3m": A3M,
     "a2m.fasta": A2M,
     "a3m.txt": A3M,
-    "dashes.fasta": A2M.replace(".", "-"),
     "even.a3m": ">one\naMK-LVE\n>two\nMRgQL-E\n>three\n-KQIVDw\n",
     "subset.a2m": ">one\nMK.-LVE\n>two\nMR.QL-E\n>three\n-K.QIVD\n",
     "colabfold.a3m": "#6\t1\n" + A3M + "\0",
@@ -74,6 +73,11 @@ def test_files_as_they_are_saved_give_the_same_frame(read, name):
     assert X.index.tolist() == NAMES
     assert X.columns.tolist() == list("123456")
     assert {"".join(dtype.categories) for dtype in X.dtypes} == {PROTEIN}
+
+
+def test_small_letters_among_dashes_are_insertions_but_could_be_masked_sites(read):
+    with pytest.warns(UserWarning, match="3 columns of small letters were dropped.*capitals"):
+        assert letters(read(A2M.replace(".", "-"), "dashes.fasta")) == CLEAN
 
 
 def test_a_site_of_gaps_stays_and_an_empty_insert_column_goes(read):

@@ -84,6 +84,7 @@ def test_text_with_names_gives_the_same_frame(read, text):
         ("y,n,x", ["y", "n", "x"]),
         ("2019,2020,2021", ["2019", "2020", "2021"]),
         ("1,2,3", ["1", "2", "3"]),
+        ("# of kids,b,c", ["# of kids", "b", "c"]),
         ('"two\nlines","a,b;c",größe', ["two\nlines", "a,b;c", "größe"]),
     ],
 )
@@ -342,6 +343,8 @@ def test_a_mixed_table_as_people_save_it(read, text):
     [
         (SAVED["clean"].replace("steps\n", "steps\n,,(kg),a day\n"), "line 2 .* of the header"),
         (SAVED["clean"] + "Total,,1055.75,17104\n", "line 6 was skipped as a row of totals"),
+        (SAVED["clean"] + "Mean,,263.9,4276\nSD,,12.5,80\n", "line [67] .* a row of totals"),
+        (SAVED["clean"] + ",,,\nSource: Census 2024,,,\n", "line 7 was skipped as a note|line 6"),
     ],
 )
 def test_units_and_totals_are_skipped_with_a_warning(read, text, warning):
@@ -369,6 +372,25 @@ def test_the_header_is_told_from_words_and_numbers(read, text, names, rows):
     table = pd.DataFrame(read(text))
     assert len(table) == rows
     assert list(table.columns) == (names.split() if names else list(range(table.shape[1])))
+
+
+def test_a_line_of_questions_under_the_header_is_skipped_with_a_warning(read):
+    text = "Q1,Q2\nDo you smoke?,Which party?\n" + "No,dem\nYes,rep\n" * 4
+    with pytest.warns(UserWarning, match="line 2 .* of the header"):
+        assert read(text).to_numpy().tolist() == [["No", "dem"], ["Yes", "rep"]] * 4
+
+
+def test_a_last_row_that_only_looks_like_a_summary_stays(read):
+    assert list(read("name,age\nAl,30\nBo,41\nCy,52\nMax,9\n")["age"]) == [30, 41, 52, 9]
+
+
+@pytest.mark.parametrize(
+    ("first", "rest", "taken"),
+    [("party,1,2", "rep,3,1\ndem,2,3\n", "data"), ("green,Other,b", "rep,N,b\ndem,S,a\n", "names")],
+)
+def test_a_first_line_that_is_partly_like_the_data_is_reported(read, first, rest, taken):
+    with pytest.warns(UserWarning, match=f"was read as {taken}. Give --header"):
+        read(f"{first}\n{rest * 5}")
 
 
 def test_a_first_line_of_words_with_two_readings_is_reported(read):

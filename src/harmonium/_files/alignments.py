@@ -5,6 +5,7 @@ import io
 import os
 import re
 import string
+import warnings
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -171,6 +172,12 @@ def _without_insert_columns(sequences: list[str]) -> list[str]:
     small, capital = columns_with("a", "z"), columns_with("A", "Z")
     if (small & capital).any() or not (capital.any() and (small & columns_with("-", ".")).any()):
         return sequences
+    if not (signs == ord(".")).any():
+        warnings.warn(
+            f"The {small.sum():,} columns of small letters were dropped as insertions. If they are "
+            "masked sites, save the alignment in capitals.",
+            stacklevel=2,
+        )
     return _at(sequences, ~small & (signs != ord(".")).any(0))
 
 

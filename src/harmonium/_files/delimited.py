@@ -25,7 +25,7 @@ SPACES = " "
 _DELIMITERS = ("\t", ";", "|", ",", SPACES)
 _TOKEN = re.compile(r'(?:"[^"]*")+|\S+')
 _PADDED_QUOTE = re.compile(r'("[^"]*")|(?<=[\t;|,]) +(?=")')
-_COMMENT = re.compile(r"\s*#[\s#]")
+_COMMENT = re.compile(r"\s*#(?! of )[\s#]")  # but not a first column named "# of children"
 _END = "#"  # a last line, which a quote that is left open would swallow
 _BLOCK = 1 << 24  # bytes
 

@@ -16,6 +16,10 @@ from harmonium._files.layout import FIRST_ROWS, Layout, names_rows
 ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")  # as R and pandas head them
 
 _TOTAL = re.compile(r"(grand |column )?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+# These could be labels too, so they count only beside one of the above.
+_SUMMARY = re.compile(r"(s\.?d\.?|se|std|st(d|andard)\.? ?dev\w*|median|min|max|n|count):?", re.I)
+_NOTE = re.compile(r"((data )?sources?|notes?|quelle) ?:.*|[*†©].*\s.*", re.IGNORECASE | re.DOTALL)
+_MOST_FOOTERS = 12
 
 
 @dataclass
@@ -40,11 +44,23 @@ def _is_empty(column: pa.ChunkedArray) -> bool:
     return bool(pc.all(pc.equal(pc.utf8_trim_whitespace(column), "")).as_py())
 
 
-def _is_total(table: pa.Table, row: int, first: int) -> bool:
-    """Return whether a row starts with a word such as Total, which its column has nowhere else."""
-    column = table.column(first)
-    cell = column[row].as_py()
-    return bool(_TOTAL.fullmatch(cell.strip())) and pc.sum(pc.equal(column, cell)).as_py() == 1
+def _footers(table: pa.Table, rows: NDArray[np.int64], first: int) -> dict[int, str]:
+    """Return the last of some rows that start with Total, Source: or the like, and what each is."""
+    column, found = table.column(first), {}
+    for row in rows[2:][: -_MOST_FOOTERS - 1 : -1].tolist():
+        cell = column[row].as_py()
+        if pc.sum(pc.equal(column, cell)).as_py() > 1:
+            break
+        if _TOTAL.fullmatch(cell.strip()) or _SUMMARY.fullmatch(cell.strip()):
+            found[row] = "a row of totals"
+        elif _NOTE.fullmatch(cell.strip()) and not any(
+            other[row].as_py().strip() for other in table.columns[first + 1 :]
+        ):
+            found[row] = "a note"
+        else:
+            break
+    sure = any(_TOTAL.fullmatch(column[row].as_py().strip()) for row in found)
+    return {row: kind for row, kind in reversed(found.items()) if sure or kind == "a note"}
 
 
 def trimmed(
@@ -56,12 +72,12 @@ def trimmed(
     """
     names, kept = layout.names, np.ones(len(table), bool)
     kept[_rows_like(table, [""] * layout.width)] = False
-    last = int(np.flatnonzero(kept).max(initial=0))
     if names and layout.width > 1 and not all(map(str.isdecimal, filter(None, names))):
         kept[_rows_like(table, names)] = False  # files that were joined repeat the header
-    if last > 1 and layout.width > 1 and _is_total(table, last, layout.used.start):
-        warnings.warn(f"line {lines[last]} was skipped as a row of totals.", stacklevel=2)
-        kept[last] = False
+    if layout.width > 1:
+        for row, kind in _footers(table, np.flatnonzero(kept), layout.used.start).items():
+            warnings.warn(f"line {lines[row]} was skipped as {kind}.", stacklevel=2)
+            kept[row] = False
     rows = np.flatnonzero(kept)
     table = table.slice(0, len(rows)) if kept[: len(rows)].all() else table.take(rows)
 

@@ -37,10 +37,10 @@ class _Column:
     def __init__(self, cells: list[str], typical: list[str]) -> None:
         typical = [cell for cell in typical if not is_missing(cell)]
         self.numeric = 2 * sum(map(is_number, typical)) > len(typical)
-        self._counts = Counter(map(folded, cells))
+        self.counts = Counter(map(folded, cells))
         self._truths = all(truth(cell) is not None for cell in typical)
         self._shapes = {_shape(cell) for cell in typical}
-        repeats = self._truths or 2 * len(self._counts) <= len(cells) + 1
+        repeats = self._truths or 2 * len(self.counts) <= len(cells) + 1
         self._regular = bool(typical) and (repeats or all("0" in x for x in self._shapes))
 
     def vote(self, cell: str) -> int:
@@ -52,7 +52,7 @@ class _Column:
         if self.numeric:
             return -1 if is_number(cell) else 1
         answer = self._truths and truth(cell) is not None
-        if answer or self._counts[folded(cell)] > 1 or _shape(cell) in self._shapes:
+        if answer or self.counts[folded(cell)] > 1 or _shape(cell) in self._shapes:
             return -1
         return 1 if self._regular else -is_number(cell)
 
@@ -96,6 +96,11 @@ class _Sample:
         cells = [""] * (len(row.cells) == self.width - 1 == self.used.stop - 1) + row.cells
         return [column.vote(cell) for column, cell in zip(self.columns, cells, strict=False)]
 
+    def has_a_label(self, row: Row) -> bool:
+        """Return whether a word in a row comes again further down its column."""
+        pairs = zip(self.columns, row.cells, strict=False)
+        return any(_is_word(cell) and column.counts[folded(cell)] > 2 for column, cell in pairs)
+
     def fits(self, row: Row) -> bool:
         return len(row.cells) >= self.used.stop and not any(row.cells[self.width :])
 
@@ -113,10 +118,11 @@ class _Sample:
         return explained or (sum(votes) < 0 and self.fits(row) and self.spans(row))
 
     def is_second_header(self, row: Row) -> bool:
-        """Return whether a row has words, such as units, over the numbers, and no data."""
+        """Return whether a row has no data, but units over the numbers, or questions over all."""
         votes = self.votes(row)
         words = sum(vote for vote, c in zip(votes, self.columns, strict=False) if c.numeric)
-        return words > 1 and -1 not in votes
+        phrases = sum(" " in cell for cell in row.cells)
+        return -1 not in votes and (words > 1 or (sum(votes) > 1 and 2 * phrases > len(self.used)))
 
 
 def _down(rows: Iterable[Row], j: int) -> list[str]:
@@ -176,14 +182,22 @@ def _header(
         # Below a row that could be the header, only one that is unlike data can take its place.
         later = [i for i in found[1:] if min(votes := sample.votes(rows[i])) >= 0 < max(votes)]
         top = max([found[0], *later], key=merit)
-        if not (asked or sum(sample.votes(rows[top])) > 0 or len(rows) == 1):
+        clear = sum(sample.votes(rows[top])) > 0 and not sample.has_a_label(rows[top])
+        if not (asked or clear or len(rows) == 1):
             _doubt(rows[top], "data or the names of the columns", "names")
         return top
     if asked:
         return min(lead, len(rows) - 1)
-    if lead + 1 < len(rows) and len(rows[lead].cells) > 1 and is_counting(rows[lead].cells):
+    if lead + 1 < len(rows) and _may_number_the_columns(rows[lead], sample):
         _doubt(rows[lead], "data or column numbers", "data")
     return None
+
+
+def _may_number_the_columns(row: Row, sample: _Sample) -> bool:
+    """Return whether a row is 0, 1, 2 and so on, or has words unlike data and then 1, 2."""
+    rest = [cell for cell, vote in zip(row.cells, sample.votes(row), strict=False) if vote < 1]
+    after_names = 1 < len(rest) < len(row.cells) and is_counting(["0", *rest])
+    return len(row.cells) > 1 and (after_names or is_counting(row.cells))
 
 
 def _doubt(row: Row, choice: str, taken: str) -> None:
