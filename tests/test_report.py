@@ -184,6 +184,20 @@ def test_training_rows_are_recognised_even_if_given_as_held_out(undrawn):
     assert "the column statistics of the model's own training rows" in page.text
 
 
+@pytest.mark.parametrize("linked", [False, True])
+@pytest.mark.parametrize("form", [np.asarray, lambda X: pd.DataFrame(X, columns=["a", "b"])])
+def test_columns_that_are_only_not_normal_are_not_taken_for_linked(linked, form):
+    # Each column is near 0 or near 8, by a hidden unit of its own or by one for both.
+    W = 8 * (np.ones((2, 1)) if linked else np.eye(2))
+    model = hm.RBM.from_parameters(W=W, b=[0, 0], c=-(W**2).sum(0) / 2, visible=hm.Gaussian(2))
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2)) + rng.integers(2, size=(300, W.shape[1])) @ W.T
+    X[::9, 0] = np.nan
+    found = score(model, form(X))
+    assert found.gain > 1
+    assert ("no link" in verdict(found, [], True).headline) != linked
+
+
 def test_a_constant_real_column_favours_neither():
     X = np.array([[5.5, 0], [5.5, 1]] * 20)
     model = hm.BM.from_parameters(b=[5.5, 0], visible=[hm.Gaussian(1), 1], sigma=0.1)

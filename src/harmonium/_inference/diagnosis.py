@@ -90,9 +90,7 @@ class Diagnosis:
                 f"training rows score {self.gap:+.2f} ± {self.gap_stderr:.2f} nats over validation"
             )
         if self.copies is not None:
-            copies = (
-                f"{self.copies:.1%} of fresh chains, {self.natural_copies:.1%} of held-out rows"
-            )
+            copies = f"{self.copies:.1%} of fresh chains, {self.natural_copies:.1%} of real rows"
         dead, saturated = (sum(map(len, layers)) for layers in (self.dead, self.saturated))
         figures = {
             "Fresh chains": f"{self.chains:,}, after {self.sweeps:,} sweeps",
@@ -102,7 +100,7 @@ class Diagnosis:
             "Error in correlations": noisy(self.correlation_error, self.correlation_noise),
             "Hidden units": f"{dead:,} dead, {saturated:,} saturated",
             "Overfitting": gap,
-            "Copies of training rows": copies,
+            "Near one training row": copies,
         }
         table = "\n".join(f"{label:<25}{value}" for label, value in figures.items())
         findings = (

@@ -4,12 +4,14 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+import scipy.sparse
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 import harmonium as hm
-from harmonium._data.rows import Rows
+from harmonium._data.rows import Array, Rows
 from harmonium._inference.estimate import Estimate
 from harmonium._models.dbn import DBN, Model, machines
 from harmonium._report.subset import LIKE, some_rows
@@ -31,6 +33,8 @@ class Score:
     rows: int
     stored: bool  # whether the baseline has the means of the model's own training rows
     trained: bool  # whether the scored rows have those very means, and so are those rows
+    # Where columns are real: the gain over the same cells in shuffled rows, and its error.
+    dependence: tuple[float, float] | None = None
 
     @property
     def digits(self) -> int:
@@ -73,6 +77,23 @@ def _stderr(values: NDArray[np.float64]) -> float:
     return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.inf
 
 
+def _shuffled(rows: Rows, random: np.random.Generator) -> Array:
+    """Return rows with the same gaps, in which each column's other cells have changed places."""
+    order = np.tile(np.arange(len(rows))[:, None], rows.width)
+    for column, seen in zip(order.T, ~np.isnan(rows.values(slice(None))).T, strict=True):
+        column[seen] = random.permutation(column[seen])
+    source, names = rows.source, rows.columns
+    if not isinstance(source, pd.DataFrame):
+        cells = source.toarray() if scipy.sparse.issparse(source) else np.asarray(source)
+        return np.take_along_axis(cells, order, 0)
+    titles = list(map(str, source.columns))
+    places = map(titles.index, names) if names and {*names} <= {*titles} else range(rows.width)
+    frame = source.copy()
+    for place, column in zip(places, order.T, strict=True):
+        frame.isetitem(place, source.iloc[column, place].array)
+    return frame
+
+
 def score(
     model: Model,
     data: Rows,
@@ -91,8 +112,14 @@ def score(
     base = data.source if machines(model)[-1]._known_moments() is None else None
     estimate = hm.log_likelihood(model, X, base=base, seed=seed, backend=backend)
     mean = stored[0].to(LIKE) if stored else data.mean()
-    each = _independent(model._rows(X, missing=True), mean, bottom._biases[0])
-    gains = np.asarray(estimate.per_row, np.float64) - each
+    rows, ours = model._rows(X, missing=True), np.asarray(estimate.per_row, np.float64)
+    each = _independent(rows, mean, bottom._biases[0])
+    gains, dependence = ours - each, None
+    # A model beats a normal baseline by learning that a column is skewed, and nothing more.
+    if rows.schema.real.any() and rows.width > 1:
+        apart = _shuffled(rows, np.random.default_rng(seed))
+        theirs = hm.log_likelihood(model, apart, base=base, seed=seed, backend=backend).per_row
+        dependence = float((ours - theirs).mean()), _stderr(ours - theirs)
     return Score(
         model=estimate,
         baseline=Estimate(value=float(each.mean()), per_row=each, row_stderr=_stderr(each)),
@@ -101,4 +128,5 @@ def score(
         rows=len(each),
         stored=stored is not None,
         trained=bool(stored) and not ((scored.mean(weights) - mean).abs() > _SAME).any(),
+        dependence=dependence,
     )

@@ -39,10 +39,25 @@ def verdict(score: Score, findings: Sequence[Finding], held_out: bool) -> Verdic
         reason = "One row cannot show how far the score is owed to chance. Give more rows."
         return Verdict("mixed", "Cannot tell from one row", reason)
 
-    margin = max(_LEAST_GAIN, float(stdtrit(score.rows - 1, _CONFIDENCE)) * score.gain_stderr)
+    def least(stderr: float) -> float:
+        return max(_LEAST_GAIN, float(stdtrit(score.rows - 1, _CONFIDENCE)) * stderr)
+
+    margin = least(score.gain_stderr)
     bound, rows = "bound" in score.model.kind, "held-out rows" if held_out else "these rows"
     rows = "its training rows" if score.trained else rows
     size = f"{abs(score.gain):,.{score.digits}f} nats per row"
+    if (
+        score.gain > margin
+        and score.dependence
+        and score.dependence[0] <= least(score.dependence[1])
+    ):
+        reason = (
+            f"On {rows} it beats independent normal columns by {size}, but it scores them no "
+            f"better than it does with each column shuffled. {diagnosis}"
+        )
+        return Verdict(
+            "mixed", "The model has learned each column, but no link between them", reason
+        )
     if score.gain > margin:
         reason = f"On {rows} it beats independent columns by {size}"
         reason += f"{', going by a lower bound' * bound}. {diagnosis}"
