@@ -176,6 +176,14 @@ def test_impute_keeps_the_types_of_a_sheet_and_of_parquet():
     assert after[2] == tuple(filled.loc[3])
 
 
+def test_whole_numbers_in_text_stay_whole_in_parquet():
+    X = people()[:4].assign(pulse=pd.array([60, None, 70, 80]))
+    X.to_csv("gaps.csv", index=False)
+    run(f"impute m gaps.csv -o f.parquet {DRAW}")
+    filled = pd.read_parquet("f.parquet")
+    assert (filled["pulse"].dtype.kind, filled["kg"].tolist()) == ("i", X["kg"].tolist())
+
+
 def test_impute_fills_a_sparse_matrix():
     hm.save(hm.BM.from_parameters(R=[[0, 24], [0, 0]], b=[-12, -12]), "twins")
     sparse.save_npz("X.npz", sparse.csr_array([[1, np.nan], [np.nan, 0]]))

@@ -39,6 +39,8 @@ def beside_a_real(name, cells):
         ("a", draw([-1, 0, 1]), hm.Categorical(1, 3), (-1, 0, 1)),
         ("clinic_id", draw([1, 2, 3]), hm.Categorical(1, 3), (1, 2, 3)),
         ("a", draw(["1", "2", "3+"]), hm.Categorical(1, 3), ("1", "2", "3+")),
+        ("a", [*"012" * 66, "3+", "3+"], hm.Categorical(1, 4), ("0", "1", "2", "3+")),
+        ("pain", draw(11), hm.Categorical(1, 11), None),
         ("a", draw(["18-24", "25-64", "<18"]), hm.Categorical(1, 3), ("18-24", "25-64", "<18")),
         ("a", draw(["May", "June", "July"]), hm.Categorical(1, 3), ("July", "June", "May")),
         ("a", ["F"] * ROWS, hm.Categorical(1, 1), ("F",)),
@@ -59,6 +61,8 @@ def test_a_columns_kind_is_inferred(name, cells, site, labels):
     [
         ("income", 20_000 + np.arange(ROWS) ** 2),  # sorted, and no two the same
         ("paid", draw(np.arange(500)).astype(float)),
+        ("sales_to_date", draw(np.arange(500))),
+        ("days since visit date", draw(np.arange(500))),
         ("number of visits", draw(np.arange(30))),
         ("age", pd.array([23, 45, None, 31, 60], "Int64")),
     ],
@@ -77,6 +81,8 @@ DAYS = pd.date_range("2020-01-01", periods=ROWS)
     [
         ("PassengerId", draw(10**6), "identifier"),
         ("patient", draw(["p1", "p2", "p3"]), "identifier"),
+        ("caseid", draw(10**6), "identifier"),
+        ("pid", draw(50), "identifier"),
         ("patient_id", draw(8), "identifier"),
         ("id", 1e17 + 64 * np.arange(ROWS), "identifier"),
         ("invoice no.", 37 * np.arange(ROWS), "identifier"),

@@ -87,3 +87,24 @@ def test_degenerate_columns_leave_everything_finite(family):
     usual, unseen = hm.log_likelihood(model, [[2.5, 0, 0], [2.5, 2, 1]]).per_row
     assert -100 < unseen < usual - 5
     assert hm.sample(model, 50, sweeps=20, seed=0)[:, 0] == pytest.approx(2.5, abs=0.2)
+
+
+def test_a_new_value_in_a_constant_column_warns_and_changes_no_answer(tmp_path):
+    x = clusters(60, 1, 4)[:, 0]
+    X = pd.DataFrame({"dose": 2.5, "x": x, "high": x > 2})
+    model = hm.RBM(hm.units_for(X), 4)
+    hm.fit(model, X, steps=100, seed=0)
+    hm.save(model, tmp_path / "model")
+    network = hm.fine_tune(model, X, X["high"], epochs=2, seed=0)
+    answers = (
+        lambda rows: hm.infer(hm.load(tmp_path / "model"), rows)[0],
+        lambda rows: hm.impute(model, rows.assign(x=np.nan), sweeps=5, seed=0)["x"],
+        network.predict_proba,
+    )
+    for answer in answers:
+        with pytest.warns(hm.ReliabilityWarning, match="'dose' was always 2.5 in training"):
+            found = answer(X.assign(dose=5))
+        np.testing.assert_array_equal(found, answer(X))
+    assert hm.log_likelihood(model, hm.sample(model, 200, sweeps=5, seed=0)).reliable
+    with pytest.warns(hm.ReliabilityWarning):
+        assert not hm.log_likelihood(model, X.assign(dose=5)).reliable

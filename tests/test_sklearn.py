@@ -231,6 +231,12 @@ def test_the_imputer_gives_a_stray_value_back_as_it_came(form):
     assert np.asarray(filled)[:, :2].tolist() == [[7, 1], [0, 0]]
 
 
+def test_an_identifier_is_not_made_a_measurement():
+    X = pd.DataFrame({"patient_id": np.arange(40), "visits": np.arange(40) % 4})
+    units = BoltzmannTransformer(2, **TOKEN).fit(X).units_
+    assert (units, list(units.left_out)) == ([hm.Gaussian(1)], ["patient_id"])
+
+
 def test_images_get_one_kind_of_unit():
     X = load_digits().data[:200]
     assert BoltzmannTransformer(2, **TOKEN).fit(X / 16).units_ == [hm.Bernoulli(64)]

@@ -15,16 +15,23 @@ from harmonium._data.table import Distinct, are_whole, declared, distinct, numbe
 from harmonium._units.categorical import MOST_STATES
 from harmonium._units.gaussian import Gaussian
 
-FEW = 10  # whole numbers with no more distinct values than this are categories
+FEW = 11  # whole numbers with no more distinct values than this are categories
 _MANY = 20  # and text with no more is, however seldom it repeats
 
 _CASE_NAME = re.compile(
     r"id|(subject|patient|participant|person|respondent|customer|user|record)"
     r"( ?(id|no|nr|num|number))?"
 )
-_ID_NAME = re.compile(r"(.* )?(id|uuid|guid|identifier|mrn)|id .*|unnamed \d+|index|row")
+_ID_NAME = re.compile(
+    r"(.* )?((case|study|sample|row|subj|resp|hh|[psu])?id|uuid|guid|identifier|mrn)"
+    r"|id .*|unnamed \d+|index|row"
+)
 _SERIAL_NAME = re.compile(r"(.* )?(no|nr|number|key|code|serial|sample|case|phone)")
-_DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp|dob)|date .*")
+_DATE_NAME = re.compile(
+    r"(?!.*\b(to date|since|until|days|months|years|age)\b)"  # amounts that are counted from one
+    r"((.* )?(date|datetime|timestamp|dob)|date .*)"
+)
+_OPEN_ENDED = re.compile(r"\d+ ?\+|[<>≤≥]=? ?\d+|\d+ or (more|less|fewer|over|under)", re.I)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m|z|utc|[+-]\d\d:?\d\d)?"
 _DATE = re.compile(
@@ -118,7 +125,9 @@ def _refuse_spoilt(seen: Distinct, values: NDArray[np.float64], where: str) -> N
     strays, rows = int(counts[words].sum()), int(counts.sum())
     if 2 * strays < rows:
         measured = _from_numbers(values[~words].repeat(counts[~words]), None).kind == "real"
-        spoilt = measured or strays <= max(1, rows / 20)
+        texts = (str(cell).strip() for cell, word in zip(seen.cells, words, strict=True) if word)
+        scale = all(map(_OPEN_ENDED.fullmatch, texts))  # 0, 1, 2, 3, 4+
+        spoilt = measured or (strays <= max(1, rows / 20) and not scale)
     else:
         dressed = [bool(_DRESSED.fullmatch(str(cell).strip())) for cell in seen.cells[:200]]
         spoilt = len(dressed) > FEW and sum(dressed) > 0.9 * len(dressed)

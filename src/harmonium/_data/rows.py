@@ -1,6 +1,7 @@
 """A user's rows, checked once and then read a chunk at a time."""
 
 import hashlib
+import warnings
 from collections.abc import Iterator
 from copy import copy
 from typing import Any, Self
@@ -16,6 +17,7 @@ from harmonium._data.cells import Index, cells_of, framed
 from harmonium._data.cells import to_numpy as to_numpy
 from harmonium._data.faults import fault
 from harmonium._data.schema import Schema
+from harmonium._errors import ReliabilityWarning
 from harmonium._units.bernoulli import Bernoulli
 
 CHUNK_CELLS = 1 << 20
@@ -32,6 +34,7 @@ class Rows:
     """
 
     _index: NDArray[np.int64] | None = None  # of the rows that count, if not all do
+    leaves_a_constant = False  # whether a column that never varied in training has another value
 
     def __init__(
         self,
@@ -49,6 +52,8 @@ class Rows:
         self.has_fractions = self.has_missing = False
         for chunk in self.slices():
             self._check_values(chunk, fractions, missing)
+        if self.schema.constant.any():
+            self._check_constants()
 
     def __len__(self) -> int:
         return int(self._cells.shape[0]) if self._index is None else len(self._index)
@@ -106,6 +111,22 @@ class Rows:
                 extremes = self._extremes(self.schema.columns_of(type(site)))
                 words = fault(x[row, column], place, site, coding, extremes)
                 raise ValueError(f"{self.name} {words}")
+
+    def _check_constants(self) -> None:
+        schema = self.schema
+        for chunk in self.slices():
+            # Drawn values scatter about the constant by up to its scale.
+            away = np.abs(self.values(chunk) - schema.shift) > 5 * schema.scale
+            for column in np.flatnonzero(away.any(0) & schema.constant)[:1]:
+                self.leaves_a_constant, value = True, schema.shift[column]
+                warnings.warn(
+                    f"Column {self._title(column)} was always {value:g} in training, so the other "
+                    f"values that {self.name} has there count as {value:g}. Train on rows in which "
+                    "it varies, or leave it out.",
+                    ReliabilityWarning,
+                    stacklevel=2,
+                )
+                return
 
     def _title(self, column: int) -> str:
         return repr(self.columns[column]) if self.columns else str(column + 1)
@@ -180,7 +201,9 @@ class Rows:
         mean = total / count
         # The peak keeps the squares from overflowing or vanishing.
         spread = np.sqrt(sum(np.nansum(((x - mean) / peak) ** 2, 0) for x in chunks()) / count)
-        self.schema = self.schema.rescaled(mean, peak * np.where(spread > 1e-14, spread, still))
+        varies = spread > 1e-14
+        scale = peak * np.where(varies, spread, still)
+        self.schema = self.schema.rescaled(mean, scale, ~varies & (still < 1))
 
     def mean(self, weights: NDArray[np.float64] | None = None) -> Tensor:
         """Return the mean of each slot, over the rows that have it; NaN if none has."""

@@ -23,6 +23,7 @@ class Column:
     whole: bool = False  # a real-valued column that holds only whole numbers
     shift: float = 0.0  # a Gaussian unit holds (cell - shift) / scale
     scale: float = 1.0
+    constant: bool = False  # a real-valued column that never varied in training
 
 
 @dataclass(frozen=True)
@@ -59,15 +60,22 @@ class Schema:
         return np.array([column.scale for column in self.columns])
 
     @cached_property
+    def constant(self) -> NDArray[np.bool_]:
+        return np.array([column.constant for column in self.columns])
+
+    @cached_property
     def plain(self) -> bool:
         """Whether a unit's state is its value."""
         return bool(self.units.slots.linear.all())
 
-    def rescaled(self, shift: NDArray[Any], scale: NDArray[Any]) -> "Schema":
+    def rescaled(
+        self, shift: NDArray[Any], scale: NDArray[Any], constant: NDArray[np.bool_] | None = None
+    ) -> "Schema":
         """Return the schema with a new shift and scale for each real-valued column."""
         coding, real = list(self.columns), np.flatnonzero(self.real)
-        for index, m, s in zip(real, shift.tolist(), scale.tolist(), strict=True):
-            coding[index] = replace(coding[index], shift=float(m), scale=float(s))
+        flags = [False] * len(real) if constant is None else constant.tolist()
+        for index, m, s, flag in zip(real, shift.tolist(), scale.tolist(), flags, strict=True):
+            coding[index] = replace(coding[index], shift=float(m), scale=float(s), constant=flag)
         return replace(self, coding=tuple(coding))
 
     def standardised(self, values: Any) -> Any:
@@ -75,7 +83,9 @@ class Schema:
         if not self.real.any():
             return values
         as_array: Any = values.new_tensor if isinstance(values, Tensor) else np.asarray
-        return (values - as_array(self.shift)) / as_array(self.scale)
+        # A constant column's weights are arbitrary, so another value would drive units at random.
+        scale = np.where(self.constant, np.inf, self.scale)
+        return (values - as_array(self.shift)) / as_array(scale)
 
     def expanded(self, values: Any) -> Any:
         """Return the states for standardised values. NaN fills all the slots of its unit."""
@@ -97,7 +107,7 @@ class Schema:
 
     def rounded(self, values: Tensor) -> Tensor:
         whole = values.new_tensor([column.whole for column in self.columns]).bool()
-        return torch.where(whole, values.round(), values)
+        return torch.where(whole, values.round() + 0.0, values)  # never -0
 
     def values(self, x: Tensor) -> Tensor:
         """Return the values in some states, or the likeliest ones: real ones in float64."""

@@ -169,4 +169,4 @@ def log_likelihood(
     else:
         sums, error = _sampled(rbms, rows, method in {"auto", "bound"}, generator, progress)
         found = likelihood(rows, sums, error, "estimated bound", log_z)
-    return replace(found, reliable=not top.doubts)
+    return replace(found, reliable=found.reliable and not top.doubts)

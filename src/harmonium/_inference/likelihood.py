@@ -254,7 +254,7 @@ class Scorer:
         elif cross_check:
             self.cross_check(rows, log_z)
         found = likelihood(rows, *self._numerators(rows, method), log_z)
-        return replace(found, reliable=not self.doubts)
+        return replace(found, reliable=found.reliable and not self.doubts)
 
 
 def likelihood(
@@ -265,6 +265,7 @@ def likelihood(
     kinds = {kind, log_z.kind}
     sampled, bounded = any("estimate" in k for k in kinds), any("bound" in k for k in kinds)
     return Estimate(
+        reliable=not rows.leaves_a_constant,
         value=float(per_row.mean()),
         stderr=math.hypot(log_z.stderr, error),
         kind=_KINDS[sampled][bounded],

@@ -60,6 +60,7 @@ def units_of(table: Array, kinds: Any, fractions: bool) -> TableUnits:
             known.add(title)
         elif real and not fractions and PROBABILITIES.note in reading:
             real.add(title)
+    real -= {*units.left_out}
     if real <= known:
         return units
     return units_for(table, kinds=dict.fromkeys(real | known, "real") | dict(kinds or {}))
