@@ -55,7 +55,5 @@ class Gaps:
                 new = np.where(self._missing[:, j], np.asarray(new, object), cells.to_numpy())
             frame.isetitem(self._places[j], new)
         if original is None and self._format == "parquet":  # gaps had made floats of whole numbers
-            return frame.convert_dtypes(
-                False, convert_string=False, convert_boolean=False, convert_floating=False
-            )
+            return frame.convert_dtypes()
         return frame
