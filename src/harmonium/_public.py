@@ -28,6 +28,8 @@ from harmonium._units.bernoulli import Bernoulli as Bernoulli
 from harmonium._units.categorical import Categorical as Categorical
 from harmonium._units.gaussian import Gaussian as Gaussian
 from harmonium._units.spin import Spin as Spin
+from harmonium._verbs.autofit import Selection as Selection
+from harmonium._verbs.autofit import autofit as autofit
 from harmonium._verbs.contacts import contacts as contacts
 from harmonium._verbs.diagnose import Diagnosis as Diagnosis
 from harmonium._verbs.diagnose import diagnose as diagnose

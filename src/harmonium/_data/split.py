@@ -57,6 +57,27 @@ def held_out(rows: int, share: float, groups: Any, seed: int | None) -> NDArray[
     return chosen[group]
 
 
+def groups_in(X: Any, groups: Any) -> Any:
+    """Return a value for each row, given those or the name of a column."""
+    if isinstance(groups, str | int):
+        names = list(getattr(X, "column_names", getattr(X, "columns", ())))
+        if names.count(groups) != 1:
+            has = f"has the columns {some(names)}" if names else "has no column names"
+            raise ValueError(
+                f"groups must name exactly one column, but it is {groups!r} and X {has}. Correct "
+                "the name, or give one value for each row."
+            )
+        groups = X[groups]
+    elif isinstance(groups, pd.Series) and isinstance(X, pd.DataFrame | pd.Series):
+        shuffled = len(groups) == len(X) and not groups.index.equals(X.index)
+        if shuffled and groups.index.isin(X.index).all():
+            raise ValueError(
+                "groups has the index of X in another order. Give groups.loc[X.index] to match "
+                "them by index, or groups.to_numpy() to match them by position."
+            )
+    return groups
+
+
 def _taken(X: Any, rows: NDArray[np.intp]) -> Any:
     if isinstance(X, pd.DataFrame | pd.Series):
         return X.take(rows)
@@ -98,21 +119,6 @@ def split(
     """
     if not (hasattr(X, "shape") or isinstance(X, list | tuple)):
         table_of(X)  # which says what is wrong with it
-    if isinstance(groups, str | int):
-        names = list(getattr(X, "column_names", getattr(X, "columns", ())))
-        if names.count(groups) != 1:
-            has = f"has the columns {some(names)}" if names else "has no column names"
-            raise ValueError(
-                f"groups must name exactly one column, but it is {groups!r} and X {has}. Correct "
-                "the name, or give one value for each row."
-            )
-        groups = X[groups]
-    elif isinstance(groups, pd.Series) and isinstance(X, pd.DataFrame | pd.Series):
-        shuffled = len(groups) == len(X) and not groups.index.equals(X.index)
-        if shuffled and groups.index.isin(X.index).all():
-            raise ValueError(
-                "groups has the index of X in another order. Give groups.loc[X.index] to match "
-                "them by index, or groups.to_numpy() to match them by position."
-            )
+    groups = groups_in(X, groups)
     held = held_out(len(X) if isinstance(X, list | tuple) else X.shape[0], share, groups, seed)
     return _taken(X, np.flatnonzero(~held)), _taken(X, np.flatnonzero(held))

@@ -72,10 +72,7 @@ class Wishes:
             steps = min(20_000, max(2_000, passes * rows // min(batch_size, rows)))
         if rate is None:
             rate = default_rate(energy, self.optimizer)
-        # The penalties are priors on the weights, so they fade as the rows grow.
-        strength = min(1.0, energy.layers[0].n * states / 100) / (rows + 1000)
-        sparse = energy.coupled(0, 0)
-        l2 = (math.sqrt(states) if sparse else 5) * strength
+        l1, l2 = default_penalties(energy, rows)
         return Settings(
             method=method,
             steps=whole("steps", steps),
@@ -83,7 +80,7 @@ class Wishes:
             optimizer=self.optimizer,
             learning_rate=real("learning_rate", rate, positive=True),
             schedule=self.schedule,
-            l1=real("l1", 7 * strength * sparse if self.l1 is None else self.l1),
+            l1=real("l1", l1 if self.l1 is None else self.l1),
             l2=real("l2", l2 if self.l2 is None else self.l2),
             centering=bool(self.centering),
             backend=self.backend,
@@ -94,6 +91,15 @@ def _states(units: Units) -> float:
     """Return the geometric mean of the units' states, where all but categorical ones have one."""
     counts = np.bincount(units.slots.unit[~units.slots.square])
     return math.exp(np.log(counts).mean()) if units.n else 1.0
+
+
+def default_penalties(energy: Energy, rows: int) -> tuple[float, float]:
+    """Return l1 and l2. They are priors on the weights, so they fade as the rows grow."""
+    states = _states(energy.layers[0])
+    strength = min(1.0, energy.layers[0].n * states / 100) / (rows + 1000)
+    if energy.coupled(0, 0):
+        return 7 * strength, math.sqrt(states) * strength
+    return 0.0, 5 * strength
 
 
 def default_rate(energy: Energy, optimizer: str) -> float:

@@ -8,11 +8,12 @@ import math
 import torch
 from torch import Tensor
 
+from harmonium._data.rows import Rows
 from harmonium._errors import DivergenceError
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer
 from harmonium._inference.meanfield import first_guess, iterate
-from harmonium._models.energy import observed
+from harmonium._models.energy import Energy, observed
 from harmonium._models.machine import Machine
 from harmonium._training.feed import Feed
 from harmonium._training.history import History
@@ -32,7 +33,7 @@ _BOLD = 10  # times the default rate, from which the finished model is scored
 _LEAST_GAIN = 0.02  # over independent units, as a share of their score
 
 
-def _log_probability(units: Units, v: Tensor, field: Tensor) -> float:
+def log_probability(units: Units, v: Tensor, field: Tensor) -> float:
     """Return the mean log-probability of the observed cells, as independent units."""
     return float((v * field - units.log_partition(field)).where(~v.isnan(), 0).sum(-1).mean())
 
@@ -46,7 +47,7 @@ class Alarm:
         generator = torch.Generator(like.device).manual_seed(seed + 1)
         self._rows = feed.some(min(_PROBE_ROWS, len(feed.rows)), like, generator)
         field = units.field_for(trainer.moments[: units.width], 1e-6)
-        independent = -_log_probability(units, self._rows, field)
+        independent = -log_probability(units, self._rows, field)
         self.usual = max(independent, self._reconstruction())
 
     def _reconstruction(self) -> float:
@@ -55,7 +56,7 @@ class Alarm:
         held = observed(v)
         for _ in iterate(energy, means, 1 if energy.factorises and held is None else 5, 0.0, held):
             pass
-        return -_log_probability(energy.layers[0], v, energy.field(0, means))
+        return -log_probability(energy.layers[0], v, energy.field(0, means))
 
     def check(self) -> float:
         """Return the reconstruction loss, unless it shows that training has run away."""
@@ -94,7 +95,7 @@ def doubts(machine: Machine, feed: Feed, settings: Settings, seed: int) -> list[
     scorer = Scorer(energy, moments, _effort(settings), settings.backend, generator, False)
     score = scorer.log_likelihood(rows, "bound", cross_check=False).value
     field = units.field_for(moments[0], 1 / (len(feed.rows) + 1))
-    independent = _log_probability(units, rows.take(slice(None), field), field)
+    independent = log_probability(units, rows.take(slice(None), field), field)
     least_gain = _LEAST_GAIN * abs(independent)
     independent += float(rows.log_jacobian().mean())
     if score > independent + least_gain:
@@ -106,16 +107,21 @@ def doubts(machine: Machine, feed: Feed, settings: Settings, seed: int) -> list[
     ]
 
 
+def validation_rows(feed: Feed, energy: Energy, generator: torch.Generator) -> Rows:
+    """Return as many validation rows as can be scored quickly."""
+    assert feed.valid is not None
+    most = _VALID_CELLS // max(feed.valid.schema.units.width, *energy.sizes)
+    cheap = energy.factorises and not feed.valid.has_missing
+    count = max(1, most if cheap else min(most, _MEAN_FIELD_ROWS))
+    v = feed.lifted(feed.valid.spread(count, energy.like), generator)
+    return feed.scored(v, energy.layers[0], generator)
+
+
 class Validator:
     def __init__(self, trainer: Trainer, feed: Feed, settings: Settings, seed: int) -> None:
-        assert feed.valid is not None
         energy, self._trainer, self._seed = trainer.energy, trainer, seed
         self._generator = torch.Generator(energy.like.device).manual_seed(seed + 1)
-        most = _VALID_CELLS // max(feed.valid.schema.units.width, *energy.sizes)
-        cheap = energy.factorises and not feed.valid.has_missing
-        count = max(1, most if cheap else min(most, _MEAN_FIELD_ROWS))
-        v = feed.lifted(feed.valid.spread(count, energy.like), self._generator)
-        self._rows = feed.scored(v, energy.layers[0], self._generator)
+        self._rows = validation_rows(feed, energy, self._generator)
         self._effort = _effort(settings)
 
     def score(self) -> Estimate:

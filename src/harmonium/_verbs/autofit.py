@@ -1,0 +1,131 @@
+"""``hm.autofit``."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+
+from harmonium._backends.choice import resolved
+from harmonium._data.batches import checked_weights
+from harmonium._data.kinds import units_for
+from harmonium._data.rows import Array, Rows
+from harmonium._data.split import groups_in, held_out
+from harmonium._errors import DivergenceError, ReliabilityWarning, real
+from harmonium._inference.estimate import Estimate
+from harmonium._models.machine import Machine
+from harmonium._models.parameters import Layer
+from harmonium._models.rbm import RBM
+from harmonium._progress import bar
+from harmonium._training.feed import Feed
+from harmonium._training.history import History
+from harmonium._training.search import Search
+from harmonium._training.trials import Trials
+
+_HELD_OUT, _MOST_HELD_OUT = 0.15, 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """What `autofit` chose, and what it tried.
+
+    Attributes
+    ----------
+    model : RBM or BM
+    score : Estimate
+        Its log-likelihood on the validation rows. They chose it, so this errs high: report
+        `log_likelihood` on other rows.
+    history : History
+        Its training, with the settings.
+    trials : data frame
+        A row for each model, in the order in which they were tried: its ``family``, ``hidden``
+        units, ``l1``, ``l2``, ``steps``, validation ``score`` and ``stderr``, and whether that
+        is ``reliable`` and the model was ``chosen``.
+    """
+
+    model: Machine
+    score: Estimate
+    history: History
+    trials: pd.DataFrame
+
+    def __repr__(self) -> str:
+        table = self.trials.to_string(index=False, float_format="{:.5g}".format)
+        return f"{table}\n\nThe chosen model scores {self.score} on the validation rows."
+
+
+def autofit(
+    X: Array,
+    *,
+    valid: Array = None,
+    groups: Array = None,
+    seed: int | None = None,
+    effort: float = 1.0,
+    visible: Layer | None = None,
+    sample_weight: Array = None,
+    progress: bool | None = None,
+    backend: str = "auto",
+) -> Selection:
+    """Choose a model's family, size, penalties and training length by validation likelihood.
+
+    It tries RBMs, and BMs with visible couplings: many briefly, and the best for longer.
+
+    Parameters
+    ----------
+    X : rows
+        As for `fit`.
+    valid : like ``X``, optional
+        By default 15% of ``X`` is held out, up to 20,000 rows, and is not trained on.
+    groups : a column's name, or one value for each row, optional
+        The rows of a group are held out together. Such a column is not modelled.
+    seed : int, optional
+    effort : float
+        The time is in proportion to it. At 1 that is at most about five minutes on two cores.
+    visible : units, optional
+        By default ``units_for(X)``.
+    sample_weight, progress, backend
+        As for `fit`. The weights count in training, and not in the validation score.
+
+    Warns
+    -----
+    ReliabilityWarning
+        If no model's likelihood passed its checks.
+    """
+    effort = real("effort", effort, positive=True)
+    if valid is not None and groups is not None:
+        raise ValueError("groups is for choosing held-out rows, which valid gives. Leave it out.")
+    kinds = {groups: "ignore"} if isinstance(groups, str | int) else None
+    groups = groups_in(X, groups)
+    schema = RBM(units_for(X, kinds=kinds) if visible is None else visible, 0)._schema
+    rows = Rows(X, schema, fractions=True, missing=True, learn=True)
+    weights = checked_weights(sample_weight, rows)
+    if valid is None:
+        held = held_out(len(rows), min(_HELD_OUT, _MOST_HELD_OUT / len(rows)), groups, seed)
+        rows, others = rows.only(np.flatnonzero(~held)), rows.only(np.flatnonzero(held))
+        weights = None if weights is None else checked_weights(weights[~held], rows)
+        rows.standardise()
+        others.schema = rows.schema
+    else:
+        rows.standardise()
+        others = Rows(valid, rows.schema, name="valid", fractions=True, missing=True)
+
+    like = torch.zeros(())
+    with bar(progress, "Searching", 100, "%") as shown:
+        trials = Trials(
+            Feed(rows, weights, others), effort, resolved(seed) >> 1, backend, like, shown
+        )
+        search = Search(trials.run, trials.cost, effort, trials.independent)
+        tried = search.trials(rows.width, trials.couplable)
+        shown.update(100 - shown.n)
+    if (best := trials.best) is None:
+        raise DivergenceError(
+            "Every model diverged. Train one with hm.fit and a low learning_rate."
+        )
+    if not best.score.reliable:
+        warnings.warn(
+            "No model's likelihood passed its checks, so the choice may be wrong. Raise the effort.",
+            ReliabilityWarning,
+            stacklevel=2,
+        )
+    table = pd.DataFrame(trials.table).assign(chosen=[trial is best.trial for trial in tried])
+    return Selection(best.model, best.score, best.history, table)
