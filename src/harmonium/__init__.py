@@ -30,6 +30,7 @@ __all__ = [
     "RatioMatching",
     "ReliabilityWarning",
     "Spin",
+    "alone",
     "backend",
     "bars_and_stripes",
     "contacts",

@@ -15,6 +15,10 @@ class DivergenceError(RuntimeError):
     """Training has run away; the message says what to change."""
 
 
+class RankError(RuntimeError):
+    """Another process of the group has failed, ended or fallen silent."""
+
+
 def whole(name: str, value: object, least: int = 1) -> int:
     """Return ``value`` as an int, or say what is wrong with it."""
     if isinstance(value, bool) or not isinstance(value, Integral):

@@ -6,6 +6,8 @@ from typing import Any, cast
 
 from tqdm import tqdm
 
+from harmonium._ranks import present
+
 Bar = Any
 
 
@@ -24,7 +26,7 @@ def bar(show: bool | None, label: str, total: int, unit: str, initial: int = 0) 
         total=total,
         initial=initial,
         unit=f" {unit}",
-        disable=not (watched if show is None else show),
+        disable=present().rank > 0 or not (watched if show is None else show),
         delay=0.5 if show is None else 0,
         leave=unit == "steps",
         dynamic_ncols=True,

@@ -17,6 +17,7 @@ from harmonium._models.dbm import DBM as DBM
 from harmonium._models.dbn import DBN as DBN
 from harmonium._models.predictor import Predictor as Predictor
 from harmonium._models.rbm import RBM as RBM
+from harmonium._ranks import alone as alone
 from harmonium._sampling.gibbs import Gibbs as Gibbs
 from harmonium._sampling.tempering import ParallelTempering as ParallelTempering
 from harmonium._training.flips import PseudoLikelihood as PseudoLikelihood

@@ -19,6 +19,7 @@ from harmonium._cli.impute import impute
 from harmonium._cli.info import info
 from harmonium._cli.ising import ising
 from harmonium._cli.lab import lab
+from harmonium._cli.launch import launched
 from harmonium._cli.mutations import mutations
 from harmonium._cli.predict import predict
 from harmonium._cli.report import report
@@ -26,7 +27,7 @@ from harmonium._cli.sample import sample
 from harmonium._cli.statistics import statistics
 from harmonium._cli.train import train
 from harmonium._cli.transform import transform
-from harmonium._errors import DivergenceError
+from harmonium._errors import DivergenceError, RankError
 
 app = Typer(
     add_completion=False,
@@ -63,9 +64,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a result must outlast a ± that cannot be shown
     try:
-        with plain_warnings():
+        with plain_warnings(), launched(sys.argv[1:] if arguments is None else arguments):
             app(arguments, prog_name="harmonium")
-    except (ValueError, TypeError, OSError, MemoryError, DivergenceError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, DivergenceError, RankError) as error:
         reason = str(error) or type(error).__name__
         if isinstance(error, OSError) and error.filename:
             reason = f"{error.filename}: {str(error.strerror).lower()}."

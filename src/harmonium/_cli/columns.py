@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from harmonium._cli.files import Reader
+from harmonium._cli.shares import Part
 from harmonium._data.labels import coded
 from harmonium._data.schema import Column
 from harmonium._data.spelling import folded, is_missing, number, states_of
@@ -51,11 +52,14 @@ def framed(table: Any, flag: str, path: Path) -> pd.DataFrame:
     return table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, copy=False)
 
 
-def read(source: str, table: Any, reader: Reader, flag: str, path: Path) -> "pd.Series[Any]":
-    """Return a value for each row of the table."""
+def read(
+    source: str, table: Any, reader: Reader, flag: str, path: Path, part: Part | None = None
+) -> "pd.Series[Any]":
+    """Return a value for each row of the table, or of the file of which it is a ``part``."""
     if not names(source):
-        return reader.column(source, table.shape[0])
-    return framed(table, flag, path).iloc[:, place(source, titles(table), flag, path)]
+        return reader.column(source, part.rows if part else table.shape[0])
+    cells = framed(table, flag, path).iloc[:, place(source, titles(table), flag, path)]
+    return part.whole(cells) if part else cells
 
 
 def without(table: Any, aside: Iterable[str], model: Any, path: Path) -> Any:

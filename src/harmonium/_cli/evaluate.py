@@ -43,16 +43,19 @@ def evaluate(
     decimal: options.Decimal = None,
 ) -> None:
     """Print the mean log-likelihood of rows, with its error."""
-    from harmonium._cli import files
+    from harmonium._cli import files, shares
     from harmonium._files.tables import write_table
+    from harmonium._ranks import present
 
     files.check_output(per_row, model, data, base)
     effort = chosen(precision=precision, temperatures=temperatures, chains=chains)
     if method in {"exact", "pseudo"}:
         refuse(f"has no effect on --method {method}", base=base, **effort)
     machine, reader = files.load_model(model), files.Reader(header, encoding, sheet, decimal)
-    X = reader.rows(data, machine)
-    settings = effort | chosen(base=reader.rows(base, machine), seed=seed, backend=backend)
+    if method == "pseudo" and present().rank:  # it has no chains to share
+        return
+    X = reader.rows(data, machine) if method == "pseudo" else shares.rows(reader, data, machine)
+    settings = effort | chosen(base=shares.rows(reader, base, machine), seed=seed, backend=backend)
     with naming(X=data, base=base):
         if data is None:
             refuse("needs DATA", per_row=per_row)
@@ -67,8 +70,9 @@ def evaluate(
         else:
             key, label = "log_likelihood", "log-likelihood"
             estimate = hm.log_likelihood(machine, X, method=method, **settings)
-    if per_row:
-        write_table(per_row, files.under_names(estimate.per_row[:, None], [key], X))
+    names = shares.outline(X) if per_row else None
+    if per_row and not present().rank:
+        write_table(per_row, files.under_names(estimate.per_row[:, None], [key], names))
     if not json:
         print(f"{label} {estimate}".strip())
         return

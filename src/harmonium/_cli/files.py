@@ -22,11 +22,12 @@ from harmonium._files.tables import (
     read_column,
     source_of,
 )
+from harmonium._ranks import ALONE, Ranks, present
 
 
 def check_output(path: Path | None, *others: Path | str | None, table: bool = True) -> None:
     """Refuse, before any long work, an output that cannot be written or is one of the others."""
-    if path is None:
+    if path is None or present().rank:  # only rank 0 writes
         return
     for other in (source_of(name)[0] for name in others if name is not None):
         both = path.exists() and other.exists()
@@ -41,6 +42,8 @@ def check_output(path: Path | None, *others: Path | str | None, table: bool = Tr
 
 def check_rows_output(path: Path, model: Any, rows: int) -> None:
     """Refuse a format that cannot hold so many of a model's rows, or such cells."""
+    if present().rank:
+        return
     check_table_output(path, (rows, model.layers[0].n))
     labels = (label for column in model._schema.columns for label in column.labels or [""])
     if is_alignment(path) and not all(isinstance(x, str) and len(x) == 1 for x in labels):
@@ -66,9 +69,9 @@ def is_model(loaded: object) -> bool:
     return isinstance(loaded, hm.RBM | hm.BM | hm.DBM | hm.DBN)
 
 
-def load_model(path: Path) -> Any:
+def load_model(path: Path, device: str | None = None) -> Any:
     """Return the RBM, BM, DBM or DBN in a file."""
-    model = hm.load(path)
+    model = hm.load(path, device=device)
     if not is_model(model):
         raise ValueError(
             f"{path} is a fine-tuned network, which only predicts. Give the model that it came "
@@ -96,14 +99,24 @@ class Reader:
         return self.contents(path, model, alphabet).table
 
     def contents(
-        self, path: Path, model: Any, alphabet: str | None = None, original: bool = False
+        self,
+        path: Path,
+        model: Any,
+        alphabet: str | None = None,
+        original: bool = False,
+        ranks: Ranks = ALONE,
     ) -> Contents:
         if model is None:
-            return read(path, alphabet=alphabet, **asdict(self))
+            return read(path, alphabet=alphabet, ranks=ranks, **asdict(self))
         names, width = model.columns, model.layers[0].n
         alphabet = alphabet_of(model._schema.columns[0].labels)
         found = read(
-            path, columns=names or width, alphabet=alphabet, original=original, **asdict(self)
+            path,
+            columns=names or width,
+            alphabet=alphabet,
+            original=original,
+            ranks=ranks,
+            **asdict(self),
         )
         if not is_alignment(path):
             return found

@@ -12,6 +12,8 @@ import harmonium as hm
 from harmonium._cli import columns
 from harmonium._cli.files import Reader, columns_for
 from harmonium._cli.options import chosen, refuse
+from harmonium._cli.shares import Part
+from harmonium._data.shares import counting_from
 from harmonium._files.alignments import is_alignment
 
 _IDENTITY = 0.8
@@ -38,8 +40,10 @@ def identity_for(
     return None
 
 
-def weights_in(source: str, table: Any, reader: Reader, path: Path) -> NDArray[Any]:
-    cells = columns.read(source, table, reader, "--weights", path)
+def weights_in(
+    source: str, table: Any, reader: Reader, path: Path, part: Part | None = None
+) -> NDArray[Any]:
+    cells = columns.read(source, table, reader, "--weights", path, part)
     weights = columns.quantities(cells, f"--weights {source}")
     for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
         raise ValueError(
@@ -60,11 +64,17 @@ def weighted_rows(
 
 
 def split(
-    model: Any, X: Any, share: float | None, groups: "pd.Series[Any] | None", seed: int | None
+    model: Any,
+    X: Any,
+    part: Part,
+    share: float | None,
+    groups: "pd.Series[Any] | None",
+    seed: int | None,
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return which rows to train on and which to hold out: the same again for --resume."""
-    model._rows(X, fractions=True, missing=True)  # while a bad cell has the row it has in the file
-    parts = hm.split(np.arange(X.shape[0]), **chosen(share=share), groups=groups, seed=seed or 0)
+    with counting_from(part.span.start):  # while a bad cell has the row it has in the file
+        model._rows(X, fractions=True, missing=True)
+    parts = hm.split(np.arange(part.rows), **chosen(share=share), groups=groups, seed=seed or 0)
     if groups is not None and groups.is_unique:
         warnings.warn("No two rows are of the same --group, so it has no effect.", stacklevel=2)
     return parts

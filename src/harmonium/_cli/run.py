@@ -8,6 +8,7 @@ from typer import Exit
 
 from harmonium._cli.console import note
 from harmonium._cli.files import check_model_output
+from harmonium._ranks import present
 
 
 class Run:
@@ -28,10 +29,10 @@ class Run:
     @contextmanager
     def checkpointed(self) -> Iterator[Path]:
         """Yield the checkpoint's path to a block that trains the model and saves it."""
-        path = self._path
+        path, writes = self._path, present().rank == 0
         if self._resume and not path.exists():
             note(f"There is no checkpoint at {path}, so training starts afresh.")
-        elif not self._resume and self._temporary and path.exists():
+        elif writes and not self._resume and self._temporary and path.exists():
             # A forgotten --resume must not cost hours of work.
             note(f"The checkpoint of an unfinished run was moved to {path.replace(f'{path}.old')}.")
         try:
@@ -40,5 +41,5 @@ class Run:
             kept = f"The checkpoint is {path}. Run the same command with --resume to go on."
             note(f"Interrupted. {kept if path.exists() else 'Training had not begun.'}")
             raise Exit(130) from None
-        if self._temporary:
+        if writes and self._temporary:
             path.unlink(missing_ok=True)

@@ -46,11 +46,14 @@ def sample(
     from harmonium._cli import clamps, files
     from harmonium._errors import require_memory
     from harmonium._files.tables import format_of, write_table
+    from harmonium._ranks import present
 
     given_file = clamps.file_in(given or [])
     files.check_output(output, model, given_file, start, table=False)
     if every and (sweeps or 0) < every:
         raise ValueError(f"--every {every} needs --sweeps, of {every} or more.")
+    if every and present().rank:  # a trajectory is not shared
+        return
     machine, reader = files.load_model(model), files.Reader(header, encoding, sheet, decimal)
     tables = {"given": None, "start": reader.rows(start, machine)}
     if given_file:
@@ -72,6 +75,8 @@ def sample(
             )
         else:
             X = hm.sample(machine, n, sweeps=sweeps, **settings)
+    if present().rank:
+        return
     if format_of(output) == "alignment":
         X.index = pd.Index([f"sample_{row + 1}" for row in range(rows)])
     write_table(output, files.compact(X))

@@ -113,8 +113,10 @@ def train(
     decimal: options.Decimal = None,
 ) -> None:
     """Train a model on a table or an alignment."""
-    from harmonium._cli import columns, files, kinds, parts
+    from harmonium._cli import columns, files, kinds, parts, shares
     from harmonium._cli.run import Run
+    from harmonium._data.kinds import shared_units
+    from harmonium._ranks import present
 
     run = Run(output, checkpoint, resume, [data, valid, group, weights, mask, stored])
     graph = chosen(
@@ -137,9 +139,9 @@ def train(
 
     reader = files.Reader(header, encoding, sheet, decimal)
     machine = stored and _grown(files.load_model(stored), kinds.hidden_layers(sizes, hidden_kind))
-    table = reader.table(data, machine, alphabet)
-    groups = columns.read(group, table, reader, "--group", data) if group else None
-    sample_weight = parts.weights_in(weights, table, reader, data) if weights else None
+    table, part = shares.read(reader, data, machine, alphabet)
+    groups = columns.read(group, table, reader, "--group", data, part) if group else None
+    sample_weight = parts.weights_in(weights, table, reader, data, part) if weights else None
     aside = {
         "--ignore": ignore or [],
         "--weights": columns.names(weights),
@@ -155,19 +157,21 @@ def train(
         if "ignore" in asked.values():
             table = columns.framed(table, "--ignore", data)
         with naming(X=data):
-            units = hm.units_for(table, kinds=asked)
+            units = shared_units(table, asked, part.ranks)
         if mask:
             graph["mask"] = _mask(reader.table(mask), list(units.schema.names or ()))
         with naming(mask=mask):
             machine, readings = _new(model or "rbm", units, sizes, hidden_kind, graph), str(units)
     X, table = files.columns_for(machine, table, data), None
-    held_out = reader.rows(valid, machine)
+    held_out = shares.rows(reader, valid, machine)
     if holdout is not None or group:
         with naming(X=data, groups="--group"):
-            kept, held = parts.split(machine, X, holdout, groups, seed)
-        X, held_out = parts.divided(X, kept, held)
+            kept, held = parts.split(machine, X, part, holdout, groups, seed)
+        X, held_out = parts.divided(X, part.own(kept), part.own(held))
+        held_out = part.offered(held_out)
         sample_weight = None if sample_weight is None else sample_weight[kept]
     effective = None
+    X = part.offered(X)
     if identity is not None:
         sample_weight = hm.sequence_weights(X, identity)
         effective = f"{sample_weight.sum():,.0f} effective, at identity {identity}"
@@ -195,6 +199,8 @@ def train(
             backend=backend,
             **chosen(optimizer=optimizer, schedule=schedule),
         )
+        if present().rank:
+            return
         hm.save(machine, output)
     show(
         {
@@ -284,7 +290,8 @@ def _summary(history: "hm.History", stacked: bool) -> dict[str, str]:
     steps = counted(sum(stage.steps[-1] for stage in stages), "step")
     seconds = sum(stage.seconds[-1] for stage in stages)
     where = f" over {len(stages)} stages" if history.stages else ""
-    facts = {"Training": f"{steps}{where} in {seconds:.1f} s"}
+    ranks = f", by {size} ranks" if (size := history.settings.get("ranks", 1)) > 1 else ""
+    facts = {"Training": f"{steps}{where} in {seconds:.1f} s{ranks}"}
     if history.best_step is not None:
         score = history.valid[history.steps.index(history.best_step)]
         facts["Kept"] = f"step {history.best_step:,}{' of the last stage' * bool(where)}"

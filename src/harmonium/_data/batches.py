@@ -5,29 +5,25 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._data.rows import Array, Rows, to_numpy
+from harmonium._data.cells import Index
+from harmonium._data.rows import Array, Rows, mixed, to_numpy
+from harmonium._devices import uploaded
 
 _AHEAD = 1 << 15  # positions that are shuffled in one go
-
-
-def _mix(z: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
 
 
 def shuffled(positions: NDArray[np.int64], n: int, seed: int) -> NDArray[np.int64]:
     """Map each run of ``n`` positions onto ``range(n)``, in another random order each time."""
     # A Feistel network permutes a range of 4**k numbers; those that land outside go through again.
     epoch, index = np.divmod(positions.astype(np.uint64), np.uint64(n))
-    key = _mix(_mix(epoch) + np.uint64(seed))
+    key = mixed(mixed(epoch) + np.uint64(seed))
     bits = np.uint64(max(2, ((n - 1).bit_length() + 1) // 2))
     mask = (np.uint64(1) << bits) - np.uint64(1)
     outside = np.arange(len(index))
     while len(outside):
         left, right, keys = index[outside] >> bits, index[outside] & mask, key[outside]
         for turn in range(4):
-            left, right = right, left ^ (_mix(keys + right + np.uint64(turn << 40)) & mask)
+            left, right = right, left ^ (mixed(keys + right + np.uint64(turn << 40)) & mask)
         index[outside] = left << bits | right
         outside = outside[index[outside] >= n]
     return index.astype(np.int64)
@@ -52,31 +48,50 @@ class Batches:
     """Every batch is full: one that reaches the end of the rows goes on into the next pass.
 
     Weighted rows are drawn in proportion to their weights, unless one batch holds them all.
+
+    Each rank fills its part of a batch from its own rows, and that part counts as much as they do.
     """
 
     def __init__(
         self, rows: Rows, weights: NDArray[np.float64] | None, size: int, seed: int, like: Tensor
     ) -> None:
+        worth = 1.0
+        if (ranks := rows.ranks).size > 1:
+            (own, span), part = rows.own, ranks.share(size)
+            size = len(own) if size >= len(rows) else part.stop - part.start
+            worth = len(own) / len(rows) if weights is None else weights[span].sum() / weights.sum()
+            weights = weights[span] if weights is not None and worth else None
+            rows, seed = own, ranks.own_seed(seed)
         self._rows, self._seed, self._like = rows, seed, like
         self.size = min(size, len(rows))
-        self._shares = like.new_full((self.size,), 1 / self.size)
+        self._shares = like.new_full((self.size,), worth / self.size)
         self._cumulative = None
         if weights is not None and self.size == len(rows):
-            self._shares = torch.from_numpy(weights / weights.sum()).to(like)
+            self._shares = torch.from_numpy(worth * weights / weights.sum()).to(like)
         elif weights is not None:
             self._cumulative = np.cumsum(weights)
         self._steps_ahead = max(1, _AHEAD // self.size)
-        self._block = -1
+        self._block, self._on_host = -1, torch.empty(0, dtype=like.dtype, device="cpu")
         self._index: NDArray[np.int64] = np.empty(0, np.int64)
 
-    def at(self, step: int) -> tuple[Tensor, Tensor]:
-        """Return a step's rows, and their weights, which sum to one."""
+    def at(self, step: int, *, draw: bool = False) -> tuple[Tensor, Tensor]:
+        """Return a step's rows, and their weights, which sum to one over all ranks.
+
+        With ``draw``, probabilities give way to the rows that they stand for.
+        """
+        v = self._rows.take(self._index_at(step), self._on_host)
+        if draw and self._rows.has_fractions:
+            v = self._rows.drawn(v, np.random.default_rng([self._seed, step, 1]))
+        return uploaded(v, self._like.device), self._shares
+
+    def _index_at(self, step: int) -> Index:
         if self.size == len(self._rows):
-            return self._rows.take(slice(None), self._like), self._shares
+            return slice(None)
         block, offset = divmod(step, self._steps_ahead)
         if block != self._block:
             self._block, self._index = block, self._rows_of(block).reshape(-1, self.size)
-        return self._rows.take(self._index[offset], self._like), self._shares
+        index: NDArray[np.int64] = self._index[offset]
+        return index
 
     def _rows_of(self, block: int) -> NDArray[np.int64]:
         n, length = len(self._rows), self._steps_ahead * self.size

@@ -14,8 +14,9 @@ from harmonium._data.guess import EMPTY, PROBABILITIES, Guess, imposed, inferred
 from harmonium._data.labels import column_for, levels
 from harmonium._data.neighbours import with_neighbours
 from harmonium._data.schema import Column, Schema
-from harmonium._data.table import BLOCK_CELLS, columns_of, names_of, some, table_of
+from harmonium._data.table import BLOCK_CELLS, names_of, some, table_of, whole_columns
 from harmonium._errors import one_of
+from harmonium._ranks import ALONE, Ranks
 from harmonium._units.base import Units
 from harmonium._units.bernoulli import Bernoulli
 from harmonium._units.categorical import MOST_STATES, Categorical
@@ -101,7 +102,11 @@ def _sparse_guess(table: Any, kind: str | None) -> Guess:
 
 
 def _guesses(
-    table: Any, names: tuple[str, ...] | None, asked: list[str | None], places: list[str]
+    table: Any,
+    names: tuple[str, ...] | None,
+    asked: list[str | None],
+    places: list[str],
+    ranks: Ranks,
 ) -> list[Guess]:
     if scipy.sparse.issparse(table):
         common = {}
@@ -109,15 +114,16 @@ def _guesses(
             chosen = np.array([word == kind for word in asked])
             common[kind] = _sparse_guess(table if chosen.all() else table[:, chosen], kind)
         return [common[kind] for kind in asked]
-    if {*asked} <= {None, "binary"} and _only_bits(table):
+    if {*asked} <= {None, "binary"} and all(ranks.gathered(_only_bits(table))):
         return [Guess("binary", (0, 1))] * len(asked)
-    guesses = [
-        imposed(cells, kind, places[i])
-        if kind
+    own = {
+        i: imposed(cells, kind, places[i])
+        if (kind := asked[i])
         else inferred(cells, names[i] if names else None, places[i])
-        for i, (cells, kind) in enumerate(zip(columns_of(table), asked, strict=True))
-    ]
-    return with_neighbours(guesses, names, asked)
+        for i, cells in whole_columns(table, ranks)
+    }
+    guesses = {i: guess for found in ranks.gathered(own) for i, guess in found.items()}
+    return with_neighbours([guesses[i] for i in range(len(asked))], names, asked)
 
 
 def _unit(guess: Guess, where: str) -> tuple[Units, Guess]:
@@ -177,13 +183,18 @@ def units_for(X: Any, *, kinds: str | Mapping[Any, str] | None = None) -> TableU
     kg      real
     id      left out (an identifier, by its name)
     """
+    return shared_units(X, kinds, ALONE)
+
+
+def shared_units(X: Any, kinds: str | Mapping[Any, str] | None, ranks: Ranks) -> TableUnits:
+    """Return the units for a table of which each rank has some rows."""
     table = table_of(X)
     names, width = names_of(table), table.shape[1]
     asked = _asked(kinds, names, width)
     places = [f"Column {name!r} of X" for name in names or ()] or [
         f"Column {i} of X (counting from 0)" for i in range(width)
     ]
-    guesses = _guesses(table, names, asked, places)
+    guesses = _guesses(table, names, asked, places, ranks)
     framed = isinstance(table, pd.DataFrame)
     if not framed:
         guesses = [Guess("binary") if guess == EMPTY else guess for guess in guesses]

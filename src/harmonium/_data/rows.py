@@ -1,9 +1,9 @@
 """A user's rows, checked once and then read a chunk at a time."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -16,12 +16,22 @@ from harmonium._data.cells import Index, cells_of, framed
 from harmonium._data.cells import to_numpy as to_numpy
 from harmonium._data.faults import fault
 from harmonium._data.schema import Schema
+from harmonium._ranks import ALONE, Ranks
 from harmonium._units.bernoulli import Bernoulli
+
+T = TypeVar("T")
 
 CHUNK_CELLS = 1 << 20
 
 _STILL = 1e-3  # the scale of a constant column, as a share of its value
 _FAR = 1e15  # standard deviations, beyond which sums of squares may overflow in float32
+
+
+def mixed(z: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Scramble the bits of each number, one to one."""
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
 
 
 class Rows:
@@ -32,6 +42,7 @@ class Rows:
     """
 
     _index: NDArray[np.int64] | None = None  # of the rows that count, if not all do
+    ranks: Ranks = ALONE  # among which the rows are shared
 
     def __init__(
         self,
@@ -60,6 +71,20 @@ class Rows:
     @property
     def columns(self) -> tuple[str, ...] | None:
         return self.schema.names
+
+    @property
+    def own(self) -> tuple["Rows", slice]:
+        """This rank's share of the rows, and where it lies among them."""
+        return self, slice(0, len(self))
+
+    @property
+    def fewest(self) -> int:
+        """The number of rows in the smallest share."""
+        return len(self)
+
+    def by_rank(self, function: Callable[["Rows", slice], T]) -> list[T]:
+        """Return what a function gives for the `own` rows of each rank that has any."""
+        return [function(*self.own)]
 
     def only(self, index: NDArray[np.int64]) -> Self:
         """Return some of the rows, without a copy."""
@@ -168,22 +193,35 @@ class Rows:
         if not (real := self.schema.real).any():
             return
 
-        def chunks() -> Iterator[NDArray[np.float64]]:
-            return (self.values(chunk)[:, real].astype(np.float64) for chunk in self.slices())
+        def chunks(rows: Rows) -> Iterator[NDArray[np.float64]]:
+            return (rows.values(chunk)[:, real].astype(np.float64) for chunk in rows.slices())
 
-        count, total, peak = np.zeros((3, real.sum()))
-        for x in chunks():
-            count, total = count + (x == x).sum(0), total + np.nansum(x, 0)
-            peak = np.fmax(peak, np.fmax.reduce(np.abs(x)))
+        def totals(rows: Rows, _span: slice) -> list[NDArray[np.float64]]:
+            count, total, peak = np.zeros((3, real.sum()))
+            for x in chunks(rows):
+                count, total = count + (x == x).sum(0), total + np.nansum(x, 0)
+                peak = np.fmax(peak, np.fmax.reduce(np.abs(x)))
+            return [count, total, peak]
+
+        def squares(rows: Rows, _span: slice) -> Any:
+            # The peak keeps the squares from overflowing or vanishing.
+            return sum(np.nansum(((x - mean) / peak) ** 2, 0) for x in chunks(rows))
+
+        each = np.array(self.by_rank(totals))
+        count, total, peak = each[:, 0].sum(0), each[:, 1].sum(0), each[:, 2].max(0)
         still, count = np.where(count > 0, _STILL, 1), count.clip(min=1)
         peak = np.where(peak > 0, peak, 1)
         mean = total / count
-        # The peak keeps the squares from overflowing or vanishing.
-        spread = np.sqrt(sum(np.nansum(((x - mean) / peak) ** 2, 0) for x in chunks()) / count)
+        spread = np.sqrt(sum(self.by_rank(squares)) / count)
         self.schema = self.schema.rescaled(mean, peak * np.where(spread > 1e-14, spread, still))
 
     def mean(self, weights: NDArray[np.float64] | None = None) -> Tensor:
         """Return the mean of each slot, over the rows that have it; NaN if none has."""
+        each = self.by_rank(lambda rows, at: rows._sums(None if weights is None else weights[at]))
+        sums, total = np.sum(each, 0)
+        return torch.from_numpy(sums) / torch.from_numpy(total)
+
+    def _sums(self, weights: NDArray[np.float64] | None) -> list[NDArray[np.float64]]:
         sums, total = np.zeros((2, self.schema.units.width))
         # A chunk has too few rows for a count to be rounded in float32, which is quicker.
         dtype = np.float64 if self.has_fractions or not self._binary else np.float32
@@ -197,11 +235,10 @@ class Rows:
             else:
                 total += each.sum()
             sums += block.astype(dtype, copy=False).sum(0) if weights is None else each @ block
-        return torch.from_numpy(sums) / torch.from_numpy(total)
+        return [sums, total]
 
-    def digest(self) -> bytes:
-        """Return a hash of the cells in float32, whatever the form that they came in."""
-        places, values = hashlib.sha256(), hashlib.sha256()
+    def _nonzero(self) -> Iterator[tuple[NDArray[np.int64], NDArray[np.float32] | None]]:
+        """Yield the places of the cells that are not zero, and their values unless all are 1."""
         for chunk in self.slices():
             block = self._block(chunk)
             if scipy.sparse.issparse(block):
@@ -210,11 +247,32 @@ class Rows:
                 found = np.ravel_multi_index(entries.coords, block.shape)[kept]
             else:
                 found = np.flatnonzero(kept := block != 0)
-            places.update((found + chunk.start * self.width).astype("<i8").data)
+            values = None
             if self.has_fractions or self.has_missing or not self._binary:
                 entries = block.data if scipy.sparse.issparse(block) else block
-                values.update(np.nan_to_num(entries[kept].astype("<f4"), nan=0).data)
+                values = np.nan_to_num(entries[kept].astype("<f4"), nan=0)
+            yield (found + chunk.start * self.width).astype("<i8"), values
+
+    def digest(self) -> bytes:
+        """Return a hash of the cells in float32, whatever the form that they came in."""
+        places, values = hashlib.sha256(), hashlib.sha256()
+        for found, entries in self._nonzero():
+            places.update(found.data)
+            values.update(b"" if entries is None else entries.data)
         return places.digest() + values.digest()
+
+    def checksum(self) -> int:
+        """Return such a hash as a sum over the cells, so that each rank need read only its own."""
+
+        def part(rows: Rows, span: slice) -> int:
+            total = 0
+            for found, entries in rows._nonzero():
+                bits = (np.ones(1, "<f4") if entries is None else entries).view("<u4")
+                places = (found + span.start * self.width).astype(np.uint64)
+                total += int(mixed(places * np.uint64(0x9E3779B97F4A7C15) + bits).sum())
+            return total
+
+        return sum(self.by_rank(part)) % 2**64
 
     def give_back(self, result: Tensor) -> Array:
         """Return a result as a tensor if these rows came as one, and otherwise as an array."""

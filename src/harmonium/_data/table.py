@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from torch import Tensor
 
 from harmonium._data.schema import Label
 from harmonium._data.spelling import are_words, as_label, is_missing, labels_among
+from harmonium._ranks import Ranks
 
 BLOCK_CELLS = 1 << 22
 
@@ -73,7 +75,7 @@ def names_of(table: Any) -> tuple[str, ...] | None:
     if not isinstance(table, pd.DataFrame) or table.columns.equals(pd.RangeIndex(table.shape[1])):
         return None
     names = tuple(map(str, table.columns))
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise ValueError(f"X repeats the column names {some(repeated)}. Rename them.")
     return names
 
@@ -88,6 +90,31 @@ def columns_of(table: Any) -> Iterator["pd.Series[Any]"]:
     for start in range(0, table.shape[1], step):
         for cells in np.array(table[:, start : start + step].T, dtype, order="C"):
             yield pd.Series(cells, dtype=cells.dtype, copy=False)
+
+
+def stacked(parts: Sequence["pd.Series[Any]"]) -> "pd.Series[Any]":
+    """Return a column from its parts, each of which was read without knowing the others."""
+    if len(parts) == 1:
+        return parts[0]
+    if all(isinstance(part.dtype, pd.CategoricalDtype) for part in parts):
+        return pd.Series(pd.api.types.union_categoricals(list(parts), ignore_order=True))
+    if any(part.dtype == object for part in parts):  # a column with any word is text throughout
+        parts = [
+            x if x.dtype == object else x.map(lambda cell: str(as_label(cell)), na_action="ignore")
+            for x in parts
+        ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def whole_columns(table: Any, ranks: Ranks) -> Iterator[tuple[int, "pd.Series[Any]"]]:
+    """Yield this rank's share of the columns, numbered, with the rows of every rank's table."""
+    columns = columns_of(table)
+    step = ranks.size * max(1, BLOCK_CELLS // sum(ranks.gathered(len(table))))
+    for first in range(0, table.shape[1], step):
+        block = list(islice(columns, step))
+        received = ranks.exchanged([block[rank :: ranks.size] for rank in range(ranks.size)])
+        whole = map(stacked, zip(*received, strict=True))
+        yield from zip(count(first + ranks.rank, ranks.size), whole, strict=False)
 
 
 def some(labels: Sequence[object], most: int = 6) -> str:

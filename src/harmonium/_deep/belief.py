@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -14,7 +15,7 @@ from harmonium._errors import require_memory
 from harmonium._inference import exact, gaps, meanfield
 from harmonium._inference.ais import Weights
 from harmonium._inference.estimate import Estimate
-from harmonium._inference.likelihood import Effort, Scorer, likelihood
+from harmonium._inference.likelihood import Effort, Scorer, joined, likelihood
 from harmonium._models.dbn import DBN
 from harmonium._models.energy import Energy, observed
 from harmonium._models.machine import Machine
@@ -99,6 +100,11 @@ def _first_hidden_table(rbms: Sequence[Energy]) -> Tensor:
     return table
 
 
+def _summed(rbms: Sequence[Energy], table: Tensor, rows: Rows) -> tuple[Tensor, float, str]:
+    chunks = (rows.take(chunk, table) for chunk in rows.slices(1024))
+    return torch.cat([_marginal(rbms[0], v, table) for v in chunks]), 0.0, "exact"
+
+
 def _log_weights(
     rbms: Sequence[Energy], v: Tensor, draws: int, generator: torch.Generator
 ) -> Tensor:
@@ -114,11 +120,11 @@ def _log_weights(
 
 def _sampled(
     rbms: Sequence[Energy],
-    rows: Rows,
     bound: bool,
     generator: torch.Generator,
     progress: bool | None,
-) -> tuple[Tensor, float]:
+    rows: Rows,
+) -> tuple[Tensor, float, str]:
     """Return each row's mean log weight or log mean weight, and the error of their average."""
     draws = max(_BOUND_DRAWS if bound else _IMPORTANCE_DRAWS, min(4096, _FEW_ROWS // len(rows)))
     values, variance, between_halves = [], 0.0, 0.0
@@ -136,7 +142,8 @@ def _sampled(
                 first, second = (Weights(half).log_mean for half in log_weights.chunk(2, 1))
                 between_halves += float((first - second).square().sum()) / 4
             shown.update(len(log_weights))
-    return torch.cat(values), math.sqrt(max(variance, between_halves)) / len(rows)
+    error = math.sqrt(max(variance, between_halves)) / len(rows)
+    return torch.cat(values), error, "estimated bound"
 
 
 def log_likelihood(
@@ -163,10 +170,7 @@ def log_likelihood(
     top.cross_check(Encoded(states, Schema(rbms[-1].layers[0])), log_z)
     if method == "exact" or (method == "auto" and cost <= effort.exact_cost):
         rbms = [rbm.to(torch.float64) for rbm in rbms]
-        table, chunks = _first_hidden_table(rbms), rows.slices(1024)
-        sums = torch.cat([_marginal(rbms[0], rows.take(chunk, table), table) for chunk in chunks])
-        found = likelihood(rows, sums, 0.0, "exact", log_z)
+        numerators = partial(_summed, rbms, _first_hidden_table(rbms))
     else:
-        sums, error = _sampled(rbms, rows, method in {"auto", "bound"}, generator, progress)
-        found = likelihood(rows, sums, error, "estimated bound", log_z)
-    return replace(found, reliable=not top.doubts)
+        numerators = partial(_sampled, rbms, method in {"auto", "bound"}, generator, progress)
+    return replace(likelihood(rows, *joined(rows, numerators), log_z), reliable=not top.doubts)

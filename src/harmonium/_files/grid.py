@@ -25,6 +25,7 @@ class Grid:
     lines: NDArray[np.int64] | None = None  #: where each row is in the file
     delimiter: str | None = None
     originals: NDArray[Any] | None = None  #: a sheet's cells, which ``columns`` has as text
+    shared: bool = False  #: whether these are only one rank's rows
 
 
 def _rows_like(table: pa.Table, cells: Iterable[str]) -> NDArray[np.int64]:

@@ -8,6 +8,7 @@ import torch
 
 from harmonium._data.schema import Column, Schema
 from harmonium._data.targets import Targets
+from harmonium._devices import Device, moved
 from harmonium._files import container
 from harmonium._files.container import FilePath, Tensors, prefixed, under
 from harmonium._models.bm import BM
@@ -102,7 +103,7 @@ def packed(model: Model | Predictor) -> tuple[dict[str, Any], Tensors]:
     return description, machine_tensors(model)
 
 
-def _unpacked(description: Mapping[str, Any], tensors: Tensors) -> Machine:
+def _machine(description: Mapping[str, Any], tensors: Tensors) -> Machine:
     schemas = _schemas(description)
     visible, *hidden = (schema.units for schema in schemas)
     model: Machine
@@ -143,14 +144,20 @@ def save(model: Model | Predictor, path: FilePath) -> None:
     container.write(path, {"model": description}, tensors)
 
 
-def load(path: FilePath) -> Any:
-    """Return the model or fine-tuned network in a file or a checkpoint. No code in it is run."""
-    header, tensors = container.read(path)
+def load(path: FilePath, *, device: Device = None) -> Any:
+    """Return the model or fine-tuned network in a file or a checkpoint. No code in it is run.
+
+    It is put on ``device``, by default the CPU, wherever it was when it was saved.
+    """
+    return moved(unpacked(*container.read(path)), device)
+
+
+def unpacked(header: Mapping[str, Any], tensors: Tensors) -> Any:
     description = header["model"]
     if description["class"] == "Predictor":
         return _predictor(description, tensors)
     if description["class"] != "DBN":
-        return _unpacked(description, tensors)
+        return _machine(description, tensors)
     parts = enumerate(description["rbms"])
-    rbms: list[Any] = [_unpacked(part, under(f"rbm{index}", tensors)) for index, part in parts]
+    rbms: list[Any] = [_machine(part, under(f"rbm{index}", tensors)) for index, part in parts]
     return DBN.from_rbms(rbms)

@@ -40,6 +40,7 @@ from harmonium._files.grid import Grid
 from harmonium._files.layout import is_counting
 from harmonium._files.parquet import read_parquet, write_parquet
 from harmonium._files.rows import header_of, rows_of, write_delimited
+from harmonium._ranks import ALONE, Ranks
 
 Table: TypeAlias = NDArray[Any] | pd.DataFrame | sparse.sparray | sparse.spmatrix
 Source: TypeAlias = str | os.PathLike[str]
@@ -87,6 +88,7 @@ class Contents:
     original: pd.DataFrame | None = None  #: the same rows and columns, as the file has them
     delimiter: str | None = None
     decimal: str = "point"
+    shared: bool = False  #: whether these are only one rank's rows
 
 
 def read_table(source: Source, **options: Any) -> Table:
@@ -104,6 +106,7 @@ def read(
     columns: Sequence[str] | int | None = None,
     alphabet: str | None = None,
     original: bool = False,
+    ranks: Ranks = ALONE,
 ) -> Contents:
     """Read a file. It gives a frame if it has names or words, and otherwise a matrix.
 
@@ -126,6 +129,8 @@ def read(
         That of an alignment.
     original
         Whether to keep the cells as the file has them too.
+    ranks
+        Among which to share the rows of a mapped matrix or of Parquet. Other files are read whole.
     """
     path, key = source_of(source)
     if is_alignment(path):
@@ -141,10 +146,11 @@ def read(
         if suffix in arrays.ARRAYS:
             array = arrays.checked(arrays.read_array(path, key))
             if array.dtype.kind in "biuf":
-                return Contents(array)
+                shared = isinstance(array, np.memmap) and len(array) >= ranks.size > 1
+                return Contents(array[ranks.share(len(array))] if shared else array, shared=shared)
             grid = _from_records(array)
         elif suffix in _PARQUET:
-            grid = read_parquet(path)
+            grid = read_parquet(path, ranks)
         elif suffix in _SHEETS:
             with path.open("rb") as file:
                 grid = workbook.read_sheet(file, key or sheet, header, known, width)
@@ -186,7 +192,7 @@ def _contents(grid: Grid, known: Sequence[str], decimal: str | None, original: b
     else:
         table = _frame(found, None if unnamed else _respelled(own or [], known), row_names)
     if not original:
-        return Contents(table)
+        return Contents(table, decimal=decimal, shared=grid.shared)
     if grid.originals is None:
         cells = [verbatim(column, escaped) for column in grid.columns]
     else:

@@ -10,6 +10,7 @@ from torch import Tensor
 from harmonium._backends.base import Chains, Engine
 from harmonium._models.energy import States, observed
 from harmonium._progress import bar
+from harmonium._ranks import ALONE, Ranks
 from harmonium._sampling.starts import clamped, independent
 from harmonium._sampling.tempering import respaced
 
@@ -69,49 +70,63 @@ class Run(Weights):
 
 @dataclass(frozen=True)
 class Annealer:
-    """Anneals between independent units with the fields ``base`` and the engine's model."""
+    """Anneals between independent units with the fields ``base`` and the engine's model.
+
+    The ranks share the chains, and each gets the weights of all: on the CPU, in float64.
+    """
 
     engine: Engine
     base: States
     generator: torch.Generator
     progress: bool | None = False
+    ranks: Ranks = ALONE
+
+    def _own(self, count: int) -> tuple[Tensor, int]:
+        """Return the numbers of the chains to run, at least one, and how many of them count."""
+        share = self.ranks.share(count)
+        index = torch.arange(count, device=self.engine.energy.like.device)
+        return index[share] if share.start < share.stop else index[:1], share.stop - share.start
 
     def _log_base(self, v: Tensor | None) -> Tensor:
         """Return the base's log partition function, with the observed cells of ``v`` clamped."""
-        layers, fields = self.engine.energy.layers, [field.double() for field in self.base]
+        layers, fields = self.engine.energy.layers, [x.cpu().double() for x in self.base]
         terms = [units.log_partition(field) for units, field in zip(layers, fields, strict=True)]
         if v is not None:
+            v = v.cpu()
             terms[0] = torch.where(v.isnan(), terms[0], v * fields[0])
         return sum((term.sum(-1) for term in terms[1:]), terms[0].sum(-1))
 
-    def _follow(self, chains: Chains, betas: Tensor, rows: int, start: Tensor) -> Run:
+    def _follow(self, chains: Chains, kept: int, betas: Tensor, rows: int, start: Tensor) -> Run:
         steps, gains = len(betas) - 1, []
         cuts = [steps * segment // _SEGMENTS for segment in range(_SEGMENTS + 1)]
         with bar(self.progress, "Annealing", steps, "temperatures") as shown:
             for first, last in pairwise(cuts):
-                gains.append(chains.anneal(betas[first : last + 1], self.generator).view(rows, -1))
+                gains.append(chains.anneal(betas[first : last + 1], self.generator)[:kept])
                 shown.update(last - first)
-        each = torch.stack(gains)
+        each = self.ranks.joined(torch.stack(gains).cpu().double(), 1).unflatten(1, (rows, -1))
         variances = each.var(2).mean(1) if each.shape[2] > 1 else torch.zeros(_SEGMENTS)
         return Run(each.sum(0) + start.view(rows, -1), variances)
 
     def forward(self, schedule: Schedule, chains: int, v: Tensor | None = None) -> Run:
         """Estimate Z or, for each row of ``v``, Σₕ exp(-E(v, h)); the base may then go by row."""
+        energy, rows = self.engine.energy, 1 if v is None else len(v)
+        own, kept = self._own(rows * chains)
         if v is None:
-            states = independent(self.engine.energy, self.base, chains, self.generator)
+            states = independent(energy, self.base, len(own), self.generator)
             walkers = self.engine.chains(states, None, self.base)
-            return self._follow(walkers, schedule.betas(), 1, self._log_base(None))
-        base = [field.expand(len(v), -1).repeat_interleave(chains, 0) for field in self.base]
-        states = independent(self.engine.energy, base, len(v) * chains, self.generator)
-        each = v.repeat_interleave(chains, 0)
-        walkers = clamped(self.engine, each, observed(each), states, base)
-        return self._follow(walkers, schedule.betas(), len(v), self._log_base(v))
+        else:
+            base = [field.expand(rows, -1)[own // chains] for field in self.base]
+            states = independent(energy, base, len(own), self.generator)
+            each = v.to(energy.like)[own // chains]
+            walkers = clamped(self.engine, each, observed(each), states, base)
+        return self._follow(walkers, kept, schedule.betas(), rows, self._log_base(v))
 
     def reverse(self, schedule: Schedule, states: States, rows: int) -> Run:
         """Melt ``states`` into the base. For true samples, the mean weight estimates 1 / Z."""
-        walkers = self.engine.chains(states, None, self.base)
+        own, kept = self._own(len(states[0]))
+        walkers = self.engine.chains([x[own] for x in states], None, self.base)
         start = -self._log_base(None).expand(rows)
-        return self._follow(walkers, schedule.betas().flip(0), rows, start)
+        return self._follow(walkers, kept, schedule.betas().flip(0), rows, start)
 
     def fixed(self, steps: int, chains: int, v: Tensor | None = None) -> tuple[Run, Schedule]:
         """Run exactly ``steps`` temperatures, which a short pilot places if there are enough."""

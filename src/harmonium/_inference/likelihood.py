@@ -1,8 +1,10 @@
 """Log-likelihoods: log Σₕ exp(-E(v, h)) for each row, minus log Z, with checks on both."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import torch
@@ -15,6 +17,7 @@ from harmonium._inference.ais import Annealer, Run, Schedule, Weights
 from harmonium._inference.estimate import Estimate, Kind
 from harmonium._models.energy import Energy, States, observed
 from harmonium._progress import bar
+from harmonium._ranks import ALONE, Ranks
 from harmonium._sampling.starts import (
     base_for,
     broadened,
@@ -51,7 +54,10 @@ class Effort:
 
 
 class Scorer:
-    """Scores one model. What speaks against its results gathers in ``doubts``."""
+    """Scores one model. What speaks against its results gathers in ``doubts``.
+
+    The ``ranks`` share the chains for log Z; each needs a generator with a seed of its own.
+    """
 
     def __init__(
         self,
@@ -61,9 +67,10 @@ class Scorer:
         backend: str,
         generator: torch.Generator,
         progress: bool | None,
+        ranks: Ranks = ALONE,
     ) -> None:
         self._engine, self._energy = engine_for(energy, backend), energy.to(torch.float64)
-        self._moments, self._effort = moments, effort
+        self._moments, self._effort, self._ranks = moments, effort, ranks
         self._generator, self._progress = generator, progress
         self._schedule: Schedule | None = None
         self.doubts: list[str] = []
@@ -71,9 +78,8 @@ class Scorer:
     @cached_property
     def _annealer(self) -> Annealer:
         base = fitted_base(self._engine, self._moments, self._generator)
-        return Annealer(
-            self._engine, broadened(self._energy, base), self._generator, self._progress
-        )
+        self._ranks.align(base := broadened(self._energy, base))
+        return Annealer(self._engine, base, self._generator, self._progress, self._ranks)
 
     def _enumerates(self, method: str, rows: int | None = None) -> bool:
         if method == "exact":
@@ -160,7 +166,7 @@ class Scorer:
                 "The sums over the unobserved units have uneven weights, so the likelihood of each "
                 "row is probably too low. Leave the number of temperatures to the default."
             )
-        return run.log_mean, float(run.stderr.norm()) / len(rows)
+        return run.log_mean.to(like), float(run.stderr.norm()) / len(rows)
 
     def _bounds(self, rows: Rows) -> Tensor:
         energy, bounds = self._energy, []
@@ -220,7 +226,7 @@ class Scorer:
         are left out keep their own numerators, which makes this a control variate.
         """
         assert self._schedule is not None
-        v = rows.spread(count, self._energy.like)
+        v = rows.spread(count, self._engine.energy.like)
         each = max(1, chains // len(v))
         states = completed(self._engine, v.repeat_interleave(each, 0), self._generator, sweeps=200)
         run = self._annealer.reverse(self._schedule, states, len(v))
@@ -254,8 +260,23 @@ class Scorer:
             log_z = Estimate(value=value, stderr=stderr, kind="estimated bound")
         elif cross_check:
             self.cross_check(rows, log_z)
-        found = likelihood(rows, *self._numerators(rows, method), log_z)
+        numerators = joined(rows, lambda own: self._numerators(own, method))
+        self.doubts = [*dict.fromkeys(chain.from_iterable(self._ranks.gathered(self.doubts)))]
+        found = likelihood(rows, *numerators, log_z)
         return replace(found, reliable=not self.doubts)
+
+
+def joined(
+    rows: Rows, numerators: Callable[[Rows], tuple[Tensor, float, str]]
+) -> tuple[Tensor, float, str]:
+    """Return what `likelihood` takes for all rows, of which each rank scores its own."""
+
+    def part(own: Rows, _span: slice) -> tuple[Tensor, float, str]:
+        values, error, kind = numerators(own)
+        return values.cpu(), error * (len(own) / len(rows)), kind
+
+    values, errors, kinds = zip(*rows.by_rank(part), strict=True)
+    return torch.cat(values), math.hypot(*errors), " ".join(kinds)
 
 
 def likelihood(

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from harmonium._backends.base import Clamp, Engine, Phase
 from harmonium._models.energy import States
+from harmonium._ranks import ALONE, Ranks
 
 
 class Walk:
@@ -34,14 +35,19 @@ class Walk:
     def tune(self) -> None:
         """Adapt the sampler to what it has seen since it last did so."""
 
-    def phase(self) -> Phase:
-        return Phase(self.chains, self._like.new_full((len(self.chains),), 1 / len(self.chains)))
+    def phase(self, worth: float = 1.0) -> Phase:
+        """Return the chains, with weights that sum to ``worth``."""
+        count = len(self.chains)
+        return Phase(self.chains, self._like.new_full((count,), worth / count))
 
-    def saved(self) -> dict[str, Tensor]:
-        return {f"layer{layer}": x for layer, x in enumerate(self.chains.states)}
+    def saved(self, ranks: Ranks = ALONE) -> dict[str, Tensor]:
+        """Return the chains of all ranks, as if they were one walk's."""
+        return {f"layer{layer}": ranks.joined(x) for layer, x in enumerate(self.chains.states)}
 
-    def restore(self, saved: Mapping[str, Tensor]) -> None:
-        self.chains.load([saved[f"layer{layer}"] for layer in range(len(self.chains.states))])
+    def restore(self, saved: Mapping[str, Tensor], share: slice = slice(None)) -> None:
+        """Take back a ``share`` of the chains that `saved` gave."""
+        layers = range(len(self.chains.states))
+        self.chains.load([saved[f"layer{layer}"][share].to(self._like.device) for layer in layers])
 
 
 @dataclass(frozen=True)

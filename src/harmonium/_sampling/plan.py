@@ -112,7 +112,7 @@ class Plan:
         pilot, cap = self._pilot(), GIBBS_CAP if self._tempering is None else TEMPERING_CAP
         return measure(pilot, self._groups, cap, self.generator), pilot.renewed
 
-    def burn_in(self) -> int:
+    def burn_in(self, stacklevel: int = 4) -> int:
         """Return enough sweeps to mix; turn to tempering if Gibbs fails and was not asked for."""
         mixing, renewed = self.mixing()
         tried, remedy = "Gibbs sampling", "sampler=hm.ParallelTempering()"
@@ -135,7 +135,7 @@ class Plan:
                 f"{tried} had not mixed after {mixing.sweeps:,} sweeps ({evidence}), so the modes "
                 f"may appear in the wrong shares. Try {remedy}, or train with a larger l2 penalty.",
                 ReliabilityWarning,
-                stacklevel=3,
+                stacklevel=stacklevel,
             )
         return mixing.sweeps
 
@@ -144,10 +144,10 @@ class Plan:
         """How many chains run for each one that is reported."""
         return 1 if self._tempering is None else len(self._betas)
 
-    def chunks(self, n: int, each: int = 1) -> Iterator[slice]:
-        """Cut ``n`` rows of ``each`` chains into pieces that fit in memory."""
+    def chunks(self, n: int, each: int = 1, first: int = 0) -> Iterator[slice]:
+        """Cut rows ``first`` to ``n``, of ``each`` chains, into pieces that fit in memory."""
         step = max(1, _CELLS // (each * self.replicas * (sum(self.engine.energy.sizes) + 32)))
-        return (slice(first, min(first + step, n)) for first in range(0, n, step))
+        return (slice(at, min(at + step, n)) for at in range(first, n, step))
 
     def start(self, n: int, given: Tensor | None, start: Tensor | None) -> Walk:
         """Start ``n`` chains. ``given`` and ``start`` have one row, or ``n``."""

@@ -10,6 +10,7 @@ from torch import Tensor
 from harmonium._backends.base import Clamp, Engine, Phase
 from harmonium._errors import whole
 from harmonium._models.energy import States
+from harmonium._ranks import ALONE, Ranks
 from harmonium._sampling.gibbs import Walk
 
 
@@ -125,20 +126,27 @@ class Ladders(Walk):
         self._base = base
         self.chains = self._engine.chains(self.chains.states, self._clamp, base)
 
-    def phase(self) -> Phase:
+    def tallies(self, worth: float) -> Tensor:
+        """Scale the counts of swaps, so that their sum over the ranks tunes all ladders alike."""
+        return self._swaps.mul_(worth)
+
+    def phase(self, worth: float = 1.0) -> Phase:
         weights = torch.zeros_like(self.betas)
-        weights[-1] = 1 / len(self._replica)
+        weights[-1].fill_(worth / len(self._replica))
         return Phase(self.chains, self._of_replicas(weights))
 
-    def saved(self) -> dict[str, Tensor]:
-        ladder = {"betas": self.betas, "replica": self._replica, "swaps": self._swaps}
+    def saved(self, ranks: Ranks = ALONE) -> dict[str, Tensor]:
+        ladder = {"betas": self.betas, "replica": ranks.joined(self._replica), "swaps": self._swaps}
         ladder |= {"round": torch.tensor(self._round), "base": torch.cat(list(self._base))}
-        return super().saved() | ladder
+        return super().saved(ranks) | ladder
 
-    def restore(self, saved: Mapping[str, Tensor]) -> None:
-        super().restore(saved)
+    def restore(self, saved: Mapping[str, Tensor], share: slice = slice(None)) -> None:
+        (first, last, _), rungs = share.indices(len(saved["replica"])), len(self.betas)
+        super().restore(saved, slice(first * rungs, last * rungs))
         self.rebase(saved["base"].to(self._like).split(self._engine.energy.sizes))
         self.betas.copy_(saved["betas"])
-        self._replica.copy_(saved["replica"])
+        # Each rank numbered its replicas from zero.
+        firsts = torch.arange(last - first)[:, None] * rungs
+        self._replica.copy_(firsts + saved["replica"][share] % rungs)
         self._swaps.copy_(saved["swaps"])
         self._round = int(saved["round"])

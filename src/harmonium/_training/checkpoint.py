@@ -16,8 +16,9 @@ from harmonium._errors import whole
 from harmonium._files import container
 from harmonium._files.atomic import check_writable
 from harmonium._files.container import FilePath, Tensors, prefixed, under
-from harmonium._files.model import fill, load, machine_tensors, packed
+from harmonium._files.model import fill, machine_tensors, packed, unpacked
 from harmonium._models.dbn import Model, machines
+from harmonium._ranks import ALONE, Ranks
 from harmonium._sampling.gibbs import Gibbs
 from harmonium._sampling.tempering import ParallelTempering
 from harmonium._training.flips import PseudoLikelihood, RatioMatching
@@ -65,29 +66,45 @@ def _same_structure(model: Model, stored: Model) -> bool:
     )
 
 
+def _read(path: FilePath, resume: bool) -> tuple[dict[str, Any], Tensors] | None:
+    check_writable(path)
+    if not (resume and Path(path).exists()):
+        return None
+    header, tensors = container.read(path)
+    if "training" not in header:
+        raise ValueError(
+            f"{os.fspath(path)} is a model, not a checkpoint. To train it further, "
+            "load it and fit it, with another file as the checkpoint."
+        )
+    return header, tensors
+
+
 class Checkpoint:
-    """The checkpoint file of one call of `fit`; without a path it does nothing."""
+    """The checkpoint file of one call of `fit`; without a path it does nothing.
+
+    Only rank 0 reads or writes it, so the ranks need no common file system.
+    """
 
     def __init__(
-        self, model: Model, path: FilePath | None, every: int | None, resume: bool
+        self,
+        model: Model,
+        path: FilePath | None,
+        every: int | None,
+        resume: bool,
+        ranks: Ranks = ALONE,
     ) -> None:
         if path is None and (resume or every is not None):
             raise ValueError("resume and checkpoint_every need a file. Give checkpoint=PATH.")
-        self._model, self.path = model, path
+        self._model, self.path, self._ranks = model, path, ranks
         self._every = None if every is None else whole("checkpoint_every", every)
         self._written = time.monotonic()
         self.notes: dict[str, Any] = {}
         self.tensors: Tensors = {}
-        if path is not None:
-            check_writable(path)
-            if resume and Path(path).exists():
-                header, tensors = container.read(path)
-                if "training" not in header:
-                    raise ValueError(
-                        f"{os.fspath(path)} is a model, not a checkpoint. To train it further, "
-                        "load it and fit it, with another file as the checkpoint."
-                    )
-                self.notes, self.tensors = header["training"], under("training", tensors)
+        if path is None:
+            return
+        if found := ranks.first(_read(path, resume) if ranks.rank == 0 else None):
+            self._stored = header, tensors = found
+            self.notes, self.tensors = header["training"], under("training", tensors)
 
     def require_same(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
         if changed := [name for name in now if before.get(name) != now[name]]:
@@ -101,23 +118,26 @@ class Checkpoint:
 
     def restore_model(self) -> None:
         """Give the model the stored parameters, which include a DBN's frozen layers."""
-        assert self.path is not None
-        stored = load(self.path)
+        stored = unpacked(*self._stored)
         if not _same_structure(self._model, stored):
             was, now = (f"{m!r} in {next(m.parameters()).dtype}" for m in (stored, self._model))
             self._refuse("the mask differs" if was == now else f"the model was {was} and is {now}")
         assign(self._model, stored)
 
-    def due(self, step: int) -> bool:
-        if self._every is not None:
-            return step % self._every == 0
-        return self.path is not None and time.monotonic() - self._written >= _SECONDS
+    def falls_on(self, step: int) -> bool:
+        return self._every is not None and step % self._every == 0
+
+    def is_stale(self) -> bool:
+        """Return whether it is time to write, where no number of steps says when."""
+        timed = self.path is not None and self._every is None
+        return timed and time.monotonic() - self._written >= _SECONDS
 
     def write(self, notes: Mapping[str, Any], tensors: Tensors) -> None:
         assert self.path is not None
-        description, own = packed(self._model)
-        header = {"model": description, "training": notes}
-        container.write(self.path, header, own | prefixed("training", tensors))
+        if self._ranks.rank == 0:
+            description, own = packed(self._model)
+            header = {"model": description, "training": notes}
+            container.write(self.path, header, own | prefixed("training", tensors))
         self._written = time.monotonic()
 
 

@@ -58,11 +58,14 @@ class Feed:
             v = torch.bernoulli(v.where(fractions, 0), generator=generator).where(fractions, v)
         return Encoded(v, Schema(units) if self.lifts else self.rows.schema)
 
-    def fingerprint(self) -> dict[str, str]:
+    def fingerprint(self, *, summed: bool = False) -> dict[str, str]:
         """Return enough to notice that a run is being resumed on other data."""
 
         def described(rows: Rows | None) -> str:
-            return "none" if rows is None else f"{len(rows):,} rows ({_short(rows.digest())})"
+            if rows is None:
+                return "none"
+            digest = rows.checksum().to_bytes(8) if summed else rows.digest()
+            return f"{len(rows):,} rows ({_short(digest)})"
 
         weights = "none" if self.weights is None else _short(self.weights.tobytes())
         return {"X": described(self.rows), "valid": described(self.valid), "sample_weight": weights}

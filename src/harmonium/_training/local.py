@@ -4,7 +4,7 @@ CD, PCD, tempered SML, variational SML and classic Boltzmann learning differ onl
 posterior of the first phase and the sampler of the second.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 import torch
@@ -24,6 +24,7 @@ POSTERIORS = ("mean-field", "gibbs")
 _RUNGS = 8
 _MOST_TEMPERED = 32  # real columns; with more, so few rungs would hardly ever swap
 _TUNE_EVERY = 50  # steps
+_PROPOSALS = 2048  # rows of all ranks that chains may jump to
 
 
 @dataclass(frozen=True)
@@ -151,15 +152,32 @@ class _Persistent(_LocalRule):
     def __init__(self, method: PCD, context: Context) -> None:
         super().__init__(method, context)
         engine, sampler = context.engine, method.sampler
-        states = completed(engine, context.rows(method.chains), context.generator)
+        self._ranks, self._share = context.ranks, context.ranks.share(method.chains)
+        if method.chains < self._ranks.size:
+            raise ValueError(
+                f"chains must be at least the number of ranks, {self._ranks.size}, not "
+                f"{method.chains}."
+            )
+        states = completed(engine, context.rows(method.chains)[self._share], context.generator)
+        self._worth = len(states[0]) / method.chains
         self._steps = 0
         real = engine.energy.layers[0].slots.square.any()
         self._jumps = sampler is None and real and can_jump(engine.energy)
+        self._proposals = None
+        if self._jumps and self._ranks.size > 1:  # a rank's own rows may all be of one cluster
+            rows = context.rows(_PROPOSALS)
+            self._proposals = rows.where(~rows.isnan(), self._moments[0])
         if isinstance(sampler, ParallelTempering):
             betas = torch.linspace(0, 1, sampler.temperatures or _RUNGS)
             self._walk: Walk = Ladders(engine, states, None, self._base(), betas, sampler)
         else:
             self._walk = Walk(engine, states, None)
+
+    def _targets(self, batch: Tensor) -> Tensor:
+        if (rows := self._proposals) is None:
+            return batch
+        size = (len(batch) * self._ranks.size,)
+        return rows[torch.randint(len(rows), size, generator=self._generator, device=rows.device)]
 
     def _base(self) -> list[Tensor]:
         return broadened(self._engine.energy, base_for(self._engine.energy, self._moments))
@@ -170,14 +188,17 @@ class _Persistent(_LocalRule):
             self._walk.rebase(self._base())
         if self._jumps:
             chains, energy = self._walk.chains, self._engine.energy
-            chains.load([jumped(energy, chains.states[0], v, self._generator), None])
+            chains.load([jumped(energy, chains.states[0], self._targets(v), self._generator), None])
         self._steps += 1
         self._walk.advance(self._method.k, self._generator, means=True)
-        return self._contrast(self._positive(v, weights), self._walk.phase())
+        return self._contrast(self._positive(v, weights), self._walk.phase(self._worth))
+
+    def tallies(self) -> Sequence[Tensor]:
+        return [self._walk.tallies(self._worth)] if isinstance(self._walk, Ladders) else []
 
     def saved(self) -> dict[str, Tensor]:
-        return self._walk.saved() | {"steps": torch.tensor(self._steps)}
+        return self._walk.saved(self._ranks) | {"steps": torch.tensor(self._steps)}
 
     def restore(self, saved: Mapping[str, Tensor]) -> None:
-        self._walk.restore(saved)
+        self._walk.restore(saved, self._share)
         self._steps = int(saved["steps"])

@@ -13,6 +13,7 @@ from harmonium._files.model import fill, machine_tensors
 from harmonium._models.dbn import Model
 from harmonium._models.machine import Machine
 from harmonium._progress import Bar, bar
+from harmonium._ranks import alone, require_same
 from harmonium._training.checkpoint import Checkpoint, assign, deferred_interrupt, plain, revived
 from harmonium._training.feed import Feed
 from harmonium._training.history import History
@@ -67,8 +68,12 @@ class Course:
     ) -> None:
         self._model, self._checkpoint, self._progress = model, checkpoint, progress
         self._callbacks, notes = callbacks, checkpoint.notes
-        self._seed = notes.get("seed", resolved(seed) >> 1)
-        identity: dict[str, Any] = {} if checkpoint.path is None else feed.fingerprint()
+        self._ranks = feed.rows.ranks
+        self._seed = notes.get("seed", self._ranks.first(resolved(seed) >> 1))
+        self._summed = notes.get("summed", not notes)  # which kind of digest the checkpoint has
+        identity: dict[str, Any] = {}
+        if checkpoint.path is not None:
+            identity |= feed.fingerprint(summed=self._summed)
         if seed is not None:
             identity["seed"] = int(seed)
         if record_every is not None:
@@ -132,15 +137,18 @@ class Course:
     def _run(self, number: int, feed: Feed, label: str, tie: Tie | None) -> None:
         stage, seed = self._stages[number], resolved(self._seed + number) >> 1
         settings, history, steps = stage.settings, stage.history, stage.settings.steps
+        ranks, device = self._ranks, stage.machine._biases[0].device.type
+        require_same(ranks, "hm.fit", stage.notes()["settings"] | {"the device": device})
         trainer = Trainer(stage.machine, feed, settings, seed, tie)
         alarm = Alarm(trainer, feed, settings, seed)
         validator = None if feed.valid is None else Validator(trainer, feed, settings, seed)
-        stage.usual_loss = alarm.usual = stage.usual_loss or alarm.usual
-        ran = {"backend": trainer.backend}
+        stage.usual_loss = alarm.usual = stage.usual_loss or ranks.first(alarm.usual)
+        ran = {"backend": trainer.backend, "device": device, "ranks": ranks.size}
         earlier = history.settings
         history.settings = vars(settings) | {"method": repr(settings.method)} | ran
         if number < len(self._stored):
-            self._checkpoint.require_same(earlier, ran)
+            if earlier.get("device", "cpu") == device:  # or else the backend has to change
+                self._checkpoint.require_same(earlier, {"backend": trainer.backend})
             trainer.restore(under("trainer", self._checkpoint.tensors))
             stage.best = under("best", self._checkpoint.tensors)
             if trainer.step:
@@ -152,16 +160,20 @@ class Course:
         every = self._identity["record_every"] or max(100, steps // _RECORDS)
         began = time.monotonic() - (history.seconds[-1] if history.seconds else 0)
         stop = trainer.step >= steps
+        ranks.meet()
         with (
             deferred_interrupt() as interrupted,
             bar(self._progress, label, steps, "steps", trainer.step) as shown,
         ):
             while not stop:
-                trainer.advance()
+                with ranks.stepping():
+                    stop, due = trainer.advance(
+                        lambda: (interrupted(), self._checkpoint.is_stale())
+                    )
                 shown.update()
-                stop = trainer.step >= steps or interrupted()
+                stop = stop or trainer.step >= steps
                 record = trainer.step % every == 0 or trainer.step >= steps
-                due = self._checkpoint.due(trainer.step)
+                due = due or self._checkpoint.falls_on(trainer.step)
                 if not (record or due or stop or trainer.step == FIRST_CHECK):
                     continue
                 loss = alarm.check()  # first, so that neither model nor checkpoint takes on a wreck
@@ -172,12 +184,16 @@ class Course:
                     history.steps.append(trainer.step)
                     history.reconstruction.append(loss)
                     history.seconds.append(time.monotonic() - began)
-                    answers = [callback(self._model, history) for callback in self._callbacks]
+                    with alone():
+                        answers = [callback(self._model, history) for callback in self._callbacks]
                     stop = stop or any(map(bool, answers))
                 stage.keep_best()
-                stop = stop or interrupted()
+                wishes, presses = zip(*ranks.gathered((stop, interrupted())), strict=True)
+                stop = any(wishes + presses)
                 if due or stop:
                     self._save(trainer)
+                if any(presses):
+                    raise KeyboardInterrupt
         if trainer.step >= FIRST_CHECK:  # a shorter run need not have learnt anything
             self.doubts += doubts(stage.machine, feed, settings, seed)
 
@@ -189,10 +205,12 @@ class Course:
         if self._checkpoint.path is None:
             return
         notes = {"identity": self._identity, "seed": self._seed, "chosen": sorted(self._chosen)}
+        notes["summed"] = self._summed
         tensors = prefixed("trainer", trainer.saved()) | prefixed("best", self._stages[-1].best)
         for number, stage in enumerate(self._stages[:-1]):
             tensors |= prefixed(f"stage{number}", machine_tensors(stage.machine))
         self._checkpoint.write(notes | {"stages": [s.notes() for s in self._stages]}, tensors)
+        self._ranks.meet()
 
 
 def _validate(stage: _Stage, validator: Validator, step: int, shown: Bar) -> None:

@@ -1,7 +1,7 @@
 """What the training loop asks of a method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from harmonium._backends.base import Engine
 from harmonium._models.energy import Energy, Pair
+from harmonium._ranks import Ranks
 
 
 class Gradient(NamedTuple):
@@ -29,7 +30,8 @@ class Context(NamedTuple):
     engine: Engine
     moments: Tensor  # the running mean of every unit on the data
     generator: torch.Generator
-    rows: Callable[[int], Tensor]  # gives that many training rows
+    rows: Callable[[int], Tensor]  # gives that many training rows, from those of all ranks
+    ranks: Ranks
 
 
 class Objective(ABC):
@@ -37,10 +39,17 @@ class Objective(ABC):
 
     @abstractmethod
     def gradient(self, v: Tensor, weights: Tensor) -> Gradient:
-        """Return the gradient for these rows, whose weights sum to one."""
+        """Return the gradient for these rows, whose weights sum to one.
+
+        Among several ranks, the weights and the gradient are this one's part of a sum.
+        """
+
+    def tallies(self) -> Sequence[Tensor]:
+        """Return this rank's part of what else the ranks sum in each step, in place."""
+        return ()
 
     def saved(self) -> dict[str, Tensor]:
-        """Return all that the objective carries from one step to the next."""
+        """Return all that the objective carries from one step to the next, on all ranks."""
         return {}
 
     def restore(self, saved: Mapping[str, Tensor]) -> None:  # noqa: B027

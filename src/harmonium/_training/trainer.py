@@ -1,9 +1,8 @@
 """One machine in training: its parameters, chains, optimiser and position."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,8 +17,10 @@ from harmonium._sampling.starts import filled
 from harmonium._training.feed import Feed
 from harmonium._training.objective import Context, Gradient
 from harmonium._training.optimiser import Optimiser
+from harmonium._training.pool import Pool
 from harmonium._training.settings import Settings
 from harmonium._training.start import initialised
+from harmonium._training.streams import resume_stream, stream_of
 
 # Changes a gradient in place, so that a step keeps some parameters equal.
 Tie = Callable[[Gradient], None]
@@ -28,11 +29,21 @@ _FORGETTING = 0.01  # of the hidden units' running means, in each step
 
 
 class Trainer:
+    """Among several ranks, each has the same parameters, and a share of the rows and chains."""
+
     def __init__(
         self, model: Machine, feed: Feed, settings: Settings, seed: int, tie: Tie | None
     ) -> None:
         like, sizes = model._biases[0], [units.width for units in model.layers]
-        chains = min(settings.batch_size, len(feed.rows)) + settings.method._chains()
+        self._ranks = ranks = feed.rows.ranks
+        if settings.batch_size < ranks.size:
+            raise ValueError(
+                f"batch_size must be at least the number of ranks, {ranks.size}, not "
+                f"{settings.batch_size}."
+            )
+        chains = (
+            min(settings.batch_size, len(feed.rows)) + settings.method._chains()
+        ) // ranks.size
         cells = 8 * sum(values.numel() for values in model.parameters()) + 4 * chains * sum(sizes)
         remedy = "Use fewer units, fewer chains or a smaller batch."
         require_memory(like.element_size() * cells, f"Training {model!r}", remedy)
@@ -54,28 +65,41 @@ class Trainer:
         self.moments = torch.cat([mean.to(like), *(h.mean(0) for h in hidden)])
         self._batches = Batches(feed.rows, feed.weights, settings.batch_size, seed, like)
         self._optimiser = Optimiser(self._engine, model._masks(), settings)
-        self._objective = settings.method._objective(
-            Context(self._engine, self.moments, generator, lambda n: feed.some(n, like, generator))
-        )
+        self._pool = Pool(ranks) if ranks.size > 1 else None
+        if ranks.size > 1:
+            # Two kinds of processor need not draw or round alike.
+            ranks.align([*self.energy.biases, *self.energy.couplings.values(), self.moments])
+            self._engine.reload()
+            generator.manual_seed(ranks.own_seed(seed, 0))
+
+        def some(n: int) -> Tensor:
+            return feed.some(n, like, generator)
+
+        context = Context(self._engine, self.moments, generator, some, ranks)
+        self._objective = settings.method._objective(context)
 
     @property
     def energy(self) -> Energy:
         return self._engine.energy
 
-    def advance(self) -> None:
-        v, weights = self._batches.at(self.step)
-        if self._feed.rows.has_fractions:  # probabilities stand for the rows that they would give
-            v = self._feed.rows.drawn(v, np.random.default_rng([self._seed, self.step, 1]))
+    def advance(self, signals: Callable[[], Sequence[bool]] = tuple) -> Sequence[bool]:
+        """Take a step, and return which of the ``signals`` any rank has raised."""
+        v, weights = self._batches.at(self.step, draw=True)
         v = self._feed.lifted(v, self._generator)
         if self._feed.rows.has_missing:  # stochastic EM
             v = filled(self._engine, v, self.moments.split(self.energy.sizes), self._generator)
         gradient = self._objective.gradient(v, weights)
+        raised = signals()
+        if self._pool is not None:
+            parts = *gradient.couplings.values(), gradient.biases, gradient.means
+            raised = self._pool.add_up([*parts, *self._objective.tallies()], raised)
         if self._tie is not None:
             self._tie(gradient)
         hidden = slice(self.energy.sizes[0], None)
         self.moments[hidden].lerp_(gradient.means[hidden], _FORGETTING)
         self._optimiser.step(self.step, gradient, self.moments)
         self.step += 1
+        return raised
 
     def _tensors(self) -> Tensors:
         tensors = {f"bias/{layer}": bias for layer, bias in enumerate(self.energy.biases)}
@@ -83,7 +107,7 @@ class Trainer:
         return tensors | self._optimiser.tensors() | {"moments": self.moments}
 
     def saved(self) -> Tensors:
-        position = {"step": torch.tensor(self.step), "generator": self._generator.get_state()}
+        position = {"step": torch.tensor(self.step)} | stream_of(self._generator, self._ranks)
         return self._tensors() | position | prefixed("method", self._objective.saved())
 
     def restore(self, saved: Mapping[str, Tensor]) -> None:
@@ -91,5 +115,5 @@ class Trainer:
             target.copy_(saved[name])
         self._engine.reload()
         self._objective.restore(under("method", saved))
-        self._generator.set_state(saved["generator"])
         self.step = int(saved["step"])
+        resume_stream(self._generator, saved, self._ranks, self._seed, self.step)

@@ -14,6 +14,7 @@ from harmonium._inference.likelihood import Effort, Scorer
 from harmonium._inference.meanfield import first_guess, iterate
 from harmonium._models.energy import observed
 from harmonium._models.machine import Machine
+from harmonium._ranks import apart
 from harmonium._training.feed import Feed
 from harmonium._training.history import History
 from harmonium._training.settings import Settings, default_rate
@@ -116,16 +117,23 @@ class Validator:
         count = max(1, most if cheap else min(most, _MEAN_FIELD_ROWS))
         v = feed.lifted(feed.valid.spread(count, energy.like), self._generator)
         self._rows = feed.scored(v, energy.layers[0], self._generator)
-        self._effort = _effort(settings)
+        self._effort, self._ranks = _effort(settings), feed.valid.ranks
 
     def score(self) -> Estimate:
         trainer = self._trainer
         self._generator.manual_seed(self._seed + 1 + trainer.step)
+        apart(self._generator, self._ranks)
         moments = trainer.moments.split(trainer.energy.sizes)
         scorer = Scorer(
-            trainer.energy, moments, self._effort, trainer.backend, self._generator, False
+            trainer.energy,
+            moments,
+            self._effort,
+            trainer.backend,
+            self._generator,
+            False,
+            self._ranks,
         )
-        return scorer.log_likelihood(self._rows, "bound", cross_check=False)
+        return self._ranks.first(scorer.log_likelihood(self._rows, "bound", cross_check=False))
 
 
 def latest_is_best(history: History) -> bool:

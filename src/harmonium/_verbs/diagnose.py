@@ -12,6 +12,7 @@ from harmonium._data.batches import checked_weights
 from harmonium._data.rows import CHUNK_CELLS, Array, Rows, to_numpy
 from harmonium._data.table import are_whole
 from harmonium._deep.belief import _log_weights, upward
+from harmonium._devices import within_memory
 from harmonium._errors import whole
 from harmonium._inference import comparison, findings, meanfield
 from harmonium._inference.comparison import Features
@@ -19,6 +20,7 @@ from harmonium._inference.copies import copies
 from harmonium._inference.diagnosis import Diagnosis as Diagnosis
 from harmonium._models.dbn import DBN, Model, checked, machines
 from harmonium._models.energy import observed
+from harmonium._ranks import alone
 from harmonium._sampling.plan import Sampler
 from harmonium._sampling.starts import completed
 from harmonium._units.base import Units
@@ -123,6 +125,8 @@ def _entropy(units: Units, v: Tensor) -> float:
     return float((units.entropy(means) * (~v.isnan()).float().mean(0)).nansum())
 
 
+@alone()
+@within_memory()
 def diagnose(
     model: Model,
     X: Array,

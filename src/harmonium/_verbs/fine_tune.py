@@ -1,13 +1,10 @@
 """``hm.fine_tune``."""
 
-import hashlib
-from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any, Literal, cast
 
 import torch
-from torch import Tensor
 
 from harmonium._backends.choice import generator_for, resolved
 from harmonium._data.rows import Array, Rows
@@ -25,6 +22,7 @@ from harmonium._models.rbm import RBM
 from harmonium._progress import bar
 from harmonium._training.checkpoint import Checkpoint, deferred_interrupt
 from harmonium._training.feed import Feed
+from harmonium._verbs.agreement import digest
 
 
 def _machines(model: object) -> list[Machine]:
@@ -37,13 +35,6 @@ def _machines(model: object) -> list[Machine]:
     if not all(values.isfinite().all() for values in found.parameters()):
         raise ValueError("The model has NaN or infinite parameters. Load or fit it again.")
     return [*found.rbms] if isinstance(found, DBN) else [found]
-
-
-def _digest(tensors: Iterable[Tensor], text: str = "") -> str:
-    digest = hashlib.sha256(text.encode())
-    for values in tensors:
-        digest.update(values.detach().cpu().numpy().tobytes())
-    return f"digest {digest.hexdigest()[:8]}"
 
 
 @torch.inference_mode(False)
@@ -136,9 +127,9 @@ def fine_tune(
     if checkpoint is not None:
         identity = {
             "job": "fine_tune",
-            "model": f"{model!r}, {_digest(model.parameters())}",
+            "model": f"{model!r}, {digest(model.parameters())}",
             **Feed(rows, None, coded[1][0] if valid else None).fingerprint(),
-            "y": _digest((codes for _, codes in coded), repr(targets)),
+            "y": digest((codes for _, codes in coded), repr(targets)),
             "holding out": valid is None,
             "seed": None if seed is None else int(seed),
             **history.settings,
@@ -171,7 +162,7 @@ def fine_tune(
                 shown.set_postfix_str(f"validation error {history.valid_error[-1]:.4g}", False)
             shown.update()
             stop = tuner.done or interrupted()
-            if checkpoint is not None and (stop or file.due(len(history.loss))):
+            if checkpoint is not None and (stop or file.is_stale()):
                 notes = {"identity": identity, "seed": key, "history": asdict(history)}
                 file.write(notes, tuner.saved())
     return result

@@ -4,20 +4,26 @@ import warnings
 from collections.abc import Sequence
 
 from harmonium._data.batches import checked_weights
-from harmonium._data.rows import Array, Rows
+from harmonium._data.rows import Array
+from harmonium._data.shares import shared_rows
 from harmonium._deep.greedy import pretrain_dbm, train_dbn
+from harmonium._devices import Device, device_for, visiting, within_memory
 from harmonium._errors import ReliabilityWarning
 from harmonium._files.container import FilePath
 from harmonium._models.dbm import DBM
 from harmonium._models.dbn import DBN, Model, checked, machines
+from harmonium._ranks import present, together
 from harmonium._training.checkpoint import Checkpoint
 from harmonium._training.feed import Feed
 from harmonium._training.history import History
 from harmonium._training.loop import Callback, Course
 from harmonium._training.objective import Method
 from harmonium._training.settings import Wishes
+from harmonium._verbs.agreement import require_agreement
 
 
+@together("hm.fit")
+@within_memory()
 def fit(
     model: Model,
     X: Array,
@@ -42,12 +48,16 @@ def fit(
     record_every: int | None = None,
     checkpoint_every: int | None = None,
     backend: str = "auto",
+    device: Device = None,
 ) -> History:
     """Train a model in place. One that already has parameters goes on from them.
 
     A DBN is trained greedily, from its lowest untrained layer upwards or, if it has none, from the
     bottom. The settings that default to None are chosen from the sizes of the model and the data;
     ``History.settings`` shows them.
+
+    In an initialised ``torch.distributed`` group, every rank makes this call with the same
+    arguments, and takes a share of the rows and of the chains. All end with the same model.
 
     Parameters
     ----------
@@ -86,7 +96,9 @@ def fit(
         stage.
     record_every, checkpoint_every : int, optional
         In steps. By default there are up to 20 records.
-    backend : {"auto", "numba", "torch"}
+    backend : {"auto", "numba", "torch", "triton"}
+    device : {"auto", "cpu", "cuda", "cuda:N", "mps"} or torch.device, optional
+        Where to train. By default that is where the model is, and it ends there in any case.
 
     Raises
     ------
@@ -112,24 +124,42 @@ def fit(
     )
     if not isinstance(callbacks, list | tuple) or not all(map(callable, callbacks)):
         raise TypeError(f"callbacks must be a list of functions, not {callbacks!r}.")
-    rows = bottom._rows(X, fractions=True, missing=True, learn=True)
+    ranks, target = present(), device_for(device, bottom._biases[0])
+    rows = shared_rows(X, bottom._schema, ranks, "X", fractions=True, missing=True, learn=True)
+    if not rows.fewest:
+        raise ValueError(
+            f"X has {len(rows):,} rows to train on, which leaves one of the {ranks.size} ranks "
+            "without any. Use fewer ranks."
+        )
     if bottom._untouched and bottom._standardises:
         rows.standardise()
     held_out = None
     if valid is not None:
-        held_out = Rows(valid, rows.schema, name="valid", fractions=True, missing=True)
+        held_out = shared_rows(valid, rows.schema, ranks, "valid", fractions=True, missing=True)
     feed = Feed(rows, checked_weights(sample_weight, rows), held_out)
-    file = Checkpoint(model, checkpoint, checkpoint_every, resume)
+    require_agreement(
+        "hm.fit",
+        model,
+        valid=valid is not None,
+        sample_weight=feed.weights,
+        checkpoint=checkpoint is not None,
+        checkpoint_every=checkpoint_every,
+        record_every=record_every,
+        pretrain=pretrain,
+    )
+    file = Checkpoint(model, checkpoint, checkpoint_every, resume, ranks)
     if pretrain and not (isinstance(model, DBM) and (model._untouched or file.notes)):
         raise ValueError("pretrain is for a DBM that has no parameters yet. Leave it out.")
     course = Course(model, feed, seed, file, callbacks, record_every, progress)
     bottom._schema = rows.schema
-    if isinstance(model, DBN):
-        history = train_dbn(model, feed, wishes, course)
-    else:
-        if pretrain and isinstance(model, DBM) and len(model.layers) > 2:
-            pretrain_dbm(model, feed, wishes, course)
-        history = course.train(model, feed, wishes)
+    with visiting(model, target):
+        if isinstance(model, DBN):
+            history = train_dbn(model, feed, wishes, course)
+        else:
+            if pretrain and isinstance(model, DBM) and len(model.layers) > 2:
+                pretrain_dbm(model, feed, wishes, course)
+            history = course.train(model, feed, wishes)
+    ranks.align([*model.state_dict().values()])  # two kinds of processor may round differently
     for doubt in course.doubts:
-        warnings.warn(doubt, ReliabilityWarning, stacklevel=2)
+        warnings.warn(doubt, ReliabilityWarning, stacklevel=4)
     return history

@@ -7,6 +7,7 @@ from torch import Tensor
 from harmonium._backends.choice import engine_for, generator_for
 from harmonium._data.results import completed
 from harmonium._data.rows import Array, Rows
+from harmonium._devices import within_memory
 from harmonium._errors import one_of, require_memory, whole
 from harmonium._models.dbn import Model, undirected
 from harmonium._progress import bar
@@ -52,6 +53,7 @@ def _require_two_states(rows: Rows, gaps: Tensor) -> None:
             )
 
 
+@within_memory()
 def impute(
     model: Model,
     X: Array,

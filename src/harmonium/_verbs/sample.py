@@ -6,15 +6,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harmonium._backends.choice import engine_for, generator_for
+from harmonium._backends.choice import engine_for, generator_for, resolved
 from harmonium._data.results import as_numbers, as_table
 from harmonium._data.rows import Array, Rows
 from harmonium._deep.belief import downward, energies, upward
+from harmonium._devices import within_memory
 from harmonium._errors import require_memory, whole
 from harmonium._models.dbn import DBN, Model, checked, machines, undirected
 from harmonium._progress import bar
+from harmonium._ranks import apart, present, together
 from harmonium._sampling.gibbs import Walk
 from harmonium._sampling.plan import PILOT_CLAMPS, Plan, Sampler
+from harmonium._verbs.agreement import require_agreement
 
 _STRETCH = 256  # sweeps between two looks at the progress bar and at Ctrl-C
 
@@ -95,6 +98,8 @@ class Request:
         return x.cpu().numpy()
 
 
+@together("hm.sample")
+@within_memory()
 def sample(
     model: Model,
     n: int,
@@ -108,6 +113,9 @@ def sample(
     backend: str = "auto",
 ) -> Array:
     """Draw ``n`` rows, each the last state of a chain of its own.
+
+    In an initialised ``torch.distributed`` group, every rank makes this call, runs a share of the
+    chains, and gets all the rows.
 
     Parameters
     ----------
@@ -145,14 +153,20 @@ def sample(
     array([1., 1., 1., 1.], dtype=float32)
     """
     sweeps = None if sweeps is None else whole("sweeps", sweeps, least=0)
+    ranks = present()
+    if seed is None and ranks.size > 1:  # so that all run the same pilot, and choose alike
+        seed = ranks.first(resolved(None))
     request = Request(model, n, given, start, sampler, seed, backend)
+    require_agreement("hm.sample", model, n=n, sweeps=sweeps, sampler=repr(sampler))
     shape = request.n, model.layers[0].n
     size = shape[0] * shape[1] * request.like.element_size()
     require_memory(size, f"Drawing {n:,} rows", "Draw fewer.")
     if sweeps is None:
-        sweeps = 0 if request.all_clamped else request.plan.burn_in()
+        sweeps = 0 if request.all_clamped else request.plan.burn_in(stacklevel=5)
     dtype = torch.float64 if request.schema.real.any() else request.like.dtype
-    drawn, chunks = torch.empty(shape, dtype=dtype), list(request.plan.chunks(n))
+    apart(request.generator, ranks)
+    drawn, share = torch.empty(shape, dtype=dtype), ranks.share(request.n)
+    chunks = list(request.plan.chunks(share.stop, first=share.start))
     with bar(progress, "Sampling", sweeps * len(chunks), "sweeps") as shown:
         for chunk in chunks:
             walk = request.walk(chunk)
@@ -160,6 +174,7 @@ def sample(
                 walk.advance(min(_STRETCH, sweeps - done), request.generator)
                 shown.update(min(_STRETCH, sweeps - done))
             drawn[chunk] = request.values(request.states(walk)[0], chunk)
+    drawn = ranks.joined(drawn[share])
     if isinstance(given, Tensor) or isinstance(start, Tensor):
         return request.give_back(as_numbers(drawn, request.schema))
     return as_table(drawn, request.schema)

@@ -7,13 +7,17 @@ import torch
 
 from harmonium._backends.choice import generator_for
 from harmonium._data.rows import Array
+from harmonium._data.shares import shared_rows
 from harmonium._deep import belief
+from harmonium._devices import within_memory
 from harmonium._errors import ReliabilityWarning, one_of, real, require_memory, whole
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer
 from harmonium._inference.meanfield import posterior
 from harmonium._models.dbn import DBN, Model, checked, machines, undirected
 from harmonium._models.energy import States
+from harmonium._ranks import apart, present, together
+from harmonium._verbs.agreement import require_agreement
 
 
 def _effort(model: Model, chains: int, temperatures: int | None, precision: float | None) -> Effort:
@@ -36,7 +40,7 @@ def _moments(model: Model, base: Array) -> States | None:
     top = machines(model)[-1]
     if base is None:
         return top._known_moments()
-    rows = model._rows(base, name="base", fractions=True, missing=True)
+    rows = shared_rows(base, model._schema, present(), "base", fractions=True, missing=True)
     v = rows.spread(1024, top._biases[0])
     if isinstance(model, DBN):
         return [x.nanmean(0) for x in belief.upward(belief.energies(model.rbms), v)[-2:]]
@@ -49,17 +53,20 @@ def _moments(model: Model, base: Array) -> States | None:
 def _scorer(
     model: Model, base: Array, effort: Effort, backend: str, seed: int | None, progress: bool | None
 ) -> tuple[Scorer, torch.Generator]:
-    top = machines(model)[-1]
-    generator = generator_for(seed, top._biases[0].device)
-    scorer = Scorer(top._energy(), _moments(model, base), effort, backend, generator, progress)
+    top, ranks = machines(model)[-1], present()
+    generator = apart(generator_for(seed, top._biases[0].device), ranks)
+    moments = _moments(model, base)
+    scorer = Scorer(top._energy(), moments, effort, backend, generator, progress, ranks)
     return scorer, generator
 
 
 def _warn(scorer: Scorer) -> None:
     for doubt in scorer.doubts:
-        warnings.warn(doubt, ReliabilityWarning, stacklevel=3)
+        warnings.warn(doubt, ReliabilityWarning, stacklevel=5)
 
 
+@together("hm.log_partition")
+@within_memory()
 def log_partition(
     model: Model,
     *,
@@ -73,6 +80,9 @@ def log_partition(
     backend: str = "auto",
 ) -> Estimate:
     """Return log Z, exactly or by annealed importance sampling (AIS).
+
+    In an initialised ``torch.distributed`` group, every rank makes this call, runs a share of the
+    chains, and gets the same answer.
 
     Parameters
     ----------
@@ -107,6 +117,7 @@ def log_partition(
     machine = undirected(model, "log_partition", remedy)
     one_of("method", method, ("auto", "exact", "ais"))
     effort = _effort(machine, chains, temperatures, precision)
+    require_agreement("hm.log_partition", machine, method=method, base=base is None, **vars(effort))
     scorer, _ = _scorer(machine, base, effort, backend, seed, progress)
     estimate = scorer.log_partition(method)
     _warn(scorer)
@@ -114,6 +125,8 @@ def log_partition(
     return replace(estimate, value=estimate.value + constant)
 
 
+@together("hm.log_likelihood")
+@within_memory()
 def log_likelihood(
     model: Model,
     X: Array,
@@ -128,6 +141,8 @@ def log_likelihood(
     backend: str = "auto",
 ) -> Estimate:
     """Return the mean log-likelihood of the rows of ``X``, in nats per row.
+
+    In an initialised ``torch.distributed`` group, the ranks share the chains and the rows.
 
     Parameters
     ----------
@@ -159,7 +174,9 @@ def log_likelihood(
     found = checked(model)
     if method == "raise":
         undirected(found, "RAISE", "Use method 'bound' or 'importance'.")
-    rows, effort = found._rows(X, missing=True), _effort(found, chains, temperatures, precision)
+    rows = shared_rows(X, found._schema, present(), "X", missing=True)
+    effort = _effort(found, chains, temperatures, precision)
+    require_agreement("hm.log_likelihood", found, method=method, base=base is None, **vars(effort))
     scorer, generator = _scorer(found, base, effort, backend, seed, progress)
     if isinstance(found, DBN):
         estimate = belief.log_likelihood(found, rows, method, scorer, effort, generator, progress)

@@ -10,6 +10,7 @@ from torch import Tensor
 from harmonium._backends.choice import engine_for, generator_for
 from harmonium._data.rows import CHUNK_CELLS, Array, Rows
 from harmonium._data.schema import Schema
+from harmonium._devices import within_memory
 from harmonium._errors import one_of, whole
 from harmonium._inference import meanfield
 from harmonium._models.dbn import Model, undirected
@@ -81,6 +82,7 @@ def _free(request: Request, sweeps: int) -> Iterator[list[Tensor]]:
         yield walk.states
 
 
+@within_memory()
 def statistics(
     model: Model,
     X: Array = None,

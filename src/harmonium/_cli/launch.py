@@ -1,0 +1,55 @@
+"""Running a command under ``torchrun``, or any launcher that sets the same variables."""
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+
+from harmonium._errors import RankError
+
+_SHARED = ("train", "evaluate", "sample")  # rank 0 runs the other commands on its own
+_VARIABLES = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+
+
+@contextmanager
+def launched(arguments: Sequence[str]) -> Iterator[None]:
+    """Join the other ranks, if there are any, for a block in which only rank 0 prints."""
+    if not all(map(os.environ.get, _VARIABLES)) or os.environ["WORLD_SIZE"] == "1":
+        yield
+    elif arguments and arguments[0] in _SHARED:
+        with _joined(f"harmonium {arguments[0]}"):
+            yield
+    elif os.environ["RANK"] == "0":
+        yield
+    else:
+        raise SystemExit(0)
+
+
+@contextmanager
+def _joined(command: str) -> Iterator[None]:
+    import torch.distributed as dist
+
+    from harmonium._ranks import ALONE, timeout, together
+
+    try:
+        dist.init_process_group("gloo", timeout=timeout())
+    except RuntimeError as error:
+        place = f"{os.environ['MASTER_ADDR']}:{os.environ['MASTER_PORT']}"
+        raise RankError(
+            f"The ranks could not all meet at {place} ({str(error).splitlines()[0]}). Start every "
+            "rank, and let them reach that port. HARMONIUM_TIMEOUT sets the seconds to wait."
+        ) from error
+    ranks = ALONE
+    try:
+        with together(command) as ranks, ExitStack() as silence:
+            if ranks.rank:
+                silence.enter_context(redirect_stdout(io.StringIO()))
+                silence.enter_context(redirect_stderr(io.StringIO()))
+            yield
+    except (ValueError, TypeError, OSError, MemoryError, RuntimeError) as error:
+        # Rank 0 has the same error, and prints it. An unforeseen one needs its traceback.
+        if ranks.rank and ranks.told and type(error) is not RuntimeError:
+            raise SystemExit(1) from None
+        raise
+    finally:
+        dist.destroy_process_group()
