@@ -68,9 +68,8 @@ def compare(job: Callable[[int], object], chains: int, target: float, repeats: i
     one, two, half = map(statistics.median, taken)
     for name, each in zip(("one rank", "two ranks", "one, half the work"), taken, strict=True):
         say(f"  {name:20}{statistics.median(each):8.3f} s  ({min(each):.3f}-{max(each):.3f})")
-    say(
-        f"  speed-up {one / two:.2f}x: target {target:g}x {'met' if one / two >= target else 'MISSED'}"
-    )
+    verdict = "met" if one / two >= target else "MISSED"
+    say(f"  speed-up {one / two:.2f}x: target {target:g}x {verdict}")
     shared = min(one, max(0, 2 * (one - half)))
     return [one - shared, shared]
 
@@ -115,8 +114,8 @@ def pcd25(X: Any, chains: int, steps: int, repeats: int) -> None:
     flat = torch.zeros(size // 4)
     sums = times([lambda: [dist.all_reduce(flat) for _ in range(100)]], repeats)[0]
     say(
-        f"  A step: {1e3 * shared:.2f} ms that ranks share, {1e3 * fixed:.2f} ms that each repeats, "
-        f"and {size:,} bytes, summed in {10 * statistics.median(sums):.2f} ms on loopback."
+        f"  A step: {1e3 * shared:.2f} ms that ranks share, {1e3 * fixed:.2f} ms that each repeats,"
+        f" and {size:,} bytes, summed in {10 * statistics.median(sums):.2f} ms on loopback."
     )
     estimate(fixed, shared, size)
 

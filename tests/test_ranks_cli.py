@@ -129,8 +129,9 @@ def bytes_read(line, folder, port, name):
 
     def measuring(*arguments, **settings):
         history = fit(*arguments, **settings)
+        read = process.io_counters().read_chars - before
         mapped = sum(x.rss for x in process.memory_maps() if x.path.endswith(name))
-        found.append(mapped if name.endswith("npy") else process.io_counters().read_chars - before)
+        found.append(mapped if name.endswith("npy") else read)
         return history
 
     hm.fit = measuring
