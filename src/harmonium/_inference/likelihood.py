@@ -78,7 +78,8 @@ class Scorer:
     @cached_property
     def _annealer(self) -> Annealer:
         base = fitted_base(self._engine, self._moments, self._generator)
-        self._ranks.align(base := broadened(self._energy, base))
+        base = broadened(self._energy, base, self._effort.temperatures)
+        self._ranks.align(base)
         return Annealer(self._engine, base, self._generator, self._progress, self._ranks)
 
     def _enumerates(self, method: str, rows: int | None = None) -> bool:
