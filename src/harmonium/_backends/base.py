@@ -53,7 +53,10 @@ class Chains(ABC):
 
     @abstractmethod
     def log_ratio(self, beta: Tensor, other: Tensor) -> Tensor:
-        """Return log p*(other) - log p*(beta) in float64, with the summed layers summed out."""
+        """Return log p*(other) - log p*(beta), with the summed layers summed out.
+
+        Log weights are float64, except on MPS, which has none.
+        """
 
     @abstractmethod
     def anneal(self, schedule: Tensor, generator: torch.Generator) -> Tensor:

@@ -1,5 +1,7 @@
 """Which backend runs a model, and the random numbers that drive it."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import torch
 
@@ -13,8 +15,17 @@ from harmonium._models.energy import Energy
 
 
 def engine_for(energy: Energy, backend: str = "auto") -> Engine:
-    one_of("backend", backend, ("auto", "numba", "torch"))
+    one_of("backend", backend, ("auto", "numba", "torch", "triton"))
     energy = energy.to(energy.like.dtype)
+    if backend == "triton":
+        if find_spec("triton") is None:
+            raise ValueError(
+                "backend='triton' needs Triton, which comes with PyTorch's CUDA builds for Linux. "
+                "Install one of those, or use backend='auto'."
+            )
+        from harmonium._backends.gpu.engine import triton_engine
+
+        return triton_engine(energy)
     suits = energy.like.is_cpu and compiled(energy.layers)
     if backend == "numba" and not suits:
         raise ValueError("backend='numba' runs the built-in units on the CPU only. Use 'auto'.")
@@ -36,6 +47,6 @@ def backend(model: Model) -> str:
     """Return the backend that ``backend="auto"`` chooses for a model.
 
     That is ``"numba"``, the CPU kernels, which compute in float32, or ``"torch"``, plain PyTorch
-    in the model's own precision.
+    in the model's own precision. It is never ``"triton"``: the GPU kernels must be asked for.
     """
     return engine_for(machines(checked(model))[-1]._energy()).name

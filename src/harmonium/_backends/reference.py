@@ -57,6 +57,10 @@ def optimiser_step(
     return values.sign() * (values.abs() - rate * rule.l1).clamp_(min=0) if rule.l1 else values
 
 
+def _widest(like: Tensor) -> torch.dtype:
+    return torch.float32 if like.is_mps else torch.float64
+
+
 class TorchChains(Chains):
     def __init__(self, energy: Energy, states: States, clamp: Clamp, base: States | None) -> None:
         self._energy, self._clamp = energy, clamp
@@ -75,10 +79,15 @@ class TorchChains(Chains):
             if x is not None:
                 self._states[layer].copy_(x)
 
+    def _here(self, beta: Tensor) -> Tensor:
+        """Bring temperatures to the parameters' device and dtype, without waiting for a GPU."""
+        like = self._energy.like
+        return beta.to(like.dtype).to(like.device, non_blocking=like.is_cuda)
+
     def _at(self, beta: Tensor | None) -> Energy:
         if beta is None or self._base is None:
             return self._energy
-        return self._energy.tempered(self._base, beta.to(self._energy.like))
+        return self._energy.tempered(self._base, self._here(beta))
 
     def sweep(
         self,
@@ -104,7 +113,7 @@ class TorchChains(Chains):
     def log_ratio(self, beta: Tensor, other: Tensor) -> Tensor:
         energy, x = self._energy, self._states
         assert self._base is not None
-        beta, other = (value.to(energy.like)[..., None] for value in (beta, other))
+        beta, other = (self._here(value)[..., None] for value in (beta, other))
         # Differences are taken unit by unit, since the two totals would cancel in float32.
         gain = torch.zeros_like(x[0][:, 0])
         for layer, (units, base) in enumerate(zip(energy.layers, self._base, strict=True)):
@@ -113,17 +122,18 @@ class TorchChains(Chains):
                 new, old = (units.log_partition(base + b * pull) for b in (other, beta))
                 terms = new - old
                 if layer == 0 and self._clamp is not None:
-                    held = torch.as_tensor(self._clamp, device=terms.device)
-                    terms = torch.where(held, (other - beta) * x[0] * pull, terms)
+                    linear = (other - beta) * x[0] * pull
+                    terms = linear if self._clamp is True else linear.where(self._clamp, terms)
             else:
                 half = (energy.biases[layer] + energy.field(layer, x, energy.summed)) / 2
                 terms = (other - beta) * x[layer] * (half - base)
             gain = gain + terms.sum(-1)
-        return gain.double()
+        return gain.to(_widest(gain))
 
     def anneal(self, schedule: Tensor, generator: torch.Generator) -> Tensor:
-        log_weights = self._energy.like.new_zeros(len(self), dtype=torch.float64)
-        for before, now in pairwise(schedule):
+        like = self._energy.like
+        log_weights = like.new_zeros(len(self), dtype=_widest(like))
+        for before, now in pairwise(self._here(schedule)):
             log_weights += self.log_ratio(before, now)
             self.sweep(1, generator, now)
         return log_weights

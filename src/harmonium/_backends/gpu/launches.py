@@ -1,0 +1,152 @@
+"""The buffers of a set of chains, and the kernel launches that move them."""
+
+from itertools import count
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from harmonium._backends.base import Clamp
+from harmonium._backends.gpu.packing import LOWS, TILE, Packing, padded
+from harmonium._kernels.gpu.layers import update, weigh
+from harmonium._kernels.gpu.sites import scan
+from harmonium._models.energy import Energy, States
+from harmonium._units.categorical import Categorical
+
+PIECE = 16  # the most sweeps that share a key, and so a graph
+
+
+class Tiles(NamedTuple):
+    """What one program takes: chains and slots of a whole layer, or chains of a scan."""
+
+    chains: int
+    units: int
+    scanned: int
+    warps: int
+    stages: int  # of the product, whose loads are under way at once
+
+
+def tiles_for(chains: int) -> Tiles:
+    """Few chains need small tiles to fill a device; many need large ones, to reuse the weights."""
+    return Tiles(16, 32, 16, 4, 5) if chains <= 1024 else Tiles(128, 64, 64, 8, 3)
+
+
+class Piece(NamedTuple):
+    """Up to `PIECE` passes over some layers. Pass t runs at ``betas[t + 1]`` if ``tempered``."""
+
+    layers: tuple[int, ...]
+    passes: int = 1
+    draws: bool = False  # or else layers take their means
+    half: bool = False  # whether it runs on the float16 states
+    tempered: bool = False
+    weighs: bool = False  # whether each pass first adds the step from ``betas[t]`` to the gains
+
+
+class Ensemble:
+    """Every tensor here keeps its address, so that a graph of launches stays valid."""
+
+    def __init__(
+        self, energy: Energy, packing: Packing, n: int, clamp: Clamp, base: States | None
+    ) -> None:
+        self._energy, self._packing, self._tiles = energy, packing, tiles_for(n)
+        like, rows, pitch = energy.like, padded(n, self._tiles.chains), packing.pitch
+        self.states = like.new_zeros(rows, pitch)
+        self.halves = like.new_zeros(rows if clamp is None else 0, pitch, dtype=torch.float16)
+        self.key = like.new_zeros(1, dtype=torch.int64)
+        self.betas = like.new_zeros(PIECE + 1, rows)
+        columns = 0 if base is None else max(packing.widths) // self._tiles.units
+        self.gains = like.new_zeros(columns, rows, dtype=torch.float64)
+        self._held: Tensor | None = None
+        self._base: Tensor | None = None
+        if clamp is not None:
+            self._held = torch.zeros_like(self.states, dtype=torch.int8)
+            self._held[:n, packing.span(0)] = clamp
+        if base is not None:
+            shared = all(len(torch.atleast_2d(field)) == 1 for field in base)
+            fields = like.new_zeros(1 if shared else rows, pitch)
+            for layer, field in enumerate(base):
+                fields[:n, packing.span(layer)] = field
+            self._base = fields.expand(rows, pitch)
+
+    def launch(self, piece: Piece) -> None:
+        summed, launches = self._energy.summed, count()
+        for t in range(piece.passes):
+            if piece.weighs:
+                for layer in range(len(self._energy.layers)):
+                    if layer not in summed:
+                        self._weigh(piece, t, layer)
+                    elif layer not in piece.layers:
+                        self._update(piece, t, layer, 0)
+            for layer in piece.layers:
+                move = self._scan if layer in self._packing.scanned else self._update
+                move(piece, t, layer, next(launches))
+
+    def _field(self, piece: Piece, t: int, layer: int, sources: range) -> dict[str, Any]:
+        """Return the arguments that give a layer its tempered field from some of its sources."""
+        packing, start = self._packing, self._packing.starts[layer]
+        states = self.halves if piece.half else self.states
+        weights = (packing.halves if piece.half else packing.weights)[layer]
+        skipped = sources.start - packing.sources[layer].start if sources else 0
+        base = self._base if piece.tempered else None
+        return {
+            "source": states[:, sources.start :],
+            "target": states[:, start:],
+            "pitch": packing.pitch,
+            "weights": weights[:, skipped:],
+            "scales": packing.scales[layer],
+            "span": packing.weights[layer].shape[1],
+            "depth": len(sources),
+            "bias": self._energy.biases[layer],
+            "size": self._energy.sizes[layer],
+            "base": None if base is None else base[:, start:],
+            "base_pitch": 0 if base is None else base.stride(0),
+            "beta": self.betas[t + 1],
+            "num_warps": self._tiles.warps,
+            "num_stages": self._tiles.stages,
+        }
+
+    def _move(self, piece: Piece, t: int, layer: int, launch: int) -> dict[str, Any]:
+        held = self._held if layer == 0 else None
+        return self._field(piece, t, layer, self._packing.sources[layer]) | {
+            "held": None if held is None else held[:, self._packing.starts[0] :],
+            "key": self.key if piece.draws else None,
+            "launch": launch,
+        }
+
+    def _grid(self, layer: int) -> tuple[int, int]:
+        tiles = self._tiles
+        return len(self.states) // tiles.chains, self._packing.widths[layer] // tiles.units
+
+    def _update(self, piece: Piece, t: int, layer: int, launch: int) -> None:
+        update[self._grid(layer)](
+            **self._move(piece, t, layer, launch),
+            before=self.betas[t],
+            gains=self.gains if piece.weighs and layer in self._energy.summed else None,
+            low=LOWS[type(self._energy.layers[layer])],
+            WRITE=layer in piece.layers,
+            CHAINS=self._tiles.chains,
+            UNITS=self._tiles.units,
+        )
+
+    def _weigh(self, piece: Piece, t: int, layer: int) -> None:
+        weigh[self._grid(layer)](
+            **self._field(piece, t, layer, self._packing.neighbours(layer, self._energy.summed)),
+            before=self.betas[t],
+            gains=self.gains,
+            CHAINS=self._tiles.chains,
+            UNITS=self._tiles.units,
+        )
+
+    def _scan(self, piece: Piece, t: int, layer: int, launch: int) -> None:
+        packing, coupled = self._packing, self._energy.coupled(layer, layer)
+        table, own = packing.scanned[layer], packing.span(layer, packing.sources[layer].start)
+        tiles = len(table.edges) - 1
+        scan[len(self.states) // self._tiles.scanned, 1 if coupled else tiles](
+            **self._move(piece, t, layer, launch),
+            **table._asdict(),
+            within=packing.weights[layer][:, own] if coupled else None,
+            tiles=tiles,
+            POTTS=any(type(block) is Categorical for block in self._energy.layers[layer].blocks),
+            CHAINS=self._tiles.scanned,
+            UNITS=TILE,
+        )
