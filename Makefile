@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: .venv/installed
 	$(BIN)/harmonium demo
@@ -15,6 +15,14 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Runs in the environment of $(PYTHON), and installs nothing: docs/gpu.md says what that must hold.
+gpu: export PYTHONPATH := src$(if $(PYTHONPATH),:$(PYTHONPATH))
+gpu: export HARMONIUM_REQUIRE_TRITON := 1
+gpu:
+	@$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch sees no CUDA device.")'
+	$(PYTHON) -m pytest -m gpu tests/test_triton.py tests/test_gpu.py
+	$(PYTHON) benchmarks/gpu.py $(if $(DATA),--data "$(DATA)")
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

@@ -109,7 +109,7 @@ class Ensemble:
         held = self._held if layer == 0 else None
         return self._field(piece, t, layer, self._packing.sources[layer]) | {
             "held": None if held is None else held[:, self._packing.starts[0] :],
-            "key": self.key if piece.draws else None,
+            "key": self.key if piece.draws and layer in piece.layers else None,
             "launch": launch,
         }
 

@@ -16,7 +16,11 @@ def uniform(
     zero = tl.zeros((chains.shape[0], UNITS // 4), tl.int32)
     fours = first // 4 + tl.arange(0, UNITS // 4)
     a, b, c, d = tl.philox(
-        tl.load(key), zero + chains.to(tl.int32)[:, None], zero + fours[None, :], zero + launch, zero
+        tl.load(key),
+        zero + chains.to(tl.int32)[:, None],
+        zero + fours[None, :],
+        zero + launch,
+        zero,
     )
     bits = tl.interleave(tl.interleave(a, c), tl.interleave(b, d))
     return ((bits >> 9).to(tl.float32) + 0.5) * (1 / 8388608)
