@@ -6,7 +6,7 @@ import pickle
 import signal
 import time
 import warnings
-from contextlib import redirect_stderr
+from contextlib import nullcontext, redirect_stderr
 from io import StringIO
 from unittest import mock
 
@@ -28,8 +28,10 @@ from harmonium._files import container
 from harmonium._inference.ais import Annealer
 from harmonium._sampling.gibbs import Walk
 from harmonium._sampling.tempering import Ladders
+from harmonium.sklearn import BoltzmannDensity
 from oracle import Table, all_states, assert_follows, random_model
 from runs import MODELS, assert_equal_models, clusters, differ, independent_score
+from stand_in import standing_in
 
 X = clusters(301)
 PLAIN = {"optimizer": "sgd", "schedule": "constant", "learning_rate": 0.125}
@@ -366,12 +368,43 @@ def test_a_call_on_one_rank_explains_itself():
         assert group.run(on_rank_0)[0].startswith("Rank 0 is waiting for the other ranks.")
 
 
+def on_gpus(name):
+    """Fit on stand-ins, with Gloo in the place of NCCL."""
+    backends, new_group = [], dist.new_group
+
+    def recorded(backend, **settings):
+        backends.append(backend)
+        return new_group(backend="gloo", **settings)
+
+    with (
+        standing_in(name) as gpu,
+        mock.patch.object(dist, "new_group", recorded),
+        mock.patch("torch.cuda.device", nullcontext),
+    ):
+        settings = {"method": TEMPERED, "steps": 40, "valid": X[:2], "device": name}
+        hm.fit(model := hm.RBM(8, 5), GAPS, **settings)
+        hm.sample(model, 3, sweeps=1, device=name)
+        with warnings.catch_warnings(action="ignore"):
+            hm.log_likelihood(model, GAPS[-3:], method="ais", temperatures=3, device=name)
+    return backends, gpu.waits["tolist in add_up"], model.to_parameters()["W"].tobytes()
+
+
+def test_cuda_sums_with_nccl_and_reads_the_signals_only_now_and_then(two):
+    first, second = two.run(on_gpus, "cuda")
+    assert first == second
+    assert (first[0][-1], first[1]) == ("nccl", 1)
+    first, second = two.run(on_gpus, "mps")
+    assert first == second
+    assert first[0] == []
+
+
 def unshared():
     if dist.get_rank():
         return None
     model = random_model("rbm")
     hm.diagnose(model, all_states(4), n=64, sweeps=5, seed=0)
     hm.impute(model, [0, 1, 1, np.nan], sweeps=5)
+    BoltzmannDensity(2, steps=2).fit(X).sample(1)
     return hm.fine_tune(model, all_states(4), all_states(4)[:, 0], epochs=2).history.best_epoch
 
 

@@ -5,13 +5,18 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 Device = str | torch.device | None
 Module = TypeVar("Module", bound=nn.Module)
+
+GPU_PASSES = 8  # of mean field between two looks at which rows have settled, as each look waits
 
 _CPU = "Use device='cpu', or 'auto' for the best that there is."
 
@@ -39,13 +44,13 @@ def _cuda(index: int | None) -> torch.device:
     return torch.device("cuda", index)
 
 
-def device_for(device: Device, like: Tensor) -> torch.device:
+def device_for(device: Device, like: Tensor | None = None) -> torch.device:
     """Return the device that a user means for a tensor. None is the one that it is on."""
     if device is None:
-        return like.device
-    name, wide = str(device), like.dtype == torch.float64
+        return torch.device("cpu") if like is None else like.device
+    name, double = str(device), like is not None and like.dtype == torch.float64
     if name == "auto":
-        apple = torch.backends.mps.is_available() and not wide
+        apple = torch.backends.mps.is_available() and not double
         name = "cuda" if torch.cuda.is_available() else "mps" if apple else "cpu"
     if not (match := re.fullmatch(r"(cpu|mps)(?::0)?|cuda(?::(\d+))?", name)):
         raise ValueError(
@@ -57,7 +62,7 @@ def device_for(device: Device, like: Tensor) -> torch.device:
         return torch.device("cpu")
     if not torch.backends.mps.is_available():
         raise ValueError(f"device 'mps' is absent: it needs macOS and an Apple GPU. {_CPU}")
-    if wide:
+    if double:
         raise ValueError(
             "device 'mps' has no float64, and the model is in it. Convert it with model.float(), "
             "or use device='cpu'."
@@ -88,8 +93,6 @@ def moved(model: Module, device: Device) -> Module:
 
 def placed(model: Module, device: Device) -> Module:
     """Return the model if it is on this device, and otherwise a copy that is."""
-    if device is None or not isinstance(model, nn.Module):
-        return model
     like = next(model.parameters())
     target = device_for(device, like)
     return model if target == like.device else deepcopy(model).to(target)
@@ -113,6 +116,19 @@ def uploaded(x: Tensor, device: torch.device) -> Tensor:
     if device.type != "cuda":
         return x.to(device)
     return x.pin_memory().to(device, non_blocking=True)
+
+
+def constant(array: NDArray[Any], device: torch.device) -> Tensor:
+    """Return a small array, such as an index, as a tensor that a GPU is sent only once."""
+    if device.type == "cpu":
+        return torch.from_numpy(array)
+    return _constant(array.tobytes(), array.dtype.str, device).view(array.shape)
+
+
+@lru_cache(maxsize=256)
+@torch.inference_mode(False)  # a later use may need gradients
+def _constant(content: bytes, dtype: str, device: torch.device) -> Tensor:
+    return uploaded(torch.from_numpy(np.frombuffer(content, dtype).copy()), device)
 
 
 def precise(device: torch.device) -> torch.device:

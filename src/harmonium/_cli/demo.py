@@ -5,7 +5,7 @@ from typing import Annotated
 
 import harmonium as hm
 from harmonium._cli.console import note, outline, show
-from harmonium._cli.options import count, option
+from harmonium._cli.options import Device, count, option
 
 _HIDDEN = 64
 _SHOWN = 64  # pictures in each panel
@@ -18,6 +18,7 @@ def demo(
     ),
     steps: Annotated[int, count("Updates.")] = 3000,
     seed: Annotated[int, count("Decides the split, the model and the samples.", least=0)] = 0,
+    device: Device = "cpu",
 ) -> None:
     """Train, score and sample an RBM on handwritten digits."""
     import numpy as np
@@ -27,6 +28,7 @@ def demo(
     from harmonium._files.atomic import check_writable
     from harmonium._files.tables import write_table
 
+    model = hm.RBM(64, _HIDDEN, device=device)
     if out.exists() and not out.is_dir():
         raise NotADirectoryError(f"--out {out} is a file. Give a folder.")
     out.mkdir(parents=True, exist_ok=True)
@@ -38,7 +40,6 @@ def demo(
     X = np.random.default_rng(seed).permutation(load_digits().data >= 8).astype(np.uint8)
     test, valid, train = np.split(X, [_TEST, _TEST + _VALID])
     note(f"Training on {len(train):,} digits. The first run also compiles the kernels.")
-    model = hm.RBM(X.shape[1], _HIDDEN)
     hm.fit(model, train, valid=valid, steps=steps, seed=seed)
     hm.save(model, model_file)
     write_table(train_file, train)

@@ -18,6 +18,7 @@ def diagnose(
     json: options.Json = False,
     seed: options.Seed = None,
     backend: options.Backend = "auto",
+    device: options.Device = "cpu",
     sweeps: options.Sweeps = None,
     sampler: Annotated[
         Literal["gibbs", "tempering"] | None, option("The sampler to judge: gibbs.")
@@ -34,7 +35,10 @@ def diagnose(
     """Judge a model's fit to its training rows, and its mixing."""
     from harmonium._cli import files, parts
 
-    machine, reader = files.load_model(model), files.Reader(header, encoding, sheet, decimal)
+    machine, reader = (
+        files.load_model(model, device),
+        files.Reader(header, encoding, sheet, decimal),
+    )
     identity = parts.identity_for(data, weights, sequence_weights, identity, None)
     X, sample_weight = parts.weighted_rows(reader, data, machine, weights, identity)
     held_out = reader.rows(valid, machine)

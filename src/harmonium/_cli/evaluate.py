@@ -27,6 +27,7 @@ def evaluate(
     json: options.Json = False,
     seed: options.Seed = None,
     backend: options.Backend = "auto",
+    device: options.Device = "cpu",
     precision: Annotated[
         float | None, option("Run until the standard error is at most this.")
     ] = None,
@@ -51,7 +52,10 @@ def evaluate(
     effort = chosen(precision=precision, temperatures=temperatures, chains=chains)
     if method in {"exact", "pseudo"}:
         refuse(f"has no effect on --method {method}", base=base, **effort)
-    machine, reader = files.load_model(model), files.Reader(header, encoding, sheet, decimal)
+    machine, reader = (
+        files.load_model(model, device),
+        files.Reader(header, encoding, sheet, decimal),
+    )
     if method == "pseudo" and present().rank:  # it has no chains to share
         return
     X = reader.rows(data, machine) if method == "pseudo" else shares.rows(reader, data, machine)

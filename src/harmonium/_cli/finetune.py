@@ -31,6 +31,7 @@ def finetune(
     batch_size: Annotated[int | None, count("Rows in a step: 128.")] = None,
     learning_rate: Annotated[float | None, option("By default it suits the model.")] = None,
     seed: options.Seed = None,
+    device: options.Device = "cpu",
     progress: options.Progress = None,
     resume: options.Resume = False,
     checkpoint: options.Checkpoint = None,
@@ -50,7 +51,10 @@ def finetune(
         refuse("needs --valid", valid_labels=valid_labels)
     elif not (valid_labels or columns.names(labels)):
         raise ValueError("--labels is a file, so --valid needs its own. Give --valid-labels.")
-    machine, reader = files.load_model(model), files.Reader(header, encoding, sheet, decimal)
+    machine, reader = (
+        files.load_model(model, device),
+        files.Reader(header, encoding, sheet, decimal),
+    )
     if any(columns.matches(name, list(machine.columns or ())) for name in columns.names(labels)):
         raise ValueError(
             f"--labels {labels} is one of the model's own columns, so the network would be given "

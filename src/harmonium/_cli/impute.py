@@ -22,6 +22,7 @@ def impute(
     draws: Annotated[int | None, count("How many tables --fill draws gives: 5.")] = None,
     seed: options.Seed = None,
     backend: options.Backend = "auto",
+    device: options.Device = "cpu",
     sweeps: options.Sweeps = None,
     sampler: options.Sampler = None,
     temperatures: options.Temperatures = None,
@@ -37,7 +38,7 @@ def impute(
     files.check_output(output, model, data, table=False)
     if fill != "draws":
         refuse("is for --fill draws", draws=draws)
-    machine, walk = files.load_model(model), sampler_for(sampler, temperatures)
+    machine, walk = files.load_model(model, device), sampler_for(sampler, temperatures)
     settings = chosen(draws=draws, sweeps=sweeps, sampler=walk, seed=seed, backend=backend)
     with naming(X=data):
         gaps = Gaps(machine, files.Reader(header, encoding, sheet, decimal), data, output)

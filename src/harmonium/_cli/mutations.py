@@ -22,6 +22,7 @@ def mutations(
     name: Annotated[
         str | None, option("Which sequence of the file. By default the first.", metavar="TEXT")
     ] = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Write the energy change of every single mutation. Positive means less likely."""
     from harmonium._cli import files
@@ -33,7 +34,7 @@ def mutations(
     if is_array(output):
         raise ValueError(f"{output} cannot hold the names of sites and letters. End it in .csv.")
     files.check_output(output, model, path)
-    machine = files.load_model(model)
+    machine = files.load_model(model, device)
     if path:
         name, sequence = _chosen(path, name, machine)
     else:

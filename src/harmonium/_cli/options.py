@@ -35,7 +35,13 @@ RowsOutput = Annotated[
     ),
 ]
 Seed = Annotated[int | None, count("Makes the result repeatable.", least=0)]
-Backend = Annotated[Literal["auto", "numba", "torch"], option("The CPU kernels, or plain PyTorch.")]
+Backend = Annotated[
+    Literal["auto", "numba", "torch", "triton"],
+    option("The CPU kernels, plain PyTorch, or the GPU kernels."),
+]
+Device = Annotated[
+    str, option("cpu, cuda, cuda:N, mps, or auto for the best that there is.", metavar="NAME")
+]
 Json = Annotated[bool, option("Print one JSON object.", "--json")]
 
 Header = Annotated[

@@ -21,6 +21,7 @@ def predict(
     labels: Annotated[
         str | None, option("The right answers, to print the error.", metavar="COLUMN|FILE")
     ] = None,
+    device: options.Device = "cpu",
     ignore: options.Ignore = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
@@ -36,7 +37,7 @@ def predict(
     from harmonium._files.tables import is_array, write_table
 
     files.check_output(output, model, data, labels)
-    network = hm.load(model)
+    network = hm.load(model, device=device)
     if files.is_model(network):
         raise ValueError(f"{model} has not been fine-tuned. Run `harmonium finetune` on it first.")
     classes = network.classes

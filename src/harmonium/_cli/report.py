@@ -28,6 +28,7 @@ def report(
     n: Annotated[int | None, count("Fresh chains: 1,024.", "-n")] = None,
     seed: options.Seed = None,
     backend: options.Backend = "auto",
+    device: options.Device = "cpu",
     sweeps: options.Sweeps = None,
     sampler: Annotated[
         Literal["gibbs", "tempering"] | None, option("The sampler to judge: gibbs.")
@@ -51,7 +52,10 @@ def report(
     from harmonium._report.page import Settings, page
 
     files.check_output(output, model, data, valid, weights, table=False)
-    machine, reader = files.load_model(model), files.Reader(header, encoding, sheet, decimal)
+    machine, reader = (
+        files.load_model(model, device),
+        files.Reader(header, encoding, sheet, decimal),
+    )
     identity = parts.identity_for(data, weights, sequence_weights, identity, None)
     X, sample_weight = parts.weighted_rows(reader, data, machine, weights, identity)
     held_out = reader.rows(valid, machine)

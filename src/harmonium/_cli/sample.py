@@ -28,6 +28,7 @@ def sample(
     start: Annotated[Path | None, file("Where the chains start: one row, or N.")] = None,
     seed: options.Seed = None,
     backend: options.Backend = "auto",
+    device: options.Device = "cpu",
     sweeps: options.Sweeps = None,
     every: Annotated[
         int | None,
@@ -54,7 +55,10 @@ def sample(
         raise ValueError(f"--every {every} needs --sweeps, of {every} or more.")
     if every and present().rank:  # a trajectory is not shared
         return
-    machine, reader = files.load_model(model), files.Reader(header, encoding, sheet, decimal)
+    machine, reader = (
+        files.load_model(model, device),
+        files.Reader(header, encoding, sheet, decimal),
+    )
     tables = {"given": None, "start": reader.rows(start, machine)}
     if given_file:
         tables["given"] = clamps.from_file(given_file, machine, reader)

@@ -28,7 +28,8 @@ class Part:
 
     def own(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
         """Return where those of some rows lie that this rank has."""
-        return rows[(rows >= self.span.start) & (rows < self.span.stop)] - int(self.span.start)
+        start, stop, _ = self.span.indices(self.rows)
+        return np.compress((rows >= start) & (rows < stop), rows - start)
 
     def offered(self, table: Any) -> Any:
         """Return some of this rank's rows, as the verbs take them."""

@@ -24,6 +24,7 @@ def statistics(
     n: Annotated[int | None, count("Chains: 4,096.", "-n")] = None,
     seed: options.Seed = None,
     backend: options.Backend = "auto",
+    device: options.Device = "cpu",
     sweeps: options.Sweeps = None,
     sampler: options.Sampler = None,
     temperatures: options.Temperatures = None,
@@ -40,7 +41,7 @@ def statistics(
         refuse("is for the free phase, without DATA", sampler=sampler, temperatures=temperatures)
     else:
         refuse("needs DATA", posterior=posterior)
-    machine, walk = files.load_model(model), sampler_for(sampler, temperatures)
+    machine, walk = files.load_model(model, device), sampler_for(sampler, temperatures)
     X = files.Reader(header, encoding, sheet, decimal).rows(data, machine)
     settings = chosen(posterior=posterior, n=n, sweeps=sweeps, sampler=walk, seed=seed)
     with naming(X=data):

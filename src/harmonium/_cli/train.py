@@ -32,6 +32,7 @@ def train(
     steps: Annotated[int | None, count("Updates, in each stage of a deep model.")] = None,
     seed: options.Seed = None,
     backend: options.Backend = "auto",
+    device: options.Device = "cpu",
     progress: options.Progress = None,
     model: Annotated[Literal["rbm", "bm", "dbm", "dbn"] | None, option("By default rbm.")] = None,
     hidden: Annotated[
@@ -116,9 +117,11 @@ def train(
     from harmonium._cli import columns, files, kinds, parts, shares
     from harmonium._cli.run import Run
     from harmonium._data.kinds import shared_units
+    from harmonium._devices import device_for
     from harmonium._ranks import present
 
     run = Run(output, checkpoint, resume, [data, valid, group, weights, mask, stored])
+    device_for(device)  # an absent one is refused before the table is read
     graph = chosen(
         visible_couplings=visible_couplings, hidden_couplings=hidden_couplings, mask=mask
     )
@@ -197,6 +200,7 @@ def train(
             pretrain=pretrain,
             checkpoint_every=checkpoint_every,
             backend=backend,
+            device=device,
             **chosen(optimizer=optimizer, schedule=schedule),
         )
         if present().rank:

@@ -22,6 +22,7 @@ def transform(
         Path | None,
         file("Write each row's bound on log p(v) + log Z, pass by pass."),
     ] = None,
+    device: options.Device = "cpu",
     header: options.Header = None,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
@@ -33,7 +34,7 @@ def transform(
 
     files.check_output(output, model, data)
     files.check_output(bounds, model, data, output)
-    machine = files.load_model(model)
+    machine = files.load_model(model, device)
     sizes = [units.n for units in machine.layers[1:]]
     if not sum(sizes):
         raise ValueError(f"{model} has no hidden units, and so no features. Train with --hidden.")

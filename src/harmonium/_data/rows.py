@@ -16,6 +16,7 @@ from harmonium._data.cells import Index, cells_of, framed
 from harmonium._data.cells import to_numpy as to_numpy
 from harmonium._data.faults import fault
 from harmonium._data.schema import Schema
+from harmonium._devices import uploaded
 from harmonium._ranks import ALONE, Ranks
 from harmonium._units.bernoulli import Bernoulli
 
@@ -90,7 +91,7 @@ class Rows:
         """Return some of the rows, without a copy."""
         rows = copy(self)
         rows._index = index if self._index is None else self._index[index]
-        rows.has_missing = bool(rows.gaps().any())
+        rows.has_missing = self.has_missing and bool(rows.gaps().any())
         return rows
 
     def _block(self, index: Index) -> Any:
@@ -161,7 +162,7 @@ class Rows:
         """Return the states of some rows, with the dtype and device of ``like``."""
         # NumPy converts, since PyTorch would wake its own threads beside those of the kernels.
         dtype = np.float64 if like.dtype == torch.float64 else np.float32
-        return torch.from_numpy(self._states(index, dtype)).to(like.device)
+        return uploaded(torch.from_numpy(self._states(index, dtype)), like.device)
 
     def spread(self, count: int, like: Tensor) -> Tensor:
         """Return at most ``count`` rows, evenly spaced."""
@@ -277,7 +278,8 @@ class Rows:
     def give_back(self, result: Tensor) -> Array:
         """Return a result as a tensor if these rows came as one, and otherwise as an array."""
         if isinstance(self.source, Tensor):
-            return result.to(self.source.device)
+            narrow = self.source.is_mps and result.dtype == torch.float64
+            return (result.float() if narrow else result).to(self.source.device)
         return result.detach().cpu().numpy()
 
 

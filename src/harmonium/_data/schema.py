@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from harmonium._devices import wide
 from harmonium._units.base import Units
 from harmonium._units.gaussian import Gaussian
 
@@ -104,5 +105,5 @@ class Schema:
         values = self.units.values(x)
         if not self.real.any():
             return values
-        values = values.double()
+        values = wide(values)
         return values * values.new_tensor(self.scale) + values.new_tensor(self.shift)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from harmonium._data.rows import CHUNK_CELLS, Encoded, Rows
 from harmonium._data.schema import Schema
+from harmonium._devices import wide
 from harmonium._errors import require_memory
 from harmonium._inference import exact, gaps, meanfield
 from harmonium._inference.ais import Weights
@@ -109,13 +110,13 @@ def _log_weights(
     rbms: Sequence[Energy], v: Tensor, draws: int, generator: torch.Generator
 ) -> Tensor:
     """Return log p*(v, h) - log q(h | v) for draws of the upward pass, as (rows, draws)."""
-    x, total = v[:, None], v.new_zeros((), dtype=torch.float64)
+    x, total = v[:, None], wide(v.new_zeros(()))
     for rbm in rbms[:-1]:
         field = _up(rbm, x)
         h = rbm.layers[1].sample(field.expand(-1, draws, -1), generator)
         log_p = _log_conditional(rbm, 0, x, _down(rbm, h))
-        x, total = h, total + log_p - _log_conditional(rbm, 1, h, field)
-    return total - rbms[-1].free_energy(x)
+        x, total = h, total + wide(log_p) - wide(_log_conditional(rbm, 1, h, field))
+    return total - wide(rbms[-1].free_energy(x))
 
 
 def _sampled(

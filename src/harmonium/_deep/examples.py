@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from harmonium._data.rows import Rows
+from harmonium._devices import uploaded
 from harmonium._models.mlp import FeedForward
 from harmonium._progress import bar
 
@@ -51,9 +52,9 @@ class Examples:
         """Return some rows, their marginals and their targets, ready for the network."""
         like, y = network._like, self.targets[torch.from_numpy(index)]
         sizes = [units.width for units in network.layers[2:]] if network.down else []
-        marginals = torch.from_numpy(self.marginals[index]).to(like).split(sizes, 1)
-        y = y.to(like) if y.is_floating_point() else y.to(like.device)
-        return self.rows.take(index, like), list(marginals), y
+        marginals = uploaded(torch.from_numpy(self.marginals[index]), like.device).to(like)
+        y = uploaded(y.to(like.dtype) if y.is_floating_point() else y, like.device)
+        return self.rows.take(index, like), list(marginals.split(sizes, 1)), y
 
 
 def hold_out(targets: Tensor, seed: int) -> tuple[Index, Index]:

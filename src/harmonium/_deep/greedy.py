@@ -26,14 +26,14 @@ from harmonium._units.base import Units
 from harmonium._units.mixed import joined
 
 
-def _upward(rbm: RBM, backend: str) -> Lift:
+def _upward(rbm: RBM, backend: str, gaps: bool) -> Lift:
     """Return a function that draws a frozen RBM's hidden units, given its visible ones."""
     energy = rbm._energy()
     engine, moments = engine_for(energy, backend), rbm._known_moments() or energy.at_rest()
     kept: dict[int, Chains] = {}
 
     def lift(v: Tensor, generator: torch.Generator) -> Tensor:
-        v = filled(engine, v, moments, generator)
+        v = filled(engine, v, moments, generator) if gaps else v
         if len(v) not in kept:
             kept.clear()
             kept[len(v)] = engine.chains([v, v.new_zeros(len(v), energy.sizes[1])], clamp=True)
@@ -78,7 +78,7 @@ def train_dbn(model: DBN, feed: Feed, wishes: Wishes, course: Course) -> History
         if index >= first:
             with _mirroring(model.rbms[index - 1] if index else None, rbm):
                 history = course.train(rbm, feed, wishes, f"Layer {index + 1}")
-        feed = feed.through(_upward(rbm, wishes.backend))
+        feed = feed.through(_upward(rbm, wishes.backend, feed.has_gaps), fills=True)
     return history
 
 
@@ -116,7 +116,7 @@ def pretrain_dbm(model: DBM, feed: Feed, wishes: Wishes, course: Course) -> None
         course.train(rbm, feed, wishes, f"Pretraining layer {lower + 1}", tie)
         energy, means = rbm._energy(), rbm._known_moments()
         assert means is not None
-        feed = feed.through(_upward(rbm, wishes.backend))
+        feed = feed.through(_upward(rbm, wishes.backend, feed.has_gaps), fills=True)
         W = energy.couplings[0, 1][: own[0].width, : own[1].width]
         couplings[lower, lower + 1] = W / 2 if doubled is None else W
         for side, units in enumerate(own):

@@ -14,12 +14,15 @@ from torch.optim.adamw import adamw
 
 from harmonium._data.rows import CHUNK_CELLS, Rows
 from harmonium._deep.examples import Examples, Index
+from harmonium._devices import wide
 from harmonium._errors import DivergenceError, real, whole
 from harmonium._files.container import Tensors, prefixed
 from harmonium._models.machine import Machine
 from harmonium._models.mlp import Dropout, dropout_rates
 from harmonium._models.predictor import Predictor
+from harmonium._ranks import ALONE
 from harmonium._training.settings import SCHEDULES
+from harmonium._training.streams import resume_stream, stream_of
 
 Centre = tuple[Tensor, Tensor, Tensor]  # a matrix, the bias of its units, and its mean input
 
@@ -144,7 +147,7 @@ class Tuner:
 
     def _descend(self, epoch: int) -> float:
         """Pass over the training rows in batches of equal size, and return their mean loss."""
-        settings, network, total = self._settings, self._network, 0.0
+        settings, network, losses = self._settings, self._network, []
         order = np.random.default_rng([self._seed, epoch]).permutation(self._train.index)
         count = math.ceil(len(order) / settings.batch_size)
         centres = self._centres(order[:_PROBE])
@@ -159,8 +162,8 @@ class Tuner:
             if step % 256 == 0:  # a silent input's memory would decay into slow, denormal numbers
                 for values in self._memory["velocity"]:
                     values.copy_(functional.hardshrink(values, 1e-20))
-            total += loss.item()
-        return total / count
+            losses.append(loss.detach())
+        return sum(torch.stack(losses).tolist()) / count
 
     @torch.no_grad()
     def _centres(self, index: Index) -> list[Centre]:
@@ -217,7 +220,7 @@ class Tuner:
             if targets.labels:
                 error += float((outputs.argmax(1) != y).sum())
             else:
-                misses = (outputs - y).double()
+                misses = wide(outputs - y)
                 misses *= misses.new_tensor(targets.scale)
                 error += float(misses.square().mean(1).sum())
         losses, error = torch.cat(parts), error / len(valid.index)
@@ -235,9 +238,9 @@ class Tuner:
         return tensors | prefixed("kept", self._kept.network.state_dict())
 
     def saved(self) -> Tensors:
-        return self._state() | {"generator": self._generator.get_state()}
+        return self._state() | stream_of(self._generator, ALONE)
 
     def restore(self, tensors: Tensors) -> None:
         for name, target in self._state().items():
             target.copy_(tensors[name])
-        self._generator.set_state(tensors["generator"])
+        resume_stream(self._generator, tensors, ALONE, self._seed, len(self._kept.history.loss))

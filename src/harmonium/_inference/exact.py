@@ -62,7 +62,8 @@ def log_sum(energy: Energy, v: Tensor | None = None) -> Tensor:
     count = math.prod(energy.layers[layer].count for layer in listed)
     step = max(1, _CELLS // (rows * sum(energy.sizes)))
     total = energy.like.new_full((rows,), -torch.inf)
-    real = {layer: total.new_tensor(energy.layers[layer].are(Gaussian)) for layer in listed}
+    marks = {layer: energy.layers[layer].are(Gaussian) for layer in listed}
+    real = {layer: total.new_tensor(slots) for layer, slots in marks.items() if slots.any()}
     for first in range(0, count, step):
         index = torch.arange(first, min(first + step, count), device=total.device)
         for layer in listed:
@@ -70,8 +71,8 @@ def log_sum(energy: Energy, v: Tensor | None = None) -> Tensor:
             states[layer] = units.listed(index % units.count).to(total)
             index = index // units.count
         terms = energy.log_weight(states, summed)
-        for layer in (layer for layer in listed if real[layer].any()):
+        for layer, slots in real.items():
             integrals = energy.layers[layer].log_partition(energy.field(layer, states))
-            terms = terms + integrals @ real[layer]
+            terms = terms + integrals @ slots
         total = total.logaddexp(terms.reshape(rows, -1).logsumexp(1))
     return total

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.flips import Response, response
+from harmonium._devices import constant
 from harmonium._models.energy import Energy, Pair
 from harmonium._units.bernoulli import Bernoulli
 
@@ -44,7 +45,7 @@ class Flips:
 
     def __init__(self, energy: Energy, v: Tensor, backend: str) -> None:
         self._energy, self.means = energy, [v]
-        self._signs = v.new_tensor(energy.layers[0].are(Bernoulli)) - 2 * v
+        self._signs = constant(energy.layers[0].are(Bernoulli), v.device).to(v.dtype) - 2 * v
         self.gains = self._signs * energy.field(0, [v], without=energy.hidden)
         self._responses: dict[int, Response] = {}
         for layer in energy.hidden:

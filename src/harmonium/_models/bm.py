@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from harmonium._data.rows import Array
+from harmonium._devices import Device, moved
 from harmonium._models.energy import Pair
 from harmonium._models.ising import couplings_for, ising_form
 from harmonium._models.machine import Machine
@@ -29,6 +30,7 @@ class BM(Machine):
         The graph: units i and j may be coupled if ``mask[i, j]`` or ``mask[j, i]`` is set. It has a
         row for each visible unit, and then restricts R alone, or a row for every unit, the visible
         ones first.
+    device : {"auto", "cpu", "cuda", "cuda:N", "mps"} or torch.device, default "cpu"
 
     Examples
     --------
@@ -47,6 +49,7 @@ class BM(Machine):
         visible_couplings: bool = True,
         hidden_couplings: bool = True,
         mask: Array = None,
+        device: Device = None,
     ) -> None:
         layers = [as_units(visible, "visible", 1), as_units(hidden, "hidden")]
         has_hidden = layers[1].n > 0
@@ -54,6 +57,7 @@ class BM(Machine):
         pairs = [pair for pair, keep in zip(_MATRICES.values(), wanted, strict=True) if keep]
         super().__init__(layers[: 1 + has_hidden], pairs, visible)
         self.register_buffer("_mask", None if mask is None else self._graph(mask))
+        moved(self, device)
 
     def _graph(self, mask: Array) -> Tensor:
         visible, units = self.layers[0].n, sum(layer.n for layer in self.layers)
@@ -101,6 +105,7 @@ class BM(Machine):
         visible: Layer | None = None,
         hidden: Layer | None = None,
         sigma: Array = None,
+        device: Device = None,
     ) -> Self:
         """Build the model from its parameters, which are copied.
 
@@ -141,10 +146,10 @@ class BM(Machine):
             if pair in model._pairs:
                 weights[pair] = matrix
         c = np.zeros(count, np.float32) if c is None else parameter(c, "c", count)
-        return model._with([b, c][: len(model.layers)], weights, sigma)
+        return moved(model._with([b, c][: len(model.layers)], weights, sigma), device)
 
     @classmethod
-    def from_ising(cls, h: Array, J: Array) -> Self:
+    def from_ising(cls, h: Array, J: Array, *, device: Device = None) -> Self:
         """Build a model of spins with E = -Σᵢ hᵢsᵢ - Σ_{i<j} Jᵢⱼsᵢsⱼ.
 
         ``J`` is symmetric or triangular, with a zero diagonal. ``h`` may be one number for all.
@@ -157,7 +162,7 @@ class BM(Machine):
         """
         R = couplings_for(J)
         b = parameter(np.full(len(R), h, R.dtype) if np.ndim(h) == 0 else h, "h", len(R))
-        return cls.from_parameters(R=R, b=b, visible=Spin(len(R)))
+        return cls.from_parameters(R=R, b=b, visible=Spin(len(R)), device=device)
 
     def to_ising(self) -> tuple[Floats, Floats]:
         """Return the fields h and the symmetric couplings J of `from_ising`, hidden units last.

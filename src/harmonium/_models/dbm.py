@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any, Self
 
 from harmonium._data.rows import Array
+from harmonium._devices import Device, moved
 from harmonium._models.machine import Machine
 from harmonium._models.mlp import Dropout, FeedForward
 from harmonium._models.parameters import Layer, as_argument, as_units, parameter, with_bias
@@ -26,6 +27,7 @@ class DBM(Machine):
     visible : int or units
     hidden : list of int or units
         The hidden layers, from the bottom up.
+    device : {"auto", "cpu", "cuda", "cuda:N", "mps"} or torch.device, default "cpu"
 
     Examples
     --------
@@ -34,9 +36,10 @@ class DBM(Machine):
     DBM(Bernoulli(n=64), [Bernoulli(n=32), Bernoulli(n=16)])
     """
 
-    def __init__(self, visible: Layer, hidden: Sequence[Layer]) -> None:
+    def __init__(self, visible: Layer, hidden: Sequence[Layer], *, device: Device = None) -> None:
         layers = stacked(visible, hidden)
         super().__init__(layers, pairwise(range(len(layers))), visible)
+        moved(self, device)
 
     def __repr__(self) -> str:
         return f"DBM({self.layers[0]}, {list(self.layers[1:])})"
@@ -50,6 +53,7 @@ class DBM(Machine):
         visible: Layer | None = None,
         hidden: Sequence[Layer] | None = None,
         sigma: Array = None,
+        device: Device = None,
     ) -> Self:
         """Build the model from its weights (lower × upper layer) and biases, from the bottom up.
 
@@ -70,7 +74,7 @@ class DBM(Machine):
             (i, i + 1): parameter(W, f"weights[{i}]", sizes[i], sizes[i + 1])
             for i, W in enumerate(weights)
         }
-        return cls(layers[0], layers[1:])._with(vectors, matrices, sigma)
+        return moved(cls(layers[0], layers[1:])._with(vectors, matrices, sigma), device)
 
     def to_parameters(self) -> dict[str, Any]:
         """Return what ``from_parameters`` takes, as NumPy copies."""

@@ -9,6 +9,7 @@ from torch import nn
 
 from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Schema
+from harmonium._devices import Device, moved
 from harmonium._models.dbm import stacked
 from harmonium._models.machine import Machine
 from harmonium._models.mlp import Dropout, FeedForward
@@ -37,6 +38,7 @@ class DBN(nn.Module):
     visible : int or units
     hidden : list of int or units
         The hidden layers, from the bottom up.
+    device : {"auto", "cpu", "cuda", "cuda:N", "mps"} or torch.device, default "cpu"
 
     Examples
     --------
@@ -45,12 +47,13 @@ class DBN(nn.Module):
     DBN(Bernoulli(n=64), [Bernoulli(n=32), Bernoulli(n=16)])
     """
 
-    def __init__(self, visible: Layer, hidden: Sequence[Layer]) -> None:
+    def __init__(self, visible: Layer, hidden: Sequence[Layer], *, device: Device = None) -> None:
         super().__init__()
         layers = stacked(visible, hidden)
         self._rbms = nn.ModuleList([RBM(visible, layers[1])])
         for units in layers[2:]:
             self.add_layer(units)
+        moved(self, device)
 
     @property
     def rbms(self) -> list[RBM]:
@@ -77,8 +80,8 @@ class DBN(nn.Module):
         return f"DBN({self.layers[0]}, {list(self.layers[1:])})"
 
     @classmethod
-    def from_rbms(cls, rbms: Sequence[RBM]) -> Self:
-        """Stack copies of these RBMs, the first at the bottom."""
+    def from_rbms(cls, rbms: Sequence[RBM], *, device: Device = None) -> Self:
+        """Stack copies of these RBMs, the first at the bottom; by default on its device."""
         if not isinstance(rbms, list | tuple) or {type(rbm) for rbm in rbms} != {RBM}:
             raise TypeError(f"rbms must be a list of one or more hm.RBM, not {rbms!r}.")
         for index, (lower, upper) in enumerate(pairwise(rbms)):
@@ -88,15 +91,19 @@ class DBN(nn.Module):
                     f"layer of rbms[{index + 1}] is {upper.layers[0]}. They must be the same."
                 )
         model = cls(rbms[0].layers[0], [rbm.layers[1] for rbm in rbms])
-        model._rbms = nn.ModuleList(deepcopy(rbm) for rbm in rbms)
+        model._rbms = nn.ModuleList(deepcopy(rbm).cpu() for rbm in rbms)
         for lower, upper in pairwise(model.rbms):
             _stand_on(lower, upper)
-        return model.double() if any(p.dtype.itemsize == 8 for p in model.parameters()) else model
+        if any(p.dtype.itemsize == 8 for p in model.parameters()):
+            model.double()
+        return model.to(rbms[0]._biases[0].device) if device is None else moved(model, device)
 
     @classmethod
-    def from_parameters(cls, *, rbms: Sequence[Mapping[str, Any]]) -> Self:
+    def from_parameters(cls, *, rbms: Sequence[Mapping[str, Any]], device: Device = None) -> Self:
         """Build the model from what `RBM.from_parameters` takes, for each RBM."""
-        return cls.from_rbms([RBM.from_parameters(**parameters) for parameters in rbms])
+        return cls.from_rbms(
+            [RBM.from_parameters(**parameters) for parameters in rbms], device=device
+        )
 
     def to_parameters(self) -> dict[str, Any]:
         """Return what ``from_parameters`` takes, as NumPy copies."""

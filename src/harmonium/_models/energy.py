@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from harmonium._devices import precise
 from harmonium._units.base import Units
 
 Pair = tuple[int, int]
@@ -15,9 +16,11 @@ States = Sequence[Tensor]  # one tensor for each layer, with the slots along the
 
 
 def observed(v: Tensor) -> Tensor | None:
-    """Return which slots of some rows are not NaN, or None if none is."""
-    gaps = np.isnan(v.detach().cpu().numpy())  # PyTorch would wake its threads in a hot loop
-    return torch.from_numpy(~gaps).to(v.device) if gaps.any() else None
+    """Return which slots of some rows are not NaN, or None if none is. It waits for a GPU."""
+    if not v.is_cpu:
+        return None if (held := ~v.isnan()).all() else held
+    gaps = np.isnan(v.detach().numpy())  # PyTorch would wake its threads in a hot loop
+    return torch.from_numpy(~gaps) if gaps.any() else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,9 +143,15 @@ class Energy:
         return replace(self, biases=biases, scale=beta)
 
     def to(self, dtype: torch.dtype, *, copy: bool = False) -> "Energy":
-        """Return the same energy in another precision, cut loose from autograd."""
-        biases = tuple(b.detach().to(dtype, copy=copy) for b in self.biases)
-        couplings = {
-            pair: W.detach().to(dtype, copy=copy).contiguous() for pair, W in self.couplings.items()
-        }
+        """Return the same energy in another precision, cut loose from autograd.
+
+        In float64 it may be on another device: see `precise`.
+        """
+        device = precise(self.like.device) if dtype == torch.float64 else self.like.device
+
+        def converted(x: Tensor) -> Tensor:
+            return x.detach().to(device).to(dtype, copy=copy)
+
+        biases = tuple(map(converted, self.biases))
+        couplings = {pair: converted(W).contiguous() for pair, W in self.couplings.items()}
         return replace(self, biases=biases, couplings=couplings)

@@ -200,7 +200,7 @@ class Machine(nn.Module):
         """Return the constant that -E has, and that the standard form leaves out."""
         total = 0.0
         for layer, (units, bias) in enumerate(zip(self.layers, self._biases, strict=True)):
-            squares, field = np.flatnonzero(units.slots.square), bias.detach().double()
+            squares, field = np.flatnonzero(units.slots.square), bias.detach().cpu().double()
             total += float((field[squares - 1].square() / (4 * field[squares])).sum())
             if (layer, layer) in self._pairs:
                 diagonal = self._weight((layer, layer)).detach().diagonal()

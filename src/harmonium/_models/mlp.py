@@ -6,6 +6,7 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
+from harmonium._devices import GPU_PASSES
 from harmonium._errors import real, whole
 from harmonium._models.machine import Machine
 
@@ -130,13 +131,19 @@ class FeedForward(nn.Module):
         start = self.dbm._known_moments() or energy.at_rest()
         means = [rows @ energy.couplings[0, 1], *(mean.repeat(len(rows), 1) for mean in start[1:])]
         moving = torch.arange(len(rows), device=v.device)
-        for _ in range(_ITERATIONS):
+        live = None  # those of them that have not settled since the last look
+        for done in range(1, _ITERATIONS + 1):
             x, unsettled = [mean[moving] for mean in means], torch.zeros_like(moving).bool()
             for layer in filter(None, energy.order):
                 field = energy.field(layer, x, without=[0])
                 new = self.layers[layer].mean(field + x[0] if layer == 1 else field)
+                new = new if live is None else new.where(live[:, None], x[layer])
                 unsettled |= (new - x[layer]).abs_().amax(1) > _SETTLED
                 x[layer] = means[layer][moving] = new.to(x[layer].dtype)
-            if not len(moving := moving[unsettled]):
+            if not v.is_cpu and done % GPU_PASSES:
+                live = unsettled
+                continue
+            moving, live = moving[unsettled], None
+            if not len(moving):
                 break
         return [mean.reshape(*v.shape[:-1], mean.shape[1]) for mean in means[2:]]

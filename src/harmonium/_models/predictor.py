@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from harmonium._data.rows import Array, Rows
 from harmonium._data.targets import Targets
+from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import require_memory
 from harmonium._models.mlp import FeedForward
 
@@ -80,20 +81,20 @@ class Predictor(nn.Module):
         """Map a tensor of rows to logits, or to quantities in the units of ``y``."""
         return self._restored(self.network(v))
 
-    def predict(self, X: Array) -> Array:
+    def predict(self, X: Array, *, device: Device = None) -> Array:
         """Return the likeliest label of each row, or its quantities, shaped like ``y``."""
-        rows, outputs = self._outputs(X)
+        rows, outputs = self._outputs(X, device)
         if (classes := self.classes) is None:
-            values = self._restored(outputs.double())
+            values = self._restored(outputs.cpu().double())
             return rows.give_back(values[:, 0] if self._targets.flat else values)
         labels = classes[outputs.argmax(1).cpu().numpy()]
         return rows.give_back(torch.from_numpy(labels)) if labels.dtype.kind in "biuf" else labels
 
-    def predict_proba(self, X: Array) -> Array:
+    def predict_proba(self, X: Array, *, device: Device = None) -> Array:
         """Return the probability of each of `classes`, with shape (rows, classes)."""
         if self._targets.labels is None:
             raise TypeError("This network does regression, so it has no classes. Use predict.")
-        rows, outputs = self._outputs(X)
+        rows, outputs = self._outputs(X, device)
         return rows.give_back(outputs.softmax(1))
 
     def _restored(self, outputs: Tensor) -> Tensor:
@@ -103,8 +104,10 @@ class Predictor(nn.Module):
         return outputs * outputs.new_tensor(scale) + outputs.new_tensor(mean)
 
     @torch.no_grad()
-    def _outputs(self, X: Array) -> tuple[Rows, Tensor]:
-        network, like, width = self.network, self.network._like, self._targets.width
+    @within_memory()
+    def _outputs(self, X: Array, device: Device) -> tuple[Rows, Tensor]:
+        network = placed(self.network, device)
+        like, width = network._like, self._targets.width
         rows = Rows(X, network._schema, fractions=True)
         require_memory(8 * len(rows) * width, "The predictions", "Give fewer rows at a time.")
         outputs = like.new_empty(len(rows), width)

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from harmonium._data.rows import Array
+from harmonium._devices import Device, moved
 from harmonium._models.machine import Machine
 from harmonium._models.parameters import Layer, as_units, parameter, with_bias
 
@@ -16,6 +17,7 @@ class RBM(Machine):
     ----------
     visible, hidden : int, units, or a list of units
         An int means that many Bernoulli units.
+    device : {"auto", "cpu", "cuda", "cuda:N", "mps"} or torch.device, default "cpu"
 
     Examples
     --------
@@ -24,9 +26,10 @@ class RBM(Machine):
     RBM(Bernoulli(n=64), Bernoulli(n=32))
     """
 
-    def __init__(self, visible: Layer, hidden: Layer) -> None:
+    def __init__(self, visible: Layer, hidden: Layer, *, device: Device = None) -> None:
         layers = [as_units(visible, "visible", 1), as_units(hidden, "hidden")]
         super().__init__(layers, [(0, 1)], visible)
+        moved(self, device)
 
     @classmethod
     def from_parameters(
@@ -38,6 +41,7 @@ class RBM(Machine):
         visible: Layer | None = None,
         hidden: Layer | None = None,
         sigma: Array = None,
+        device: Device = None,
     ) -> Self:
         """Build the model from ``W`` (visible × hidden) and the biases; they are copied.
 
@@ -47,7 +51,7 @@ class RBM(Machine):
         """
         (visible, b), (hidden, c) = with_bias(visible, b, "b"), with_bias(hidden, c, "c")
         weights = {(0, 1): parameter(W, "W", len(b), len(c))}
-        return cls(visible, hidden)._with([b, c], weights, sigma)
+        return moved(cls(visible, hidden)._with([b, c], weights, sigma), device)
 
     def to_parameters(self) -> dict[str, Any]:
         """Return what ``from_parameters`` takes, as NumPy copies."""

@@ -53,7 +53,7 @@ def _independent(rows: Rows, mean: Tensor, bias: Tensor) -> NDArray[np.float64]:
     mean = mean.to(v).where(~mean.isnan(), units.mean(units.rest(v)))
     squares = torch.from_numpy(np.flatnonzero(units.slots.square))
     still = squares[mean[squares] - mean[squares - 1].square() < _CONSTANT]
-    mean[still] = mean[still - 1].square() - 0.5 / bias.detach().to(v)[still]
+    mean[still] = mean[still - 1].square() - 0.5 / bias.detach().cpu().to(v)[still]
     totals, counts = v.sum(0), seen.sum(0).to(v)
     field = max(
         (units.field_for(mean, float(smoothing)) for smoothing in _SMOOTHINGS),
@@ -90,7 +90,7 @@ def score(
     stored = bottom._known_moments()
     base = data.source if machines(model)[-1]._known_moments() is None else None
     estimate = hm.log_likelihood(model, X, base=base, seed=seed, backend=backend)
-    mean = stored[0].to(LIKE) if stored else data.mean()
+    mean = stored[0].cpu().to(LIKE) if stored else data.mean()
     each = _independent(model._rows(X, missing=True), mean, bottom._biases[0])
     gains = np.asarray(estimate.per_row, np.float64) - each
     return Score(

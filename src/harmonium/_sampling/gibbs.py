@@ -32,6 +32,9 @@ class Walk:
     def advance(self, sweeps: int, generator: torch.Generator, *, means: bool = False) -> None:
         self.chains.sweep(sweeps, generator, means=means)
 
+    def report(self) -> None:
+        """Let the user's sampler show what it has measured."""
+
     def tune(self) -> None:
         """Adapt the sampler to what it has seen since it last did so."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from harmonium._devices import precise
 from harmonium._sampling.gibbs import Walk
 
 R_HAT_LIMIT = 1.1
@@ -27,7 +28,7 @@ def split_r_hat(trace: Tensor) -> Tensor:
     The chains of one group share a distribution; the variances are pooled over the groups.
     """
     half = len(trace) // 2
-    halves = torch.cat([trace[:half], trace[half : 2 * half]], 2).double()
+    halves = torch.cat([trace[:half], trace[half : 2 * half]], 2).cpu().double()
     within, between = halves.var(0).mean((0, 1)), halves.mean(0).var(1).mean(0)
     ratio = ((half - 1) / half + between / within).sqrt()
     return torch.where(between < 1e-10, 1.0, ratio)
@@ -35,7 +36,7 @@ def split_r_hat(trace: Tensor) -> Tensor:
 
 def autocorrelation_time(trace: Tensor) -> Tensor:
     """Return 1 + 2 Σ ρ(lag) for each summary, summed until ρ first falls to zero."""
-    centred = (trace - trace.mean((0, 2), keepdim=True)).double()
+    centred = (trace - trace.mean((0, 2), keepdim=True)).cpu().double()
     lags = range(len(trace) // 2 + 1)
     covariance = torch.stack(
         [(centred[lag:] * centred[: len(trace) - lag]).mean((0, 1, 2)) for lag in lags]
@@ -47,7 +48,8 @@ def autocorrelation_time(trace: Tensor) -> Tensor:
 def _slow_directions(averages: Tensor) -> Tensor:
     """Return the directions in which the chains' averages differ most, and total activity."""
     spread = (averages - averages.mean(1, keepdim=True)).flatten(0, 1)
-    directions = torch.linalg.svd(spread, full_matrices=False).Vh[:_DIRECTIONS]
+    found = torch.linalg.svd(spread.to(precise(spread.device)), full_matrices=False)
+    directions = found.Vh[:_DIRECTIONS].to(spread.device)
     return torch.cat([directions, torch.ones_like(directions[:1])]).T
 
 
@@ -75,6 +77,7 @@ def measure(walk: Walk, groups: int, cap: int, generator: torch.Generator) -> Mi
             r_hat = float(split_r_hat(summaries).max())
             mixed = r_hat < R_HAT_LIMIT and renewed >= _RENEWED
             if mixed or elapsed >= cap:
+                walk.report()
                 time = every * float(autocorrelation_time(summaries).max())
                 return Mixing(elapsed, r_hat, time, mixed)
         directions = _slow_directions(sums / _POINTS)

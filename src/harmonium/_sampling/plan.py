@@ -24,6 +24,7 @@ PILOT_CLAMPS = 16  # the pilot tries at most this many different clamps
 _PILOT_CHAINS = 64
 _MOST_TEMPERATURES = 64
 _CELLS = 1 << 22  # units, over all chains, that run together
+_CUDA_CELLS = 1 << 25
 
 
 def checked(sampler: object) -> None:
@@ -146,7 +147,8 @@ class Plan:
 
     def chunks(self, n: int, each: int = 1, first: int = 0) -> Iterator[slice]:
         """Cut rows ``first`` to ``n``, of ``each`` chains, into pieces that fit in memory."""
-        step = max(1, _CELLS // (each * self.replicas * (sum(self.engine.energy.sizes) + 32)))
+        cells = _CUDA_CELLS if self.engine.energy.like.is_cuda else _CELLS
+        step = max(1, cells // (each * self.replicas * (sum(self.engine.energy.sizes) + 32)))
         return (slice(at, min(at + step, n)) for at in range(first, n, step))
 
     def start(self, n: int, given: Tensor | None, start: Tensor | None) -> Walk:

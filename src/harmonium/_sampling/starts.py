@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Chains, Engine
+from harmonium._devices import constant
 from harmonium._models.energy import Energy, States, observed
 from harmonium._units.gaussian import Gaussian
 
@@ -43,9 +44,16 @@ def clamped(
 
 def filled(engine: Engine, v: Tensor, moments: States, generator: torch.Generator) -> Tensor:
     """Return ``v`` with its NaN cells drawn by short chains, which start at the mean."""
+    like = engine.energy.like
+    if not v.is_cpu:  # to find the rows with gaps would be to wait for the device
+        chains = clamped(
+            engine, v, ~v.isnan(), [mean.to(like).expand(len(v), -1) for mean in moments]
+        )
+        chains.sweep(_FILLING, generator)
+        return chains.states[0].to(v)
     if (held := observed(v)) is None:
         return v
-    rows, like = (~held).any(1).nonzero()[:, 0], engine.energy.like
+    rows = (~held).any(1).nonzero()[:, 0]
     states = [mean.to(like).expand(len(rows), -1) for mean in moments]
     chains = clamped(engine, v[rows], held[rows], states)
     chains.sweep(_FILLING, generator)
@@ -98,12 +106,12 @@ def broadened(energy: Energy, base: States, steps: int | None = None) -> list[Te
     chains from it would all freeze there, and no standard error would show it. A schedule that is
     fixed at few ``steps`` could not come back from so far, and gets less.
     """
-    real = base[0].new_tensor(energy.layers[0].are(Gaussian)).bool()
+    real = energy.layers[0].are(Gaussian)
     if not real.any():
         return list(base)
     affordable = _BROADENING if steps is None else steps / (_STEPS_TO_BROADEN * int(real.sum()))
     flat = [field / min(_BROADENING, max(1, affordable)) for field in base]
-    return [flat[0].where(real, base[0]), *flat[1:]]
+    return [flat[0].where(constant(real, base[0].device), base[0]), *flat[1:]]
 
 
 def fitted_base(engine: Engine, moments: States | None, generator: torch.Generator) -> list[Tensor]:

@@ -113,11 +113,16 @@ class Ladders(Walk):
             self._swap(generator)
             beta = self._of_replicas(self.betas)
             self.chains.sweep(1, generator, beta, means=means and not remaining)
-            self._visited_base[self._replica[:, 0]] = True
+            self._visited_base.index_fill_(0, self._replica[:, 0], True)
+        if self._like.is_cpu:  # a GPU is asked only where the host waits for it anyway
+            self.report()
+
+    def report(self) -> None:
         self._report.betas = tuple(self.betas.tolist())
         self._report.swap_rates = tuple(self.swap_rates.tolist())
 
     def tune(self) -> None:
+        self.report()
         self.betas = respaced(self.betas, 1.01 - self.swap_rates, len(self.betas))
         self._swaps.zero_()
 

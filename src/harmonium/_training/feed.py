@@ -27,9 +27,16 @@ class Feed:
     weights: NDArray[np.float64] | None = None
     valid: Rows | None = None
     lifts: tuple[Lift, ...] = ()
+    filled: bool = False  # whether one of them draws the missing cells
 
-    def through(self, lift: Lift) -> "Feed":
-        return replace(self, lifts=(*self.lifts, lift))
+    @property
+    def has_gaps(self) -> bool:
+        """Whether cells may be missing from the rows or the validation rows, once lifted."""
+        missing = self.rows.has_missing or (self.valid is not None and self.valid.has_missing)
+        return missing and not self.filled
+
+    def through(self, lift: Lift, *, fills: bool = False) -> "Feed":
+        return replace(self, lifts=(*self.lifts, lift), filled=self.filled or fills)
 
     def lifted(self, v: Tensor, generator: torch.Generator) -> Tensor:
         for lift in self.lifts:

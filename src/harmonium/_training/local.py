@@ -193,6 +193,9 @@ class _Persistent(_LocalRule):
         self._walk.advance(self._method.k, self._generator, means=True)
         return self._contrast(self._positive(v, weights), self._walk.phase(self._worth))
 
+    def report(self) -> None:
+        self._walk.report()
+
     def tallies(self) -> Sequence[Tensor]:
         return [self._walk.tallies(self._worth)] if isinstance(self._walk, Ladders) else []
 

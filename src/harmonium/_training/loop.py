@@ -199,6 +199,7 @@ class Course:
 
     def _adopt(self, stage: _Stage, trainer: Trainer) -> None:
         stage.machine._adopt(trainer.energy, trainer.moments)
+        trainer.report()
         self._before = None
 
     def _save(self, trainer: Trainer) -> None:

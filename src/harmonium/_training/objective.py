@@ -48,6 +48,9 @@ class Objective(ABC):
         """Return this rank's part of what else the ranks sum in each step, in place."""
         return ()
 
+    def report(self) -> None:  # noqa: B027
+        """Let the user's settings show what has been measured."""
+
     def saved(self) -> dict[str, Tensor]:
         """Return all that the objective carries from one step to the next, on all ranks."""
         return {}

@@ -86,7 +86,7 @@ class Trainer:
         """Take a step, and return which of the ``signals`` any rank has raised."""
         v, weights = self._batches.at(self.step, draw=True)
         v = self._feed.lifted(v, self._generator)
-        if self._feed.rows.has_missing:  # stochastic EM
+        if self._feed.rows.has_missing and not self._feed.filled:  # stochastic EM
             v = filled(self._engine, v, self.moments.split(self.energy.sizes), self._generator)
         gradient = self._objective.gradient(v, weights)
         raised = signals()
@@ -100,6 +100,9 @@ class Trainer:
         self._optimiser.step(self.step, gradient, self.moments)
         self.step += 1
         return raised
+
+    def report(self) -> None:
+        self._objective.report()
 
     def _tensors(self) -> Tensors:
         tensors = {f"bias/{layer}": bias for layer, bias in enumerate(self.energy.biases)}

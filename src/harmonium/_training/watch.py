@@ -133,7 +133,8 @@ class Validator:
             False,
             self._ranks,
         )
-        return self._ranks.first(scorer.log_likelihood(self._rows, "bound", cross_check=False))
+        found = scorer.log_likelihood(self._rows, "bound", cross_check=False)
+        return self._ranks.first(Estimate(value=found.value, stderr=found.stderr, kind=found.kind))
 
 
 def latest_is_best(history: History) -> bool:

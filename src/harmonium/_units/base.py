@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from harmonium._devices import constant
 from harmonium._errors import whole
 
 
@@ -96,7 +97,9 @@ class Units(ABC):
 
     def rest(self, like: Tensor) -> Tensor:
         """Return the field of units at rest: uniform, or standard normal."""
-        return torch.from_numpy(np.where(self.slots.square, -0.5, 0.0)).to(like)
+        return like.new_zeros(self.width).masked_fill_(
+            constant(self.slots.square, like.device), -0.5
+        )
 
     def are(self, kind: type["Units"]) -> NDArray[np.bool_]:
         """Return which slots belong to units of a kind."""

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from harmonium._devices import constant
 from harmonium._errors import whole
 from harmonium._units.base import Slots, Units
 
@@ -57,17 +58,18 @@ class Categorical(Units):
         return np.broadcast_to(np.array(self.states, np.int64), self.n).copy()
 
     @cached_property
-    def _groups(self) -> list[tuple[int, Tensor]]:
+    def _groups(self) -> list[tuple[int, NDArray[np.int64]]]:
         """Each number of states, with the slots of the units that have it."""
         counts = self._counts[self.slots.unit]
-        return [(q, torch.from_numpy(np.flatnonzero(counts == q))) for q in {*counts.tolist()}]
+        return [(q, np.flatnonzero(counts == q)) for q in {*counts.tolist()}]
 
     def _by_unit(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         """Apply a function that wants each unit's states along the last axis."""
         if isinstance(self.states, int):
             return function(x.unflatten(-1, (self.n, self.states))).flatten(-2)
         out = x.new_empty(x.shape)
-        for q, slots in sorted(self._groups, key=lambda group: group[0]):
+        for q, places in sorted(self._groups, key=lambda group: group[0]):
+            slots = constant(places, x.device)
             out[..., slots] = function(x[..., slots].unflatten(-1, (-1, q))).flatten(-2)
         return out
 
@@ -98,7 +100,7 @@ class Categorical(Units):
         return self._by_unit(centred_log, mean)
 
     def values(self, x: Tensor) -> Tensor:
-        unit, level = (torch.from_numpy(a).to(x.device) for a in self.slots[::3])
+        unit, level = (constant(a, x.device) for a in self.slots[::3])
         return x.new_zeros(*x.shape[:-1], self.n).index_add_(-1, unit, self._largest(x) * level)
 
     def allows(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -110,7 +112,8 @@ class Categorical(Units):
 
     def listed(self, index: Tensor) -> Tensor:
         strides, unit = np.cumprod(self._counts) // self._counts, self.slots.unit
-        stride, q, level = map(index.new_tensor, (strides[unit], self._counts[unit], self.slots[3]))
+        arrays = strides[unit], self._counts[unit], self.slots.level
+        stride, q, level = (constant(array, index.device) for array in arrays)
         return (index[..., None] // stride % q == level).long()
 
     @cached_property

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from harmonium._devices import constant
 from harmonium._units.base import Slots, Units
 from harmonium._units.bernoulli import Bernoulli
 
@@ -30,7 +31,7 @@ class _Kind(NamedTuple):
 
     units: Units
     columns: NDArray[np.int64]
-    slots: Tensor
+    slots: NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,14 @@ class Mixed(Units):
         found = []
         for kind in dict.fromkeys(map(type, self.runs)):
             columns = np.flatnonzero([type(site) is kind for site in self.sites])
-            slots = torch.from_numpy(np.flatnonzero(np.isin(self.slots.unit, columns)))
+            slots = np.flatnonzero(np.isin(self.slots.unit, columns))
             found.append(_Kind(joined(r for r in self.runs if type(r) is kind), columns, slots))
         return found
 
     def _by_kind(self, function: Callable[[Units, Tensor], Tensor], x: Tensor) -> Tensor:
         out = x.new_empty(x.shape)
-        for units, _, slots in self._kinds:
+        for units, _, places in self._kinds:
+            slots = constant(places, x.device)
             out[..., slots] = function(units, x[..., slots])
         return out
 
@@ -76,7 +78,7 @@ class Mixed(Units):
     def values(self, x: Tensor) -> Tensor:
         out = x.new_empty(*x.shape[:-1], self.n)
         for units, columns, slots in self._kinds:
-            out[..., columns] = units.values(x[..., slots])
+            out[..., constant(columns, x.device)] = units.values(x[..., constant(slots, x.device)])
         return out
 
     def allows(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -91,7 +93,8 @@ class Mixed(Units):
 
     def listed(self, index: Tensor) -> Tensor:
         out = index.new_empty(*index.shape, self.width)
-        for units, _, slots in self._kinds:
+        for units, _, places in self._kinds:
+            slots = constant(places, index.device)
             out[..., slots], index = units.listed(index % units.count), index // units.count
         return out
 

@@ -11,8 +11,9 @@ from harmonium._backends.choice import engine_for
 from harmonium._data.batches import checked_weights
 from harmonium._data.rows import CHUNK_CELLS, Array, Rows, to_numpy
 from harmonium._data.table import are_whole
+from harmonium._deep import belief
 from harmonium._deep.belief import _log_weights, upward
-from harmonium._devices import within_memory
+from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import whole
 from harmonium._inference import comparison, findings, meanfield
 from harmonium._inference.comparison import Features
@@ -82,19 +83,25 @@ def _stuck(units: Units, activity: Tensor) -> tuple[Tensor, Tensor]:
 def _explained(model: Model, v: Tensor, generator: torch.Generator) -> tuple[Tensor, list[Tensor]]:
     """Return log p* of some rows, or a bound on it, and the extremes of each hidden layer."""
     energies = [machine._energy().to(torch.float64) for machine in machines(model)]
+    # The draws are made where the generator is, which is not always where float64 is.
+    drawing = (
+        energies
+        if energies[0].like.device == generator.device
+        else belief.energies(machines(model))
+    )
     v = v if energies[0].factorises and observed(v) is None else v[:_MEAN_FIELD_ROWS]
     scores, ranges = [], []
     for chunk in v.split(max(1, CHUNK_CELLS // sum(units.width for units in model.layers))):
         x = chunk.to(energies[0].like)
         if isinstance(model, DBN):
-            scores.append(_log_weights(energies, x, 1, generator)[:, 0])
+            scores.append(_log_weights(drawing, x.to(drawing[0].like), 1, generator)[:, 0])
             means = upward(energies, meanfield.posterior(energies[0], x, None)[0])
         else:
             means = meanfield.posterior(energies[0], x, model._known_moments())
             scores.append(energies[0].bound(means, observed(x)))
         hidden = map(_activity, model.layers[1:], means[1:])
         ranges.append([torch.stack([h.amin(0), h.amax(0)]) for h in hidden])
-    return torch.cat(scores), [torch.cat(parts) for parts in zip(*ranges, strict=True)]
+    return torch.cat(scores).cpu(), [torch.cat(parts) for parts in zip(*ranges, strict=True)]
 
 
 def _filled(model: Model, v: Tensor, generator: torch.Generator, backend: str) -> Tensor:
@@ -139,6 +146,7 @@ def diagnose(
     seed: int | None = None,
     progress: bool | None = None,
     backend: str = "auto",
+    device: Device = None,
 ) -> Diagnosis:
     """Judge a model's fit and mixing on fresh chains, which have never seen the data.
 
@@ -159,7 +167,7 @@ def diagnose(
         How long they run. By default, as long as pilot chains take to mix, within `sample`'s caps.
     sampler : Gibbs or ParallelTempering, default ``Gibbs()``
         The sampler to judge.
-    seed, progress, backend
+    seed, progress, backend, device
         As for `sample`.
 
     Examples
@@ -168,7 +176,7 @@ def diagnose(
     >>> hm.diagnose(hm.RBM(3, 2), [[0, 1, 1], [1, 1, 0]] * 100, seed=0).verdict
     'Needs attention: means, correlations.'
     """
-    model = checked(model)
+    model = placed(checked(model), device)
     rows, units, held_out = model._rows(X, fractions=True, missing=True), model.layers[0], None
     if valid is not None:
         held_out = Rows(valid, rows.schema, name="valid", fractions=True, missing=True)

@@ -11,6 +11,7 @@ from harmonium._data.rows import Array, Rows
 from harmonium._data.targets import targets_for
 from harmonium._deep.examples import Examples, hold_out
 from harmonium._deep.supervised import Tuner, settle, starting_point
+from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import require_memory
 from harmonium._files.container import FilePath
 from harmonium._models.dbm import DBM
@@ -37,6 +38,7 @@ def _machines(model: object) -> list[Machine]:
     return [*found.rbms] if isinstance(found, DBN) else [found]
 
 
+@within_memory()
 @torch.inference_mode(False)
 @torch.enable_grad()
 def fine_tune(
@@ -55,11 +57,13 @@ def fine_tune(
     checkpoint: FilePath | None = None,
     resume: bool = False,
     progress: bool | None = None,
+    device: Device = None,
 ) -> Predictor:
     """Train a classifier or regressor that starts from a model's weights. The model is unchanged.
 
     Layers that were never trained start from random weights. The settings that default to None
-    are chosen from the sizes of the model and the data; ``history.settings`` shows them.
+    are chosen from the sizes of the model and the data; ``history.settings`` shows them. In a
+    ``torch.distributed`` group it is not shared: a rank that calls it does the whole job.
 
     Parameters
     ----------
@@ -89,6 +93,8 @@ def fine_tune(
         Go on from ``checkpoint`` if it exists, to the same result as an unbroken run.
     progress : bool, optional
         By default there is a bar on terminals and in notebooks.
+    device : {"auto", "cpu", "cuda", "cuda:N", "mps"} or torch.device, optional
+        Where to train. By default that is where the model is, and the network ends there anyway.
 
     Returns
     -------
@@ -102,7 +108,8 @@ def fine_tune(
     >>> hm.fine_tune(hm.DBN(2, [8, 8]), X, y, epochs=300, seed=0).predict(X).tolist()
     ['even', 'odd', 'odd', 'even']
     """
-    machines = _machines(model)
+    home = _machines(model)[0]._biases[0].device
+    machines = _machines(placed(model, device))
     sizes, like = [units.width for units in model.layers], machines[0]._energy().like
     rows = model._rows(X, fractions=True, learn=True)
     if machines[0]._untouched:
@@ -165,4 +172,4 @@ def fine_tune(
             if checkpoint is not None and (stop or file.is_stale()):
                 notes = {"identity": identity, "seed": key, "history": asdict(history)}
                 file.write(notes, tuner.saved())
-    return result
+    return result.to(home)

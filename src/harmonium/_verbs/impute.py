@@ -7,7 +7,7 @@ from torch import Tensor
 from harmonium._backends.choice import engine_for, generator_for
 from harmonium._data.results import completed
 from harmonium._data.rows import Array, Rows
-from harmonium._devices import within_memory
+from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import one_of, require_memory, whole
 from harmonium._models.dbn import Model, undirected
 from harmonium._progress import bar
@@ -27,12 +27,14 @@ def _means(plan: Plan, given: Tensor, each: int, sweeps: int) -> Tensor:
         states = walk.states
         means = energy.layers[0].mean(energy.field(0, states)).expand_as(states[0])
         total += means.unflatten(0, (-1, each)).mean(1)
+    walk.report()
     return total / _LOOKS
 
 
 def _draws(plan: Plan, given: Tensor, each: int, sweeps: int) -> Tensor:
     walk = plan.start(len(given) * each, given.repeat_interleave(each, 0), None)
     walk.advance(sweeps, plan.generator)
+    walk.report()
     return walk.states[0].reshape(len(given), each, -1).transpose(0, 1)
 
 
@@ -65,6 +67,7 @@ def impute(
     seed: int | None = None,
     progress: bool | None = None,
     backend: str = "auto",
+    device: Device = None,
 ) -> Array:
     """Return a copy of ``X`` whose missing cells are filled in, given the rest of their rows.
 
@@ -79,7 +82,7 @@ def impute(
         With "probability", the observed cells of a column that has gaps become 0 and 1.
     draws : int
         How many tables "draws" gives.
-    sweeps, sampler, seed, progress, backend
+    sweeps, sampler, seed, progress, backend, device
         As for `sample`.
 
     Examples
@@ -89,7 +92,7 @@ def impute(
     >>> hm.impute(twins, [[1, float("nan")], [float("nan"), 0]], seed=0).tolist()
     [[1.0, 1.0], [0.0, 0.0]]
     """
-    machine = undirected(model, "Imputation")
+    machine = placed(undirected(model, "Imputation"), device)
     one_of("output", output, ("mode", "probability", "draws"))
     tables = whole("draws", draws) if output == "draws" else 1
     sweeps = None if sweeps is None else whole("sweeps", sweeps)
@@ -99,11 +102,11 @@ def impute(
     checked(sampler)
     engine, generator = engine_for(machine._energy(), backend), generator_for(seed, like.device)
     schema, cells = rows.schema, np.array(rows.values(slice(None)), np.float64)
-    known = torch.from_numpy(cells).to(like.device, None if schema.real.any() else like.dtype)
+    known = torch.from_numpy(cells).to(torch.float64 if schema.real.any() else like.dtype)
     filled, gaps = known.repeat(tables, 1, 1), known.isnan()
     if output == "probability":
         _require_two_states(rows, gaps.any(0))
-    counts = gaps.sum(1).cpu().numpy()
+    counts = gaps.sum(1).numpy()
     if len(incomplete := np.flatnonzero(counts)):
         # The rows with the most gaps are usually the slowest to mix, so the pilot spans them all.
         by_gaps = incomplete[np.argsort(-counts[incomplete], kind="stable")]
@@ -115,7 +118,7 @@ def impute(
         with bar(progress, "Imputing", len(incomplete), "rows") as shown:
             for index in (incomplete[chunk] for chunk in plan.chunks(len(incomplete), each)):
                 given = rows.take(index, like)
-                x = (_draws if output == "draws" else _means)(plan, given, each, sweeps)
+                x = (_draws if output == "draws" else _means)(plan, given, each, sweeps).cpu()
                 x = (
                     x[:, last_slots]
                     if output == "probability"

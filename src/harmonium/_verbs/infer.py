@@ -7,6 +7,7 @@ import torch
 
 from harmonium._data.rows import Array, Rows
 from harmonium._deep.belief import upward
+from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import real, require_memory, whole
 from harmonium._inference import gaps, meanfield
 from harmonium._models import parameters
@@ -14,12 +15,14 @@ from harmonium._models.dbn import DBN, Model, checked, machines, undirected
 from harmonium._models.energy import observed
 
 
-def infer(model: Model, X: Array) -> list[Array]:
+@within_memory()
+def infer(model: Model, X: Array, *, device: Device = None) -> list[Array]:
     """Return the posterior means of the hidden units: for each hidden layer, (rows, units).
 
     They are exact for an RBM, and for a BM without hidden couplings. Other machines get a fixed
     point of mean field, and a DBN its upward pass. A row's answer does not depend on the others.
     Missing cells are summed out where that is quick, and otherwise join the mean field.
+    ``device`` is as for `sample`.
 
     Examples
     --------
@@ -27,7 +30,7 @@ def infer(model: Model, X: Array) -> list[Array]:
     >>> hm.infer(hm.RBM(3, 2), [[0, 1, 1]])
     [array([[0.5, 0.5]], dtype=float32)]
     """
-    found = checked(model)
+    found = placed(checked(model), device)
     rows = found._rows(X, fractions=True, missing=True)
     sizes, schemas = [units.width for units in found.layers], found._schemas[1:]
     bottom = machines(found)[0]
@@ -45,7 +48,7 @@ def infer(model: Model, X: Array) -> list[Array]:
             else gaps.hidden_means(energies[0], v, moments)
         )
         for result, mean, schema in zip(results, means, schemas, strict=True):
-            result[chunk] = schema.means(mean)
+            result[chunk] = schema.means(mean).to(like)
     return [rows.give_back(result) for result in results]
 
 
@@ -54,6 +57,7 @@ class MeanField(NamedTuple):
     bounds: Array
 
 
+@within_memory()
 def mean_field(
     model: Model,
     X: Array,
@@ -61,6 +65,7 @@ def mean_field(
     start: Sequence[Array] | None = None,
     iterations: int = meanfield.ITERATIONS,
     damping: float = 0.0,
+    device: Device = None,
 ) -> MeanField:
     """Run mean field as `infer` does, and keep the bound after each iteration.
 
@@ -76,6 +81,8 @@ def mean_field(
         The most passes. Each row stops when no mean moves by more than 1e-6.
     damping : float
         The share of its old value that a mean keeps, below 1.
+    device
+        As for `sample`.
 
     Returns
     -------
@@ -84,7 +91,7 @@ def mean_field(
     bounds : array of shape (passes + 1, rows)
         The lower bound on log Σₕ exp(-E(v, h)), at the start and after each pass. It never falls.
     """
-    machine = undirected(model, "Mean field", "Use infer for its upward pass.")
+    machine = placed(undirected(model, "Mean field", "Use infer for its upward pass."), device)
     if real("damping", damping) >= 1:
         raise ValueError(f"damping must be below 1, not {damping}.")
     rows, energy = (
@@ -109,7 +116,7 @@ def mean_field(
             means[layer][:] = first.take(slice(None), energy.like)
     held, iterations = observed(v), whole("iterations", iterations, least=0)
     bounds = [energy.bound(means, held)]
-    for _ in meanfield.iterate(energy, means, iterations, damping, held):
+    for _ in meanfield.iterate(energy, means, iterations, damping, held, look=1):
         bounds.append(energy.bound(means, held))
     shown = (schema.means(mean) for schema, mean in zip(machine._schemas, means, strict=True))
     hidden = [rows.give_back(mean.to(machine._biases[0])) for mean in shown][1:]

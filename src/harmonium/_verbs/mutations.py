@@ -7,12 +7,14 @@ from torch import Tensor
 from harmonium._data.alphabets import alphabet_of, framed
 from harmonium._data.rows import Array
 from harmonium._data.schema import Schema
+from harmonium._devices import Device, placed, within_memory
 from harmonium._models.dbn import Model, undirected
 
 _REMEDY = "Score the mutants with log_likelihood."
 
 
-def mutations(model: Model, sequence: Array) -> pd.DataFrame:
+@within_memory()
+def mutations(model: Model, sequence: Array, *, device: Device = None) -> pd.DataFrame:
     """Return the change of free energy that each single mutation makes, in nats.
 
     An entry is F(mutant) - F(sequence) = log p(sequence) - log p(mutant), exactly. It is positive
@@ -23,6 +25,8 @@ def mutations(model: Model, sequence: Array) -> pd.DataFrame:
     model : RBM, or BM without hidden couplings
     sequence : text, or one row
         Aligned to the model's sites, with no missing cell.
+    device
+        As for `sample`.
 
     Returns
     -------
@@ -36,7 +40,7 @@ def mutations(model: Model, sequence: Array) -> pd.DataFrame:
     >>> hm.mutations(model, [1]).to_numpy().tolist()
     [[1.0, 0.0, -2.0]]
     """
-    machine = undirected(model, "mutations", _REMEDY)
+    machine = placed(undirected(model, "mutations", _REMEDY), device)
     schema, energy = machine._schema, machine._energy().to(torch.float64)
     if not energy.factorises:
         raise ValueError(

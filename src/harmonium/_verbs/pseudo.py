@@ -7,6 +7,7 @@ from torch.nn.functional import logsigmoid
 
 from harmonium._backends.choice import engine_for
 from harmonium._data.rows import Array
+from harmonium._devices import Device, placed, within_memory
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.flips import Flips, is_binary, log_conditionals, require_closed_form
 from harmonium._models.dbn import Model, undirected
@@ -21,7 +22,10 @@ class PseudoEstimate(Estimate):
         return f"pseudo-log-likelihood {super().__str__()}"
 
 
-def pseudo_likelihood(model: Model, X: Array, *, backend: str = "auto") -> Estimate:
+@within_memory()
+def pseudo_likelihood(
+    model: Model, X: Array, *, backend: str = "auto", device: Device = None
+) -> Estimate:
     """Return the mean over the rows of Σᵢ log p(vᵢ | the other visible units), in nats.
 
     Every unit counts, and nothing is sampled. The score needs no log Z, but it is not a
@@ -35,6 +39,8 @@ def pseudo_likelihood(model: Model, X: Array, *, backend: str = "auto") -> Estim
     backend : {"auto", "numba", "torch"}
         "torch" computes in float64 and "numba" in float32, which is good to about six digits.
         "auto" takes the kernels for over 4,096 weights to hidden units.
+    device
+        As for `sample`.
 
     Examples
     --------
@@ -43,7 +49,7 @@ def pseudo_likelihood(model: Model, X: Array, *, backend: str = "auto") -> Estim
     pseudo-log-likelihood -2.0794 nats per row (exact)
     """
     remedy = "Use log_likelihood."
-    machine = undirected(model, "pseudo_likelihood", remedy)
+    machine = placed(undirected(model, "pseudo_likelihood", remedy), device)
     energy = machine._energy().to(torch.float64)
     require_closed_form(energy, "pseudo_likelihood", remedy)
     rows = machine._rows(X)

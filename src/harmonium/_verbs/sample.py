@@ -10,7 +10,7 @@ from harmonium._backends.choice import engine_for, generator_for, resolved
 from harmonium._data.results import as_numbers, as_table
 from harmonium._data.rows import Array, Rows
 from harmonium._deep.belief import downward, energies, upward
-from harmonium._devices import within_memory
+from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import require_memory, whole
 from harmonium._models.dbn import DBN, Model, checked, machines, undirected
 from harmonium._progress import bar
@@ -77,6 +77,7 @@ class Request:
 
     def states(self, walk: Walk) -> list[Tensor]:
         states = walk.states
+        walk.report()
         below = downward(self._rbms, states[0], self.generator)
         return [x.to(self.like) for x in [*below, *states]]
 
@@ -111,6 +112,7 @@ def sample(
     seed: int | None = None,
     progress: bool | None = None,
     backend: str = "auto",
+    device: Device = None,
 ) -> Array:
     """Draw ``n`` rows, each the last state of a chain of its own.
 
@@ -133,7 +135,9 @@ def sample(
         By default Gibbs, or tempering if the pilot finds that Gibbs does not mix.
     seed : int, optional
     progress : bool, optional
-    backend : {"auto", "numba", "torch"}
+    backend : {"auto", "numba", "torch", "triton"}
+    device : {"auto", "cpu", "cuda", "cuda:N", "mps"} or torch.device, optional
+        Where this call runs. By default that is where the model is, and it stays there in any case.
 
     Returns
     -------
@@ -153,7 +157,7 @@ def sample(
     array([1., 1., 1., 1.], dtype=float32)
     """
     sweeps = None if sweeps is None else whole("sweeps", sweeps, least=0)
-    ranks = present()
+    ranks, model = present(), placed(checked(model), device)
     if seed is None and ranks.size > 1:  # so that all run the same pilot, and choose alike
         seed = ranks.first(resolved(None))
     request = Request(model, n, given, start, sampler, seed, backend)
@@ -173,13 +177,14 @@ def sample(
             for done in range(0, sweeps, _STRETCH):
                 walk.advance(min(_STRETCH, sweeps - done), request.generator)
                 shown.update(min(_STRETCH, sweeps - done))
-            drawn[chunk] = request.values(request.states(walk)[0], chunk)
+            drawn[chunk] = request.values(request.states(walk)[0], chunk).cpu()
     drawn = ranks.joined(drawn[share])
     if isinstance(given, Tensor) or isinstance(start, Tensor):
         return request.give_back(as_numbers(drawn, request.schema))
     return as_table(drawn, request.schema)
 
 
+@within_memory()
 def trajectory(
     model: Model,
     n: int,
@@ -191,6 +196,7 @@ def trajectory(
     sampler: Sampler | None = None,
     seed: int | None = None,
     backend: str = "auto",
+    device: Device = None,
 ) -> Iterator[list[Array]]:
     """Run ``n`` chains, and yield the states of all layers after each ``every`` sweeps.
 
@@ -203,15 +209,16 @@ def trajectory(
     [(5, 2), (5, 2)]
     """
     count = whole("sweeps", sweeps, least=0) // whole("every", every)
-    request = Request(model, n, given, start, sampler, seed, backend)
+    request = Request(placed(checked(model), device), n, given, start, sampler, seed, backend)
     size = 16 * request.n * request.plan.replicas * sum(units.width + 16 for units in model.layers)
     require_memory(size, f"Running {n:,} chains together", "Use fewer.")
     walk = request.walk(slice(0, request.n))
 
     def run() -> Iterator[list[Array]]:
         for _ in range(count):
-            walk.advance(every, request.generator)
-            v, *hidden = request.states(walk)
+            with within_memory():
+                walk.advance(every, request.generator)
+                v, *hidden = request.states(walk)
             visible = as_numbers(request.values(v, slice(None)), request.schema)
             others = (
                 schema.values(h) for schema, h in zip(model._schemas[1:], hidden, strict=True)

@@ -9,7 +9,7 @@ from harmonium._backends.choice import generator_for
 from harmonium._data.rows import Array
 from harmonium._data.shares import shared_rows
 from harmonium._deep import belief
-from harmonium._devices import within_memory
+from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import ReliabilityWarning, one_of, real, require_memory, whole
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer
@@ -78,6 +78,7 @@ def log_partition(
     precision: float | None = None,
     progress: bool | None = None,
     backend: str = "auto",
+    device: Device = None,
 ) -> Estimate:
     """Return log Z, exactly or by annealed importance sampling (AIS).
 
@@ -100,7 +101,9 @@ def log_partition(
     precision : float, optional
         Run on until the standard error is at most this, up to two million temperatures.
     progress : bool, optional
-    backend : {"auto", "numba", "torch"}
+    backend : {"auto", "numba", "torch", "triton"}
+    device : {"auto", "cpu", "cuda", "cuda:N", "mps"} or torch.device, optional
+        Where this call runs. By default that is where the model is, and it stays there in any case.
 
     Warns
     -----
@@ -114,7 +117,7 @@ def log_partition(
     6.9315 nats (exact)
     """
     remedy = "Its only partition function is that of model.rbms[-1]."
-    machine = undirected(model, "log_partition", remedy)
+    machine = placed(undirected(model, "log_partition", remedy), device)
     one_of("method", method, ("auto", "exact", "ais"))
     effort = _effort(machine, chains, temperatures, precision)
     require_agreement("hm.log_partition", machine, method=method, base=base is None, **vars(effort))
@@ -139,6 +142,7 @@ def log_likelihood(
     precision: float | None = None,
     progress: bool | None = None,
     backend: str = "auto",
+    device: Device = None,
 ) -> Estimate:
     """Return the mean log-likelihood of the rows of ``X``, in nats per row.
 
@@ -155,7 +159,7 @@ def log_likelihood(
         low. "bound" is the variational bound. "importance", for a DBN only, is a tighter bound
         from many draws of the upward pass; a DBN's "ais" is that, with AIS in the top RBM however
         small it is.
-    base, seed, chains, temperatures, precision, progress, backend
+    base, seed, chains, temperatures, precision, progress, backend, device
         As for `log_partition`.
 
     Warns
@@ -171,7 +175,7 @@ def log_likelihood(
     """
     methods = ["auto", "exact", "ais", "raise", "bound"] + ["importance"] * isinstance(model, DBN)
     one_of("method", method, methods)
-    found = checked(model)
+    found = placed(checked(model), device)
     if method == "raise":
         undirected(found, "RAISE", "Use method 'bound' or 'importance'.")
     rows = shared_rows(X, found._schema, present(), "X", missing=True)

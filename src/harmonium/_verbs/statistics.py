@@ -10,7 +10,7 @@ from torch import Tensor
 from harmonium._backends.choice import engine_for, generator_for
 from harmonium._data.rows import CHUNK_CELLS, Array, Rows
 from harmonium._data.schema import Schema
-from harmonium._devices import within_memory
+from harmonium._devices import Device, placed, wide, within_memory
 from harmonium._errors import one_of, whole
 from harmonium._inference import meanfield
 from harmonium._models.dbn import Model, undirected
@@ -36,7 +36,7 @@ def _averaged(
     count, sums = 0, [torch.zeros_like(bias) for bias in energy.biases]
     pairs = dict.fromkeys(energy.couplings, energy.like.new_zeros(()))
     for batch in batches:
-        states = [x.to(energy.like) for x in batch]
+        states = [wide(x) for x in batch]
         count += len(states[0])
         for total, x in zip(sums, states, strict=True):
             total += x.sum(0)
@@ -79,6 +79,7 @@ def _free(request: Request, sweeps: int) -> Iterator[list[Tensor]]:
     for chunk in request.plan.chunks(request.n):
         walk = request.walk(chunk)
         walk.advance(sweeps, request.generator)
+        walk.report()
         yield walk.states
 
 
@@ -93,6 +94,7 @@ def statistics(
     sampler: Sampler | None = None,
     seed: int | None = None,
     backend: str = "auto",
+    device: Device = None,
 ) -> Statistics:
     """Return one phase of learning: with ``X`` clamped or, without it, of the free-running model.
 
@@ -107,7 +109,7 @@ def statistics(
         missing cells always use Gibbs.
     n : int
         Chains; with ``X``, at least one for each row.
-    sweeps, sampler, seed, backend
+    sweeps, sampler, seed, backend, device
         As for `sample`. Clamped chains use Gibbs, by default for 200 sweeps.
 
     Returns
@@ -118,7 +120,7 @@ def statistics(
         ⟨x yᵀ⟩ for each two layers that are coupled. For a BM, ``pairs[0, 0]`` goes with R,
         ``pairs[0, 1]`` with W and ``pairs[1, 1]`` with S.
     """
-    machine = undirected(model, "The local rule", "Ask one of its rbms.")
+    machine = placed(undirected(model, "The local rule", "Ask one of its rbms."), device)
     one_of("posterior", posterior, POSTERIORS)
     n, sweeps = whole("n", n), None if sweeps is None else whole("sweeps", sweeps)
     if X is not None and not isinstance(sampler, Gibbs | None):

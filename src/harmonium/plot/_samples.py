@@ -13,6 +13,7 @@ from harmonium._data.rows import Array
 from harmonium._data.table import distinct, names_of, numbers, table_of
 from harmonium._errors import whole
 from harmonium._models.dbn import Model
+from harmonium._ranks import alone
 from harmonium._verbs.sample import sample
 from harmonium.plot._canvas import MISSING, Floats, axes, chart, label_cells, matrix, write_cells
 from harmonium.plot._tiles import Shape, picture_shape, sheet
@@ -92,7 +93,8 @@ def samples(
     """
     count, title = _PICTURES if n is None else whole("n", n), ""
     if isinstance(X, Model):
-        X, title = sample(X, count, seed=seed), "Samples"
+        with alone():
+            X, title = sample(X, count, seed=seed), "Samples"
     if getattr(X, "ndim", 2) == 3:
         X, shape = X.reshape(len(X), -1), tuple(X.shape[1:]) if shape == "auto" else shape
     table = table_of(X)

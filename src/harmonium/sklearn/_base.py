@@ -17,6 +17,7 @@ from harmonium._models.bm import BM
 from harmonium._models.dbm import DBM
 from harmonium._models.dbn import DBN, Model
 from harmonium._models.rbm import RBM
+from harmonium._ranks import alone
 from harmonium._training.objective import Method
 from harmonium._units.bernoulli import Bernoulli
 from harmonium._verbs.fit import fit
@@ -99,14 +100,15 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         one_of("family", self.family, self._families)
         units, seed = units_of(table, self.kinds, self._fractions), seed_from(self.random_state)
         model = _built(self.family, units, self.hidden)
-        self.history_ = fit(
-            model,
-            table,
-            method=self.method,
-            steps=self.steps,
-            batch_size=self.batch_size,
-            learning_rate=self.learning_rate,
-            seed=seed,
-            progress=False,
-        )
+        with alone():  # a search may give each process other settings
+            self.history_ = fit(
+                model,
+                table,
+                method=self.method,
+                steps=self.steps,
+                batch_size=self.batch_size,
+                learning_rate=self.learning_rate,
+                seed=seed,
+                progress=False,
+            )
         self.model_, self.units_, self._seed = model, units, seed

@@ -16,6 +16,7 @@ from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer
 from harmonium._models.dbn import undirected
 from harmonium._models.machine import Machine
+from harmonium._ranks import alone
 from harmonium._training.objective import Method
 from harmonium._verbs.sample import sample
 from harmonium.sklearn._base import Hidden, Kinds, TableEstimator, seed_from
@@ -139,4 +140,5 @@ class BoltzmannDensity(DensityMixin, TableEstimator):  # type: ignore[misc]
         Without a ``random_state``, each call gives new rows.
         """
         check_is_fitted(self)
-        return sample(self.model_, n_samples, seed=seed_from(random_state), progress=False)
+        with alone():
+            return sample(self.model_, n_samples, seed=seed_from(random_state), progress=False)
