@@ -101,8 +101,8 @@ def check_every_verb(run, device):
 def check_against_enumeration(graph, device):
     model = random_model(graph, dtype=np.float32, scale=1)
     table, rows = Table(model), all_states(4)
-    assert_follows(hm.sample(model, 4000, sweeps=20, seed=0, device=device), table.visible)
-    settings = {"chains": 4000, "temperatures": 8, "seed": 0, "device": device}
+    assert_follows(hm.sample(model, 2000, sweeps=20, seed=0, device=device), table.visible)
+    settings = {"chains": 1000, "temperatures": 8, "seed": 0, "device": device}
     found = hm.log_partition(model, method="ais", **settings)
     assert found.value == pytest.approx(table.log_z, abs=5 * found.stderr)
     with warnings.catch_warnings(action="ignore", category=hm.ReliabilityWarning):

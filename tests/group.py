@@ -7,7 +7,9 @@ import sys
 import tempfile
 import traceback
 import warnings
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest import mock
 
 import torch
 import torch.distributed as dist
@@ -15,9 +17,8 @@ import torch.distributed as dist
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 _PATIENCE = 240  # seconds, which allow for compiling the kernels
 
-# The imports are paid for once, and not in each rank.
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["harmonium._public", "harmonium._cli", "pytest"])
+_CONTEXT.set_forkserver_preload(["group_warm_up", "commands", "oracle", "harmonium.sklearn"])
 
 
 def free_port():
@@ -50,6 +51,8 @@ class Group:
         self.size, self._folder = size, tempfile.TemporaryDirectory()
         store = f"{self._folder.name}/store" if joined else None
         self.pipes, self.processes = [], []
+        with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):
+            forkserver.ensure_running()  # which would not find the tests' modules otherwise
         for rank in range(size):
             ours, theirs = _CONTEXT.Pipe()
             arguments = theirs, rank, size, store, environment

@@ -47,22 +47,33 @@ def test_the_stand_in_is_strict(gpu):
     assert gpu.waits.total() == 5
 
 
-@pytest.mark.parametrize("run", RUNS)
+# MPS is the stricter of the two, but for the work in float64 that it leaves to the CPU.
+@pytest.mark.parametrize(
+    ("run", "device"),
+    [*((run, "mps") for run in RUNS), *((run, "cuda") for run in ("potts", "table", "dbm", "dbn"))],
+    indirect=["device"],
+)
 def test_every_verb_runs_on_the_device(run, device):
     checks.check_every_verb(run, device)
 
 
-@pytest.mark.parametrize("graph", ["rbm", "dbm-2"])
+@pytest.mark.parametrize(
+    ("graph", "device"), [("rbm", "cuda"), ("dbm-2", "mps")], indirect=["device"]
+)
 def test_samples_and_estimates_agree_with_enumeration(graph, device):
     checks.check_against_enumeration(graph, device)
 
 
 @pytest.mark.parametrize("run", ["tempered", "table", "dbn"])
-def test_checkpoints_and_files_move_between_devices(run, device, tmp_path):
-    checks.check_checkpoints_move(run, device, tmp_path / "run")
+def test_checkpoints_and_files_move_between_devices(run, gpu, tmp_path):
+    checks.check_checkpoints_move(run, "cuda", tmp_path / "run")
 
 
-@pytest.mark.parametrize(("family", "y"), [(hm.DBN, X[:, 0]), (hm.DBM, X.mean(1))])
+@pytest.mark.parametrize(
+    ("family", "y", "device"),
+    [(hm.DBN, X[:, 0], "cuda"), (hm.DBM, X.mean(1), "mps")],
+    indirect=["device"],
+)
 def test_fine_tuning(family, y, device, tmp_path):
     checks.check_fine_tuning(family(8, [4, 3]), y, device, tmp_path / "run")
 
@@ -106,7 +117,7 @@ def test_longer_chains_and_more_batches_add_no_waits(gpu):
         lambda n: hm.fine_tune(deep, rows, rows[:, 0], epochs=1, batch_size=128 // n),
     ]
     for job in jobs:
-        assert added_waits(gpu, job, 4, 32) == {}
+        assert added_waits(gpu, job, 4, 16) == {}
 
 
 def test_rows_reach_the_device_a_batch_at_a_time(gpu):

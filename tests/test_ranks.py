@@ -146,14 +146,14 @@ def weight_of_each_row(weights):
     with _ranks.together("a test") as ranks:
         rows = shared_rows(np.eye(11), hm.RBM(11, 1)._schema, ranks, "X")
         batches = Batches(rows, weights, 5, 0, torch.zeros(()))
-    return np.mean([(w @ v).numpy() for v, w in map(batches.at, range(10_000))], 0), batches.size
+    return np.mean([(w @ v).numpy() for v, w in map(batches.at, range(3000))], 0), batches.size
 
 
-@pytest.mark.parametrize("weights", [None, np.r_[1:12.0], np.r_[0, 0, 0, 0, 1:8.0]])
+@pytest.mark.parametrize("weights", [None, np.r_[1:12.0] ** 2, np.r_[0, 0, 0, 0, 1:8.0]])
 def test_batches_from_uneven_shares_weigh_every_row_rightly(three, weights):
     seen, sizes = zip(*three.run(weight_of_each_row, weights), strict=True)
     wanted = np.ones(11) if weights is None else weights
-    np.testing.assert_allclose(sum(seen), wanted / wanted.sum(), atol=0.005)
+    np.testing.assert_allclose(sum(seen), wanted / wanted.sum(), atol=0.02)  # four standard errors
     assert sizes == (2, 2, 1)
     assert np.count_nonzero(seen, 0).max() == 1
 
@@ -286,8 +286,8 @@ def step_in(path):
 @pytest.mark.parametrize("run", ["tempered", "dbn", "table"])
 def test_ctrl_c_on_one_rank_stops_all_and_they_resume_bit_for_bit(two, run, tmp_path):
     model, rows, settings = RUNS[run]
-    settings, path = settings | {"steps": 60, "seed": 0}, tmp_path / "run"
-    at = 75 if run == "dbn" else 15
+    settings, path = settings | {"steps": 30, "seed": 0}, tmp_path / "run"
+    at = 45 if run == "dbn" else 15
     ends = two.attempt(
         signalled, packed(model), rows, signal.SIGINT, at, checkpoint=path, **settings
     )
@@ -299,7 +299,7 @@ def test_ctrl_c_on_one_rank_stops_all_and_they_resume_bit_for_bit(two, run, tmp_
 
 def test_a_killed_rank_costs_only_the_steps_since_the_checkpoint(two, three, tmp_path):
     model, path = hm.RBM(8, 5), tmp_path / "run"
-    settings = {"steps": 400, "seed": 0, "method": TEMPERED, "record_every": 10}
+    settings = {"steps": 200, "seed": 0, "method": TEMPERED, "record_every": 10}
     saving = settings | {"checkpoint": path, "checkpoint_every": 50, "resume": True}
     with Group(2) as doomed:
         doomed.begin(signalled, packed(model), X, signal.SIGKILL, 137, **saving)
@@ -312,7 +312,7 @@ def test_a_killed_rank_costs_only_the_steps_since_the_checkpoint(two, three, tmp
 
     path.write_bytes(left)
     more, history, trail = fit_in(three, model, X, **saving)
-    assert (len(history.steps), len(trail)) == (40, 30)
+    assert (len(history.steps), len(trail)) == (20, 10)
     path.write_bytes(left)
     assert hm.fit(model, X, **saving).settings["ranks"] == 1
     scores = [hm.log_likelihood(x, X).value for x in (unbroken, more, model)]

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -156,19 +157,31 @@ def test_each_rank_reads_only_its_share(group, name, tmp_path):
     assert all(0.45 < size / path.stat().st_size < 0.7 for size in read), read
 
 
-def test_torchrun(tmp_path):
+def test_torchrun_restarts_after_a_rank_is_killed_and_training_resumes(tmp_path):
     np.save(tmp_path / "rows.npy", clusters())
-    launcher = f"-m torch.distributed.run --master-addr 127.0.0.1 --master-port {free_port()}"
-    line = "--nproc-per-node=2 -m harmonium train rows.npy -o rbm.safetensors --steps 20"
-    done = subprocess.run(
-        [sys.executable, *launcher.split(), *line.split(), "--backend", "torch"],
+    line = (
+        f"-m torch.distributed.run --master-addr 127.0.0.1 --master-port {free_port()} "
+        "--nproc-per-node=2 --max-restarts=1 -m harmonium train rows.npy -o rbm.safetensors "
+        "--steps 300 -k 1 --backend torch --checkpoint-every 10 --resume"
+    )
+    with psutil.Popen(
+        [sys.executable, *line.split()],
         cwd=tmp_path,
         env=os.environ | LOOPBACK,
-        capture_output=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
         text=True,
-        timeout=240,
-    )
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Written to") == done.stdout.count("by 2 ranks") == 1
-    assert {path.name for path in tmp_path.iterdir()} == {"rows.npy", "rbm.safetensors"}
-    assert hm.load(tmp_path / "rbm.safetensors").to_parameters()["W"].any()
+    ) as launcher:
+        try:
+            while launcher.poll() is None and not [*tmp_path.glob("*.checkpoint")]:
+                time.sleep(0.005)
+            launcher.children()[-1].kill()
+            out, err = launcher.communicate(timeout=240)
+        finally:
+            if launcher.poll() is None:
+                launcher.terminate()
+    assert launcher.returncode == 0, err
+    assert out.count("binary: 0, 1") == 2  # rank 0 of each attempt
+    assert err.count("training starts afresh") == 1
+    assert out.count("300 steps") == out.count("by 2 ranks") == 1
+    assert {path.name for path in tmp_path.glob("r*")} == {"rows.npy", "rbm.safetensors"}

@@ -31,8 +31,14 @@ def _joined(command: str) -> Iterator[None]:
 
     from harmonium._ranks import ALONE, timeout, together
 
+    # torchrun's store outlives a restart, with the addresses of the dead ranks in it. Its count of
+    # restarts is that of one machine, and another machine's may differ.
+    one_machine = os.environ.get("LOCAL_WORLD_SIZE") == os.environ["WORLD_SIZE"]
+    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") if one_machine else "0"
     try:
-        dist.init_process_group("gloo", timeout=timeout())
+        store, rank, size = next(dist.rendezvous("env://", timeout=timeout()))
+        store = dist.PrefixStore(f"harmonium/{attempt}", store)
+        dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=timeout())
     except RuntimeError as error:
         place = f"{os.environ['MASTER_ADDR']}:{os.environ['MASTER_PORT']}"
         raise RankError(

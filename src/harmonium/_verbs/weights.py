@@ -41,7 +41,9 @@ def sequence_weights(X: Array, identity: float = 0.8) -> Array:
     for start in range(0, len(codes), _TILE):
         _add_tile(counts, codes, start, float(identity))
     weights = 1 / counts.clip(min=1)  # a sequence with no letters does not even resemble itself
-    return torch.from_numpy(weights).to(X.device) if isinstance(X, torch.Tensor) else weights
+    if not isinstance(X, torch.Tensor):
+        return weights
+    return torch.from_numpy(weights).to(X.device, torch.float32 if X.is_mps else torch.float64)
 
 
 def _codes(X: Array) -> Codes:
