@@ -29,6 +29,8 @@ from test_gibbs import CLAMPS, sweep_order
 from test_gradients import X, assert_is_contrast, clamped, flat, seen_gradient, statistics
 
 MANY = 4096
+# Triton 3.6's interpreter does this in every loop. NumPy refuses it from 2.4 on.
+pytestmark = pytest.mark.filterwarnings("ignore:Conversion of an array with ndim::triton.runtime.interpreter")
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -272,7 +274,7 @@ def test_float16_states_meet_unrounded_weights(device):
 
 def test_draws_do_not_depend_on_the_tiles(device, monkeypatch):
     found = []
-    for shape in (16, 32, 16), (128, 64, 64):
+    for shape in (16, 32, 16), (128, 64, 32):
         use_tiles(monkeypatch, *shape)
         ours, _ = both_backends("potts", device, 20, 0.2)
         ours.sweep(1, seeded(device))

@@ -28,7 +28,7 @@ class Tiles(NamedTuple):
 
 def tiles_for(chains: int) -> Tiles:
     """Few chains need small tiles to fill a device; many need large ones, to reuse the weights."""
-    return Tiles(16, 32, 16, 4, 5) if chains <= 1024 else Tiles(128, 64, 64, 8, 3)
+    return Tiles(16, 32, 16, 4, 5) if chains <= 1024 else Tiles(128, 64, 32, 8, 3)
 
 
 class Piece(NamedTuple):
