@@ -30,7 +30,13 @@ T = TypeVar("T")
 _TIMEOUT = 300.0  # seconds
 _PATIENCE = 10.0  # seconds, after which a rank says what it is waiting for
 _PASSED_ON = (ValueError, TypeError, OSError, MemoryError, DivergenceError)
-_ALONE = "To make it on one rank only, put it inside `with hm.alone():`."
+
+
+def _rule(job: str) -> str:
+    return (
+        f"In a process group, every rank must make the same call of {job}. To make it on one rank "
+        "only, put it inside `with hm.alone():`."
+    )
 
 
 def timeout() -> timedelta:
@@ -91,6 +97,9 @@ class Ranks:
     def meet(self) -> None:
         """Wait for the others, and raise the error of any that has failed."""
         self.gathered(None)
+
+    def require_same(self, job: str, facts: Mapping[str, object]) -> None:
+        """Refuse a call whose arguments differ between the ranks."""
 
     def add_up(self, x: Tensor) -> None:
         """Replace a tensor by its sum over the ranks, in one all-reduce."""
@@ -173,27 +182,29 @@ class _Group(Ranks):
             self.broken = True
             raise
 
-    def greet(self, job: str, facts: Mapping[str, object]) -> None:
+    def greet(self, job: str) -> None:
         """Make sure that every rank has come to the same call."""
-        rule = f"In a process group, every rank must make the same call of {job}. {_ALONE}"
-        waiting = f"Rank {self.rank} is waiting for the other ranks. {rule}"
+        waiting = f"Rank {self.rank} is waiting for the other ranks. {_rule(job)}"
         notice = threading.Timer(_PATIENCE, logging.getLogger("harmonium").warning, [waiting])
         notice.start()
         try:
-            calls = self.gathered({"the call": job, **facts})
+            self.require_same(job, {"the call": job})
         except RankError as error:
             if not self.broken:
                 raise
-            raise RankError(f"Not all ranks came to join rank {self.rank}. {rule}") from error
+            raise RankError(f"Not all ranks came to join rank {self.rank}. {_rule(job)}") from error
         finally:
             notice.cancel()
-        for rank, call in enumerate(calls):
-            for name, value in calls[0].items():
-                if call.get(name) != value:
+
+    def require_same(self, job: str, facts: Mapping[str, object]) -> None:
+        first, *others = self.gathered(facts)
+        for rank, other in enumerate(others, 1):
+            for name, value in first.items():
+                if other.get(name) != value:
                     self.told = True
                     raise ValueError(
-                        f"The ranks disagree: {name} is {value} on rank 0 and {call.get(name)} on "
-                        f"rank {rank}. {rule}"
+                        f"The ranks disagree: {name} is {value} on rank 0 and {other.get(name)} on "
+                        f"rank {rank}. {_rule(job)}"
                     )
 
     def tell(self, error: Exception) -> None:
@@ -263,8 +274,9 @@ def together(job: str) -> Iterator[Ranks]:
         return
     ranks.told = False
     hush = warnings.catch_warnings(action="ignore", category=ReliabilityWarning)
+    if _present.get() is None:
+        ranks.greet(job)
     with _among(ranks), hush if ranks.rank else nullcontext():
-        ranks.greet(job, {})
         try:
             yield ranks
             ranks.meet()
@@ -278,9 +290,3 @@ def apart(generator: torch.Generator, ranks: Ranks) -> torch.Generator:
     if ranks.size > 1:
         generator.manual_seed(ranks.own_seed(generator.initial_seed()))
     return generator
-
-
-def require_same(ranks: Ranks, job: str, facts: Mapping[str, object]) -> None:
-    """Refuse a call whose arguments differ between the ranks."""
-    if isinstance(ranks, _Group):
-        ranks.greet(job, facts)

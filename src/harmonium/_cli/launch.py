@@ -28,6 +28,7 @@ def launched(arguments: Sequence[str]) -> Iterator[None]:
 @contextmanager
 def _joined(command: str) -> Iterator[None]:
     import torch.distributed as dist
+    from torch.distributed.rendezvous import rendezvous
 
     from harmonium._ranks import ALONE, timeout, together
 
@@ -36,8 +37,8 @@ def _joined(command: str) -> Iterator[None]:
     one_machine = os.environ.get("LOCAL_WORLD_SIZE") == os.environ["WORLD_SIZE"]
     attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") if one_machine else "0"
     try:
-        store, rank, size = next(dist.rendezvous("env://", timeout=timeout()))
-        store = dist.PrefixStore(f"harmonium/{attempt}", store)
+        store, rank, size = next(rendezvous("env://", timeout=timeout()))
+        store = dist.PrefixStore(f"harmonium/{attempt}", store)  # type: ignore[attr-defined]
         dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=timeout())
     except RuntimeError as error:
         place = f"{os.environ['MASTER_ADDR']}:{os.environ['MASTER_PORT']}"

@@ -13,7 +13,7 @@ from torch import Tensor
 from harmonium._data.cells import Array, Index
 from harmonium._data.rows import Rows
 from harmonium._data.schema import Schema
-from harmonium._ranks import Ranks, require_same
+from harmonium._ranks import Ranks
 
 T = TypeVar("T")
 
@@ -128,5 +128,5 @@ def shared_rows(source: Array, schema: Schema, ranks: Ranks, name: str, **allowe
     ranks.meet()  # a bad cell is reported by the rank that has it, with its row
     digest = (whole.only(some) if whole else checked(source[some])).checksum()
     table = f"{n:,} rows (digest {digest:016x})"
-    require_same(ranks, f"Harmonium, with the whole of {name}", {name: table})
+    ranks.require_same(f"Harmonium, with the whole of {name}", {name: table})
     return Shared(own, source, name, ranks)

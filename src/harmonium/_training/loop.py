@@ -13,7 +13,7 @@ from harmonium._files.model import fill, machine_tensors
 from harmonium._models.dbn import Model
 from harmonium._models.machine import Machine
 from harmonium._progress import Bar, bar
-from harmonium._ranks import alone, require_same
+from harmonium._ranks import alone
 from harmonium._training.checkpoint import Checkpoint, assign, deferred_interrupt, plain, revived
 from harmonium._training.feed import Feed
 from harmonium._training.history import History
@@ -69,6 +69,7 @@ class Course:
         self._model, self._checkpoint, self._progress = model, checkpoint, progress
         self._callbacks, notes = callbacks, checkpoint.notes
         self._ranks = feed.rows.ranks
+        seed = self._ranks.first(seed)
         self._seed = notes.get("seed", self._ranks.first(resolved(seed) >> 1))
         self._summed = notes.get("summed", not notes)  # which kind of digest the checkpoint has
         identity: dict[str, Any] = {}
@@ -138,7 +139,7 @@ class Course:
         stage, seed = self._stages[number], resolved(self._seed + number) >> 1
         settings, history, steps = stage.settings, stage.history, stage.settings.steps
         ranks, device = self._ranks, stage.machine._biases[0].device.type
-        require_same(ranks, "hm.fit", stage.notes()["settings"] | {"the device": device})
+        ranks.require_same("hm.fit", stage.notes()["settings"] | {"the device": device})
         trainer = Trainer(stage.machine, feed, settings, seed, tie)
         alarm = Alarm(trainer, feed, settings, seed)
         validator = None if feed.valid is None else Validator(trainer, feed, settings, seed)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from harmonium._models.dbn import Model
-from harmonium._ranks import present, require_same
+from harmonium._ranks import present
 
 
 def digest(tensors: Iterable[Tensor], text: str = "") -> str:
@@ -25,4 +25,4 @@ def require_agreement(job: str, model: Model, **arguments: object) -> None:
         name: digest([torch.from_numpy(x)]) if isinstance(x, np.ndarray) else x
         for name, x in arguments.items()
     }
-    require_same(ranks, job, {"the model": f"{model!r} ({digest(model.parameters())})", **facts})
+    ranks.require_same(job, {"the model": f"{model!r} ({digest(model.parameters())})", **facts})
