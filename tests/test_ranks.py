@@ -253,6 +253,20 @@ def test_only_rank_0_shows_bars_and_warns(two):
     assert two.run(noise) == [(True, [__file__]), (False, [])]
 
 
+def scored_beyond_a_constant():
+    rows = np.c_[np.arange(200.0), np.ones(200)]
+    hm.fit(model := hm.RBM(hm.Gaussian(2), 2), rows, steps=1)
+    rows[-1, 1] = 2
+    with warnings.catch_warnings(
+        record=True, action="always", category=hm.ReliabilityWarning
+    ) as caught:
+        return hm.log_likelihood(model, rows).reliable, len(caught)
+
+
+def test_a_doubt_about_another_ranks_rows_is_heard(two):
+    assert two.run(scored_beyond_a_constant) == [(False, 1), (False, 0)]
+
+
 def in_own_folder(folder, *arguments, **settings):
     (own := folder / str(dist.get_rank())).mkdir(exist_ok=True)
     return fitted(*arguments, checkpoint=own / "run", **settings)

@@ -52,11 +52,13 @@ class Shared(Rows):
 
     def __init__(self, own: Rows | None, source: Array, name: str, ranks: Ranks) -> None:
         self._own, self.source, self.name, self.ranks = own, source, name, ranks
-        told = ranks.gathered(own and (len(own), own.schema, own.has_fractions, own.has_missing))
+        told = ranks.gathered(
+            own and (len(own), own.schema, own.has_fractions, own.has_missing, own._left)
+        )
         counts = [facts[0] if facts else 0 for facts in told]
         self._length, start = sum(counts), sum(counts[: ranks.rank])
         self._span, self._fewest = slice(start, start + counts[ranks.rank]), min(counts)
-        _, schemas, fractions, missing = zip(*filter(None, told), strict=True)
+        _, schemas, fractions, missing, left = zip(*filter(None, told), strict=True)
         if any(schema != schemas[0] for schema in schemas):
             raise ValueError(
                 f"{name} has other labels in one rank's share than in another's, and the model "
@@ -64,6 +66,9 @@ class Shared(Rows):
             )
         self.schema, self.has_fractions, self.has_missing = schemas[0], any(fractions), any(missing)
         self._binary = False  # as `_block` is dense, and of any type
+        self._left = own._left if own else None
+        if self._left is None and (columns := [x for x in left if x is not None]):
+            self._leave_constant(columns[0])  # so that rank 0 warns too
 
     def __len__(self) -> int:
         return self._length

@@ -174,4 +174,5 @@ def log_likelihood(
         numerators = partial(_summed, rbms, _first_hidden_table(rbms))
     else:
         numerators = partial(_sampled, rbms, method in {"auto", "bound"}, generator, progress)
-    return replace(likelihood(rows, *joined(rows, numerators), log_z), reliable=not top.doubts)
+    found = likelihood(rows, *joined(rows, numerators), log_z)
+    return replace(found, reliable=found.reliable and not top.doubts)

@@ -264,7 +264,7 @@ class Scorer:
         numerators = joined(rows, lambda own: self._numerators(own, method))
         self.doubts = [*dict.fromkeys(chain.from_iterable(self._ranks.gathered(self.doubts)))]
         found = likelihood(rows, *numerators, log_z)
-        return replace(found, reliable=not self.doubts)
+        return replace(found, reliable=found.reliable and not self.doubts)
 
 
 def joined(
@@ -288,6 +288,7 @@ def likelihood(
     kinds = {kind, log_z.kind}
     sampled, bounded = any("estimate" in k for k in kinds), any("bound" in k for k in kinds)
     return Estimate(
+        reliable=not rows.leaves_a_constant,
         value=float(per_row.mean()),
         stderr=math.hypot(log_z.stderr, error),
         kind=_KINDS[sampled][bounded],
