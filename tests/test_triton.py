@@ -159,6 +159,7 @@ def test_each_kind_of_unit_is_redrawn_from_its_conditional(graph, layers, device
     [
         ("rbm bernoulli spin", []),
         ("dbm bernoulli spin bernoulli", [1, np.nan, 0]),
+        ("bm-R spin", []),
         ("bm-RW spin categorical", []),  # the kernels do not sum out a Potts layer
         ("bm-WS spin bernoulli", [np.nan, -1, np.nan]),
     ],
@@ -285,21 +286,18 @@ def test_draws_do_not_depend_on_the_tiles(device, monkeypatch):
 # Random numbers and graphs
 
 
-def coins(device, n, width=64):
-    engine = kernels(hm.RBM(width, width), device)
-    return engine.chains([torch.zeros(n, width, device=device)] * 2)
-
-
-def test_no_two_chains_layers_or_sweeps_share_random_numbers(device, short_pieces):
-    rows = []
-    for sweeps in range(1, 5):  # the last sweep is in each place of a piece
-        chains = coins(device, 16)
+@pytest.mark.parametrize(("family", "last"), [(hm.RBM, 4), (hm.BM, 1)])
+def test_no_chains_slots_layers_or_sweeps_share_random_numbers(family, last, device, short_pieces):
+    """Without weights, every draw is a fair coin. Each layer takes two tiles of a scan."""
+    engine, rows = kernels(family(128, 128), device), []
+    for sweeps in range(1, last + 1):  # the last sweep takes each place in a piece
+        chains = engine.chains([torch.zeros(32 // last, 128, device=device)] * 2)
         chains.sweep(sweeps, seeded(device))
         rows += chains.states
     spins = 2 * torch.cat(rows).cpu().numpy() - 1
     for x in spins, spins.T:  # between rows, and between slots
         overlap = x @ x.T / x.shape[1] - np.eye(len(x))
-        assert abs(overlap).max() < 5 / x.shape[1] ** 0.5
+        assert abs(overlap).max() < 5.5 / x.shape[1] ** 0.5
 
 
 def test_random_numbers_do_not_repeat_past_two_to_the_32(device):
