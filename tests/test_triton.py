@@ -30,7 +30,9 @@ from test_gradients import X, assert_is_contrast, clamped, flat, seen_gradient, 
 
 MANY = 4096
 # Triton 3.6's interpreter does this in every loop. NumPy refuses it from 2.4 on.
-pytestmark = pytest.mark.filterwarnings("ignore:Conversion of an array with ndim::triton.runtime.interpreter")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Conversion of an array with ndim::triton.runtime.interpreter"
+)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
