@@ -40,6 +40,10 @@ nav:
       - training.md
       - sampling.md
       - fine-tuning.md
+  - Larger runs:
+      - devices.md
+      - gpu.md
+      - distributed.md
   - Judging a model:
       - likelihood.md
       - diagnosis.md
