@@ -45,7 +45,9 @@ def main() -> None:
     parser.add_argument("--test", action="store_true", help="score the test rows")
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
-    models = {n: chosen(arguments.data, arguments.work, n, arguments.effort) for n in arguments.only}
+    models = {
+        n: chosen(arguments.data, arguments.work, n, arguments.effort) for n in arguments.only
+    }
     if not arguments.test:
         return
     print(f"\n{'':12}{'Harmonium':>10}{'RAISE':>10}{'ID-SPN':>10}{'best found':>12}")
@@ -58,7 +60,9 @@ def main() -> None:
         wins = [total + won for total, won in zip(wins, beaten, strict=True)]
         figures = "".join(f"{x:10.3f}" for x in (-first.value, -second.value, *PUBLISHED[name]))
         print(f"{name:12}{figures}{'' if counts else '  not confirmed'}", flush=True)
-    print(f"Better than ID-SPN on {wins[0]}, and than the best found on {wins[1]}, of {len(models)}")
+    print(
+        f"Better than ID-SPN on {wins[0]}, and than the best found on {wins[1]}, of {len(models)}"
+    )
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ __all__ = [
     "ReliabilityWarning",
     "Selection",
     "Spin",
+    "alone",
     "autofit",
     "backend",
     "bars_and_stripes",

@@ -27,9 +27,16 @@ class Feed:
     weights: NDArray[np.float64] | None = None
     valid: Rows | None = None
     lifts: tuple[Lift, ...] = ()
+    filled: bool = False  # whether one of them draws the missing cells
 
-    def through(self, lift: Lift) -> "Feed":
-        return replace(self, lifts=(*self.lifts, lift))
+    @property
+    def has_gaps(self) -> bool:
+        """Whether cells may be missing from the rows or the validation rows, once lifted."""
+        missing = self.rows.has_missing or (self.valid is not None and self.valid.has_missing)
+        return missing and not self.filled
+
+    def through(self, lift: Lift, *, fills: bool = False) -> "Feed":
+        return replace(self, lifts=(*self.lifts, lift), filled=self.filled or fills)
 
     def lifted(self, v: Tensor, generator: torch.Generator) -> Tensor:
         for lift in self.lifts:
@@ -58,11 +65,14 @@ class Feed:
             v = torch.bernoulli(v.where(fractions, 0), generator=generator).where(fractions, v)
         return Encoded(v, Schema(units) if self.lifts else self.rows.schema)
 
-    def fingerprint(self) -> dict[str, str]:
+    def fingerprint(self, *, summed: bool = False) -> dict[str, str]:
         """Return enough to notice that a run is being resumed on other data."""
 
         def described(rows: Rows | None) -> str:
-            return "none" if rows is None else f"{len(rows):,} rows ({_short(rows.digest())})"
+            if rows is None:
+                return "none"
+            digest = rows.checksum().to_bytes(8) if summed else rows.digest()
+            return f"{len(rows):,} rows ({_short(digest)})"
 
         weights = "none" if self.weights is None else _short(self.weights.tobytes())
         return {"X": described(self.rows), "valid": described(self.valid), "sample_weight": weights}

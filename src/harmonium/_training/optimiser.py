@@ -15,7 +15,7 @@ from harmonium._kernels.learning import Rule
 from harmonium._models.energy import Pair
 from harmonium._training.objective import Gradient
 from harmonium._training.precision import Precisions
-from harmonium._training.settings import OPTIMISERS, SCHEDULES, Settings
+from harmonium._training.settings import OPTIMISERS, SCHEDULES, Settings, penalty_on
 
 # Gradients below this are not scaled up: they belong to units that are almost never on.
 _EPSILON = 1e-6
@@ -51,26 +51,25 @@ class Optimiser:
             for kind, values in zip(("velocity", "square"), both, strict=True)
         }
 
-    def _rule(self, step: int) -> Rule:
+    def _rule(self, step: int, pair: Pair | None = None) -> Rule:
+        """Return the step for one matrix or, without a pair, for the biases."""
         settings = self._settings
         momentum, memory = OPTIMISERS[settings.optimizer]
         rate = settings.learning_rate * SCHEDULES[settings.schedule](step / settings.steps)
         # Both running averages start at zero, and these shares of them have been filled.
         first, second = 1 - momentum ** (step + 1), (1 - memory ** (step + 1)) ** 0.5
         rate *= second / first
-        return Rule(rate, momentum, memory, _EPSILON * second, settings.l1 * first, settings.l2)
+        l1, l2 = (penalty_on(pair, x) if pair else 0.0 for x in (settings.l1, settings.l2))
+        return Rule(rate, momentum, memory, _EPSILON * second, l1 * first, l2)
 
     def step(self, step: int, gradient: Gradient, moments: Tensor) -> None:
-        rule = self._rule(step)
         if self._precisions:
             self._precisions.redirect(gradient, moments)
         offsets = (moments if self._settings.centering else self._zeros).split_with_sizes(
             self._sizes
         )
         centres = list(map(Centre, offsets, gradient.biases.split_with_sizes(self._sizes)))
-        change = optimiser_step(
-            self._zeros, gradient.biases, self._bias_memory, rule._replace(l1=0)
-        )
+        change = optimiser_step(self._zeros, gradient.biases, self._bias_memory, self._rule(step))
         if self._precisions:
             self._precisions.apply(change)
         changes = change.split_with_sizes(self._sizes)
@@ -78,7 +77,7 @@ class Optimiser:
             left, right = pair
             sides = centres[left], centres[right]
             shifts = self._engine.ascend(
-                pair, g, self._memory[pair], self._masks.get(pair), sides, rule
+                pair, g, self._memory[pair], self._masks.get(pair), sides, self._rule(step, pair)
             )
             changes[left].sub_(shifts[0])
             if left != right:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 _SIZES = (0, 4, 12, 32, 96, 256, 768)  # of the hidden layer
-_PENALTIES = range(-4, 5)  # powers of three
+_MOST_PENALTY = 4  # powers of three, either way
 # For each round: one trial's share of the budget, and its most steps at an effort of 1.
-_ROUNDS = ((0.03, 1500), (0.08, 4000), (0.35, 16_000))
-_MOST_SCOUTS = 13
+_ROUNDS = ((0.025, 1200), (0.09, 4000), (0.45, 24_000))
+_MOST_SCOUTS = 10
 _FINALISTS = 3
 _LEAST_STEPS = 100
 _HOPELESS = 0.1  # of the leader's gain over independent units, by which a family may trail
@@ -18,7 +18,7 @@ _HOPELESS = 0.1  # of the leader's gain over independent units, by which a famil
 class Candidate:
     coupled: bool  # whether the visible units are
     hidden: int
-    penalty: int  # the default penalties are multiplied by three to this power
+    penalty: float  # the default penalties are multiplied by three to this power
 
 
 class Trial(NamedTuple):
@@ -38,13 +38,34 @@ def _best(trials: list[Trial]) -> Trial:
     return max(trials, key=lambda trial: trial.merit)
 
 
-def _neighbours(candidate: Candidate) -> Iterator[Candidate]:
-    size = _SIZES.index(candidate.hidden)
+def _resized(candidate: Candidate, step: int) -> list[Candidate]:
+    size = _SIZES.index(candidate.hidden) + step
+    possible = (not candidate.coupled) <= size < len(_SIZES)
+    return [replace(candidate, hidden=_SIZES[size])] if possible else []
+
+
+def _moves(family: list[Trial]) -> Iterator[Candidate]:
+    """Yield the best one's neighbours, but no size or penalty that its family has tried."""
+    best, tried = _best(family).candidate, [trial.candidate for trial in family]
     for step in 1, -1:
-        if candidate.penalty + step in _PENALTIES:
-            yield replace(candidate, penalty=candidate.penalty + step)
-        if (not candidate.coupled) <= size + step < len(_SIZES):
-            yield replace(candidate, hidden=_SIZES[size + step])
+        penalty = best.penalty + step
+        if abs(penalty) <= _MOST_PENALTY and all(c.penalty != penalty for c in tried):
+            yield replace(best, penalty=penalty)
+    for step in 1, -1:
+        yield from (c for c in _resized(best, step) if all(c.hidden != t.hidden for t in tried))
+
+
+def _refined(scouts: list[Trial]) -> Candidate:
+    """Return the best one, with a penalty halfway to the better of those on either side."""
+    best = _best(scouts).candidate
+    beside = [
+        trial
+        for trial in scouts
+        if trial.candidate.coupled == best.coupled
+        and abs(trial.candidate.penalty - best.penalty) == 1
+    ]
+    toward = _best(beside).candidate.penalty if beside else best.penalty + 1
+    return replace(best, penalty=(best.penalty + toward) / 2)
 
 
 def _size_near(units: float) -> int:
@@ -71,18 +92,13 @@ class Search:
         return self.cost(candidate) * _LEAST_STEPS * min(1, self.effort) <= _ROUNDS[0][0]
 
     def _next(self, trials: list[Trial]) -> Candidate | None:
-        """Return an untried neighbour of a family's best, taking the families by turns."""
-        leader, seen = _best(trials), {trial.candidate for trial in trials}
-        options = []
-        for coupled in False, True:
-            if not (family := [t for t in trials if t.candidate.coupled == coupled]):
-                continue
-            best = _best(family)
-            behind = (leader.score - best.score) / max(leader.score - self.independent, 1e-9)
-            if best is not leader and (behind > _HOPELESS or len(family) > _MOST_SCOUTS // 3):
-                continue
-            fresh = (c for c in _neighbours(best.candidate) if c not in seen)
-            options += [(len(family), c) for c in fresh if self._affordable(c)][:1]
+        """Return a move in one of the families that can still win, taking them by turns."""
+        leader, options = _best(trials), []
+        margin = _HOPELESS * max(leader.score - self.independent, 0)
+        for coupled in {trial.candidate.coupled for trial in trials}:
+            family = [trial for trial in trials if trial.candidate.coupled == coupled]
+            if leader in family or _best(family).score >= leader.score - margin:
+                options += [(len(family), c) for c in _moves(family) if self._affordable(c)][:1]
         return min(options, key=lambda option: option[0])[1] if options else None
 
     def trials(self, columns: int, couplable: bool) -> list[Trial]:
@@ -96,9 +112,10 @@ class Search:
         while len(scouts) < _MOST_SCOUTS and (candidate := self._next(scouts)):
             scouts.append(self._tried(candidate, 0))
 
-        # A short run flatters small models and weak penalties, so a longer one looks past both.
         ranked = [t.candidate for t in sorted(scouts, key=lambda t: t.merit, reverse=True)]
-        stronger, larger = [*_neighbours(ranked[0]), *ranked][:2]
-        chosen = [ranked[0], *filter(self._affordable, [stronger, larger]), *ranked[1:]]
+        rivals = [candidate for candidate in ranked if candidate.coupled != ranked[0].coupled]
+        # A short run flatters small models, so a longer one looks past the best.
+        larger = filter(self._affordable, _resized(ranked[0], 1))
+        chosen = [ranked[0], _refined(scouts), *{*ranked[1:3]} & {*rivals[:1]}, *larger, *ranked]
         finalists = [self._tried(c, 1) for c in list(dict.fromkeys(chosen))[:_FINALISTS]]
         return [*scouts, *finalists, self._tried(_best(finalists).candidate, 2)]

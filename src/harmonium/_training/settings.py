@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harmonium._errors import one_of, real, whole
-from harmonium._models.energy import Energy
+from harmonium._models.energy import Energy, Pair
 from harmonium._training.local import default_method
 from harmonium._training.objective import Method
 from harmonium._units.base import Units
@@ -20,6 +20,8 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
     "linear": lambda done: 1 - done,
     "constant": lambda _: 1.0,
 }
+# One number for all couplings, or one for those within a layer and one for those between layers.
+Penalty = float | tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,8 @@ class Settings:
     optimizer: str
     learning_rate: float
     schedule: str
-    l1: float
-    l2: float
+    l1: Penalty
+    l2: Penalty
     centering: bool
     backend: str
 
@@ -46,8 +48,8 @@ class Wishes:
     optimizer: str
     learning_rate: float | None
     schedule: str
-    l1: float | None
-    l2: float | None
+    l1: Penalty | None
+    l2: Penalty | None
     centering: bool
     backend: str
 
@@ -80,8 +82,8 @@ class Wishes:
             optimizer=self.optimizer,
             learning_rate=real("learning_rate", rate, positive=True),
             schedule=self.schedule,
-            l1=real("l1", l1 if self.l1 is None else self.l1),
-            l2=real("l2", l2 if self.l2 is None else self.l2),
+            l1=_penalty("l1", l1 if self.l1 is None else self.l1),
+            l2=_penalty("l2", l2 if self.l2 is None else self.l2),
             centering=bool(self.centering),
             backend=self.backend,
         )
@@ -93,13 +95,25 @@ def _states(units: Units) -> float:
     return math.exp(np.log(counts).mean()) if units.n else 1.0
 
 
-def default_penalties(energy: Energy, rows: int) -> tuple[float, float]:
+def _penalty(name: str, value: object) -> Penalty:
+    if isinstance(value, tuple | list) and len(value) == 2:
+        return real(name, value[0]), real(name, value[1])
+    return real(name, value)
+
+
+def penalty_on(pair: Pair, penalty: Penalty) -> float:
+    return penalty[pair[0] != pair[1]] if isinstance(penalty, tuple) else penalty
+
+
+def default_penalties(energy: Energy, rows: int) -> tuple[Penalty, Penalty]:
     """Return l1 and l2. They are priors on the weights, so they fade as the rows grow."""
     states = _states(energy.layers[0])
     strength = min(1.0, energy.layers[0].n * states / 100) / (rows + 1000)
-    if energy.coupled(0, 0):
-        return 7 * strength, math.sqrt(states) * strength
-    return 0.0, 5 * strength
+    # Few columns act on each other directly, but a hidden unit draws on many.
+    direct, hidden = (7 * strength, math.sqrt(states) * strength), (0.0, 5 * strength)
+    if energy.coupled(0, 0) and energy.hidden:
+        return (direct[0], hidden[0]), (direct[1], hidden[1])
+    return direct if energy.coupled(0, 0) else hidden
 
 
 def default_rate(energy: Energy, optimizer: str) -> float:

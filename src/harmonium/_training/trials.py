@@ -1,6 +1,7 @@
 """Training and scoring the candidates of a search, all on the same rows."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,7 +21,7 @@ from harmonium._training.feed import Feed
 from harmonium._training.history import History
 from harmonium._training.loop import Course
 from harmonium._training.search import Candidate, Trial
-from harmonium._training.settings import Wishes, default_penalties
+from harmonium._training.settings import Penalty, Wishes, default_penalties, default_rate
 from harmonium._training.watch import log_probability, validation_rows
 from harmonium._units.gaussian import Gaussian
 
@@ -28,6 +29,7 @@ from harmonium._units.gaussian import Gaussian
 # from run to run.
 _PER_STEP, _PER_SLOT, _PER_WEIGHT, _PER_FLIPPED_WEIGHT = 0.9, 4.4e-3, 1.1e-5, 1.7e-4
 _BUDGET = 380_000
+_UNHURRIED, _MOST_BOOST = 6000, 6  # steps; times the default rate
 _RETRY = 4  # times the temperatures, for an estimate that fails its checks
 
 
@@ -37,6 +39,12 @@ class Outcome:
     model: Machine
     history: History
     score: Estimate
+
+
+def _times(factor: float, penalty: Penalty) -> Penalty:
+    if isinstance(penalty, tuple):
+        return factor * penalty[0], factor * penalty[1]
+    return factor * penalty
 
 
 class Trials:
@@ -60,6 +68,7 @@ class Trials:
         field = units.field_for(mean, 1 / (len(feed.rows) + 1))
         score = log_probability(units, self._valid.take(slice(None), like), field)
         self.independent = score + float(self._valid.log_jacobian().mean())
+        self._spent = 0.0
         self.table: list[dict[str, Any]] = []
         self.best: Outcome | None = None
 
@@ -84,35 +93,42 @@ class Trials:
                 break
         return score
 
-    def run(self, candidate: Candidate, steps: int) -> Trial:
-        units, hidden = self._units, candidate.hidden
-        model = (
-            BM(units, hidden, hidden_couplings=False) if candidate.coupled else RBM(units, hidden)
-        )
+    def _trained(self, candidate: Candidate, steps: int, boost: float) -> tuple[Machine, History]:
+        model: Machine = RBM(self._units, candidate.hidden)
+        if candidate.coupled:
+            model = BM(self._units, candidate.hidden, hidden_couplings=False)
         model.to(self._like)._schema = self._feed.rows.schema
-        penalties = default_penalties(model._energy(), len(self._feed.rows))
-        l1, l2 = (3.0**candidate.penalty * penalty for penalty in penalties)
-        wishes = Wishes(None, steps, None, "adam", None, "cosine", l1, l2, True, self._backend)
-        feed, share = replace(self._feed, valid=None), 100 * self.cost(candidate) * steps
-        start, every = self._shown.n, max(100, steps // 20)
+        energy, feed = model._energy(), replace(self._feed, valid=None)
+        l1, l2 = (
+            _times(3**candidate.penalty, x) for x in default_penalties(energy, len(feed.rows))
+        )
+        rate = boost * default_rate(energy, "adam")
+        wishes = Wishes(None, steps, None, "adam", rate, "cosine", l1, l2, True, self._backend)
 
         def advance(_model: Machine, history: History) -> None:
-            self._shown.update(
-                min(100, round(start + share * history.steps[-1] / steps)) - self._shown.n
-            )
+            done = self._spent + self.cost(candidate) * history.steps[-1]
+            self._shown.update(max(0, min(99, int(100 * done)) - self._shown.n))
 
         nowhere = Checkpoint(model, None, None, False)
-        try:
-            course = Course(model, feed, self._seed, nowhere, [advance], every, False)
-            history = course.train(model, feed, wishes)
-        except DivergenceError:
-            trial = Trial(candidate, steps, -math.inf, 0.0, False)
-        else:
-            score = self._scored(model, steps)
-            trial = Trial(candidate, steps, score.value, score.stderr, score.reliable)
-            if self.best is None or trial.merit > self.best.trial.merit:
-                self.best = Outcome(trial, model, history, score)
-                self._shown.set_postfix_str(f"validation {score.value:.3f}", refresh=False)
-        line = {"family": type(model).__name__, "hidden": hidden, "l1": l1, "l2": l2}
-        self.table.append(line | dict(zip(trial._fields[1:], trial[1:], strict=True)))
+        course = Course(model, feed, self._seed, nowhere, [advance], max(200, steps // 20), False)
+        return model, course.train(model, feed, wishes)
+
+    def run(self, candidate: Candidate, steps: int) -> Trial:
+        trial, settings = Trial(candidate, steps, -math.inf, 0.0, False), {}
+        # A short run must hurry to get as far as a long one would, unless that wrecks it.
+        for boost in dict.fromkeys([min(_MOST_BOOST, max(1, _UNHURRIED / steps) ** 0.75), 1]):
+            with suppress(DivergenceError):
+                model, history = self._trained(candidate, steps, boost)
+                score, settings = self._scored(model, steps), history.settings
+                trial = Trial(candidate, steps, score.value, score.stderr, score.reliable)
+                if self.best is None or trial.merit > self.best.trial.merit:
+                    self.best = Outcome(trial, model, history, score)
+                    self._shown.set_postfix_str(f"validation {score.value:.3f}", refresh=False)
+                break
+        self._spent += self.cost(candidate) * steps
+        self.table.append(
+            {"family": "BM" if candidate.coupled else "RBM", "hidden": candidate.hidden}
+            | {"penalty": 3.0**candidate.penalty, "learning_rate": settings.get("learning_rate")}
+            | dict(zip(trial._fields[1:], trial[1:], strict=True))
+        )
         return trial

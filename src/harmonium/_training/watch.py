@@ -15,6 +15,7 @@ from harmonium._inference.likelihood import Effort, Scorer
 from harmonium._inference.meanfield import first_guess, iterate
 from harmonium._models.energy import Energy, observed
 from harmonium._models.machine import Machine
+from harmonium._ranks import apart
 from harmonium._training.feed import Feed
 from harmonium._training.history import History
 from harmonium._training.settings import Settings, default_rate
@@ -121,17 +122,26 @@ class Validator:
     def __init__(self, trainer: Trainer, feed: Feed, settings: Settings, seed: int) -> None:
         energy, self._trainer, self._seed = trainer.energy, trainer, seed
         self._generator = torch.Generator(energy.like.device).manual_seed(seed + 1)
+        assert feed.valid is not None
         self._rows = validation_rows(feed, energy, self._generator)
-        self._effort = _effort(settings)
+        self._effort, self._ranks = _effort(settings), feed.valid.ranks
 
     def score(self) -> Estimate:
         trainer = self._trainer
         self._generator.manual_seed(self._seed + 1 + trainer.step)
+        apart(self._generator, self._ranks)
         moments = trainer.moments.split(trainer.energy.sizes)
         scorer = Scorer(
-            trainer.energy, moments, self._effort, trainer.backend, self._generator, False
+            trainer.energy,
+            moments,
+            self._effort,
+            trainer.backend,
+            self._generator,
+            False,
+            self._ranks,
         )
-        return scorer.log_likelihood(self._rows, "bound", cross_check=False)
+        found = scorer.log_likelihood(self._rows, "bound", cross_check=False)
+        return self._ranks.first(Estimate(value=found.value, stderr=found.stderr, kind=found.kind))
 
 
 def latest_is_best(history: History) -> bool:

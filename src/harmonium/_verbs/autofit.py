@@ -12,12 +12,14 @@ from harmonium._data.batches import checked_weights
 from harmonium._data.kinds import units_for
 from harmonium._data.rows import Array, Rows
 from harmonium._data.split import groups_in, held_out
+from harmonium._devices import Device, device_for, within_memory
 from harmonium._errors import DivergenceError, ReliabilityWarning, real
 from harmonium._inference.estimate import Estimate
 from harmonium._models.machine import Machine
 from harmonium._models.parameters import Layer
 from harmonium._models.rbm import RBM
 from harmonium._progress import bar
+from harmonium._ranks import alone
 from harmonium._training.feed import Feed
 from harmonium._training.history import History
 from harmonium._training.search import Search
@@ -40,8 +42,8 @@ class Selection:
         Its training, with the settings.
     trials : data frame
         A row for each model, in the order in which they were tried: its ``family``, ``hidden``
-        units, ``l1``, ``l2``, ``steps``, validation ``score`` and ``stderr``, and whether that
-        is ``reliable`` and the model was ``chosen``.
+        units, ``penalty`` as a multiple of the default, ``learning_rate``, ``steps``, validation
+        ``score`` and ``stderr``, and whether that is ``reliable`` and the model was ``chosen``.
     """
 
     model: Machine
@@ -54,6 +56,8 @@ class Selection:
         return f"{table}\n\nThe chosen model scores {self.score} on the validation rows."
 
 
+@alone()
+@within_memory()
 def autofit(
     X: Array,
     *,
@@ -65,6 +69,7 @@ def autofit(
     sample_weight: Array = None,
     progress: bool | None = None,
     backend: str = "auto",
+    device: Device = None,
 ) -> Selection:
     """Choose a model's family, size, penalties and training length by validation likelihood.
 
@@ -83,8 +88,9 @@ def autofit(
         The time is in proportion to it. At 1 that is at most about five minutes on two cores.
     visible : units, optional
         By default ``units_for(X)``.
-    sample_weight, progress, backend
-        As for `fit`. The weights count in training, and not in the validation score.
+    sample_weight, progress, backend, device
+        As for `fit`. The weights count in training, and not in the validation score. The
+        model comes back on the CPU.
 
     Warns
     -----
@@ -92,6 +98,7 @@ def autofit(
         If no model's likelihood passed its checks.
     """
     effort = real("effort", effort, positive=True)
+    like = torch.zeros((), dtype=torch.float32, device=device_for(device))
     if valid is not None and groups is not None:
         raise ValueError("groups is for choosing held-out rows, which valid gives. Leave it out.")
     kinds = {groups: "ignore"} if isinstance(groups, str | int) else None
@@ -109,7 +116,6 @@ def autofit(
         rows.standardise()
         others = Rows(valid, rows.schema, name="valid", fractions=True, missing=True)
 
-    like = torch.zeros(())
     with bar(progress, "Searching", 100, "%") as shown:
         trials = Trials(
             Feed(rows, weights, others), effort, resolved(seed) >> 1, backend, like, shown
@@ -123,9 +129,9 @@ def autofit(
         )
     if not best.score.reliable:
         warnings.warn(
-            "No model's likelihood passed its checks, so the choice may be wrong. Raise the effort.",
+            "No model's likelihood passed its checks, so the choice may be wrong. Raise effort.",
             ReliabilityWarning,
             stacklevel=2,
         )
     table = pd.DataFrame(trials.table).assign(chosen=[trial is best.trial for trial in tried])
-    return Selection(best.model, best.score, best.history, table)
+    return Selection(best.model.cpu(), best.score, best.history, table)

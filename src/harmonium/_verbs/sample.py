@@ -6,15 +6,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harmonium._backends.choice import engine_for, generator_for
+from harmonium._backends.choice import engine_for, generator_for, resolved
 from harmonium._data.results import as_numbers, as_table
 from harmonium._data.rows import Array, Rows
 from harmonium._deep.belief import downward, energies, upward
+from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import require_memory, whole
 from harmonium._models.dbn import DBN, Model, checked, machines, undirected
 from harmonium._progress import bar
+from harmonium._ranks import apart, present, together
 from harmonium._sampling.gibbs import Walk
 from harmonium._sampling.plan import PILOT_CLAMPS, Plan, Sampler
+from harmonium._verbs.agreement import require_agreement
 
 _STRETCH = 256  # sweeps between two looks at the progress bar and at Ctrl-C
 
@@ -74,6 +77,7 @@ class Request:
 
     def states(self, walk: Walk) -> list[Tensor]:
         states = walk.states
+        walk.report()
         below = downward(self._rbms, states[0], self.generator)
         return [x.to(self.like) for x in [*below, *states]]
 
@@ -95,6 +99,8 @@ class Request:
         return x.cpu().numpy()
 
 
+@together("hm.sample")
+@within_memory()
 def sample(
     model: Model,
     n: int,
@@ -106,8 +112,12 @@ def sample(
     seed: int | None = None,
     progress: bool | None = None,
     backend: str = "auto",
+    device: Device = None,
 ) -> Array:
     """Draw ``n`` rows, each the last state of a chain of its own.
+
+    In an initialised ``torch.distributed`` group, every rank makes this call, runs a share of the
+    chains, and gets all the rows.
 
     Parameters
     ----------
@@ -125,7 +135,9 @@ def sample(
         By default Gibbs, or tempering if the pilot finds that Gibbs does not mix.
     seed : int, optional
     progress : bool, optional
-    backend : {"auto", "numba", "torch"}
+    backend : {"auto", "numba", "torch", "triton"}
+    device : {"auto", "cpu", "cuda", "cuda:N", "mps"} or torch.device, optional
+        Where this call runs. By default that is where the model is, and it stays there in any case.
 
     Returns
     -------
@@ -145,26 +157,34 @@ def sample(
     array([1., 1., 1., 1.], dtype=float32)
     """
     sweeps = None if sweeps is None else whole("sweeps", sweeps, least=0)
+    ranks, model = present(), placed(checked(model), device)
+    if seed is None and ranks.size > 1:  # so that all run the same pilot, and choose alike
+        seed = ranks.first(resolved(None))
     request = Request(model, n, given, start, sampler, seed, backend)
+    require_agreement("hm.sample", model, n=n, sweeps=sweeps, sampler=repr(sampler))
     shape = request.n, model.layers[0].n
     size = shape[0] * shape[1] * request.like.element_size()
     require_memory(size, f"Drawing {n:,} rows", "Draw fewer.")
     if sweeps is None:
-        sweeps = 0 if request.all_clamped else request.plan.burn_in()
+        sweeps = 0 if request.all_clamped else request.plan.burn_in(stacklevel=5)
     dtype = torch.float64 if request.schema.real.any() else request.like.dtype
-    drawn, chunks = torch.empty(shape, dtype=dtype), list(request.plan.chunks(n))
+    apart(request.generator, ranks)
+    drawn, share = torch.empty(shape, dtype=dtype), ranks.share(request.n)
+    chunks = list(request.plan.chunks(share.stop, first=share.start))
     with bar(progress, "Sampling", sweeps * len(chunks), "sweeps") as shown:
         for chunk in chunks:
             walk = request.walk(chunk)
             for done in range(0, sweeps, _STRETCH):
                 walk.advance(min(_STRETCH, sweeps - done), request.generator)
                 shown.update(min(_STRETCH, sweeps - done))
-            drawn[chunk] = request.values(request.states(walk)[0], chunk)
+            drawn[chunk] = request.values(request.states(walk)[0], chunk).cpu()
+    drawn = ranks.joined(drawn[share])
     if isinstance(given, Tensor) or isinstance(start, Tensor):
         return request.give_back(as_numbers(drawn, request.schema))
     return as_table(drawn, request.schema)
 
 
+@within_memory()
 def trajectory(
     model: Model,
     n: int,
@@ -176,6 +196,7 @@ def trajectory(
     sampler: Sampler | None = None,
     seed: int | None = None,
     backend: str = "auto",
+    device: Device = None,
 ) -> Iterator[list[Array]]:
     """Run ``n`` chains, and yield the states of all layers after each ``every`` sweeps.
 
@@ -188,15 +209,16 @@ def trajectory(
     [(5, 2), (5, 2)]
     """
     count = whole("sweeps", sweeps, least=0) // whole("every", every)
-    request = Request(model, n, given, start, sampler, seed, backend)
+    request = Request(placed(checked(model), device), n, given, start, sampler, seed, backend)
     size = 16 * request.n * request.plan.replicas * sum(units.width + 16 for units in model.layers)
     require_memory(size, f"Running {n:,} chains together", "Use fewer.")
     walk = request.walk(slice(0, request.n))
 
     def run() -> Iterator[list[Array]]:
         for _ in range(count):
-            walk.advance(every, request.generator)
-            v, *hidden = request.states(walk)
+            with within_memory():
+                walk.advance(every, request.generator)
+                v, *hidden = request.states(walk)
             visible = as_numbers(request.values(v, slice(None)), request.schema)
             others = (
                 schema.values(h) for schema, h in zip(model._schemas[1:], hidden, strict=True)
