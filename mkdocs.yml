@@ -38,6 +38,7 @@ nav:
       - models.md
       - mathematics.md
       - training.md
+      - autofit.md
       - sampling.md
       - fine-tuning.md
   - Larger runs:

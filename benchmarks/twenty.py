@@ -11,7 +11,7 @@ from pathlib import Path
 import datasets
 import harmonium as hm
 
-# Negative test log-likelihoods: ID-SPN (Rooshenas and Lowd 2014), and the lowest that we found among
+# Negative test log-likelihoods: ID-SPN (Rooshenas and Lowd 2014), and the lowest found among
 # that paper, Peharz et al. (2019) and reports of hidden Chow-Liu trees.
 PUBLISHED = {
     "nltcs": (6.02, 5.99), "msnbc": (6.04, 6.04), "kdd": (2.13, 2.07), "plants": (12.54, 12.32),

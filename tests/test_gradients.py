@@ -342,3 +342,18 @@ def test_l1_gives_exact_zeros_and_spares_the_biases(optimizer, backend):
     a, J, _ = flat(model)
     assert not J.any()
     np.testing.assert_allclose(a, logit(X.mean(0)), atol=0.1)
+
+
+@pytest.mark.parametrize(("penalised", "spared"), ["RW", "WR"])
+def test_a_pair_of_penalties_is_for_within_layers_and_between(penalised, spared, backend, tmp_path):
+    X, pair = all_states(4)[[0, 3, 12, 15]], [0.0, 0.0]
+    pair[penalised == "W"] = 1.0
+    settings = {"steps": 20, "method": hm.PCD(1, 16), "backend": backend, "seed": 0}
+    settings |= {"checkpoint": tmp_path / "run", "resume": True, "learning_rate": 0.1}
+    for name, most in ("l1", 0), ("l2", 0.2):
+        for _ in range(2):  # the second time, the pair is compared with the checkpoint's
+            model = random_model("bm-RW")
+            hm.fit(model, X, **settings | {"l1": 0, "l2": 0, name: pair, "steps": 150})
+        found = model.to_parameters()
+        assert np.abs(found[penalised]).max() <= most < np.abs(found[spared]).max() - 0.5
+        (tmp_path / "run").unlink()

@@ -34,7 +34,7 @@ _FLAGS = {
     r"\b(device|backend)='(\w+)'": r"--\1 \2",
     r"^device '([\w:]+)'": r"--device \1",
     r"^learning_rate must": "--learning-rate must",
-    r"^(l1|l2|precision|damping|dropout|method|device|chains) must": r"--\1 must",
+    r"^(l1|l2|effort|precision|damping|dropout|method|device|chains) must": r"--\1 must",
     r"^Give temperatures or precision": "Give --temperatures or --precision",
     r"^pretrain is": "--pretrain is",
     r", but n is ": ", but -n is ",

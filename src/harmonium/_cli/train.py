@@ -34,7 +34,11 @@ def train(
     backend: options.Backend = "auto",
     device: options.Device = "cpu",
     progress: options.Progress = None,
-    model: Annotated[Literal["rbm", "bm", "dbm", "dbn"] | None, option("By default rbm.")] = None,
+    model: Annotated[
+        Literal["rbm", "bm", "dbm", "dbn", "auto"] | None,
+        option("By default rbm. auto searches among RBMs and BMs, for some minutes."),
+    ] = None,
+    effort: Annotated[float | None, option("Multiplies the time of --model auto: 1.")] = None,
     hidden: Annotated[
         str | None,
         option(
@@ -114,7 +118,7 @@ def train(
     decimal: options.Decimal = None,
 ) -> None:
     """Train a model on a table or an alignment."""
-    from harmonium._cli import columns, files, kinds, parts, shares
+    from harmonium._cli import auto, columns, files, kinds, parts, shares
     from harmonium._cli.run import Run
     from harmonium._data.kinds import shared_units
     from harmonium._devices import device_for
@@ -139,6 +143,13 @@ def train(
     if not sizes and (stored or model == "bm"):
         refuse("needs new hidden units", hidden_kind=hidden_kind)
     objective = _method(method, k, chains, sampler, temperatures, posterior, iterations)
+    tuning = chosen(steps=steps, batch_size=batch_size, learning_rate=learning_rate, l1=l1, l2=l2)
+    tuning |= chosen(optimizer=optimizer, schedule=schedule, checkpoint_every=checkpoint_every)
+    if model == "auto":
+        shape = {"hidden": hidden, "hidden_kind": hidden_kind, "method": objective}
+        auto.check(resume, pretrain, centering, checkpoint=checkpoint, **shape, **tuning)
+    else:
+        refuse("is for --model auto", effort=effort)
 
     reader = files.Reader(header, encoding, sheet, decimal)
     machine = stored and _grown(files.load_model(stored), kinds.hidden_layers(sizes, hidden_kind))
@@ -180,28 +191,24 @@ def train(
         effective = f"{sample_weight.sum():,.0f} effective, at identity {identity}"
     print(in_flags(readings), end="\n\n", flush=True)
 
-    with run.checkpointed() as saved, naming(X=data, valid=valid, sample_weight="--weights"):
+    shared = {"valid": held_out, "sample_weight": sample_weight, "seed": seed}
+    shared |= {"progress": progress, "backend": backend, "device": device}
+    names = naming(X=data, valid=valid, sample_weight="--weights")
+    if model == "auto":
+        with names:
+            auto.search(X, output, visible=units, **shared, **chosen(effort=effort))
+        return
+    with run.checkpointed() as saved, names:
         history = hm.fit(
             machine,
             X,
-            valid=held_out,
             method=objective,
-            sample_weight=sample_weight,
-            steps=steps,
-            batch_size=batch_size,
-            seed=seed,
             checkpoint=saved,
             resume=resume,
-            progress=progress,
-            learning_rate=learning_rate,
-            l1=l1,
-            l2=l2,
             centering=centering,
             pretrain=pretrain,
-            checkpoint_every=checkpoint_every,
-            backend=backend,
-            device=device,
-            **chosen(optimizer=optimizer, schedule=schedule),
+            **shared,
+            **tuning,
         )
         if present().rank:
             return
@@ -250,7 +257,7 @@ def _new(
 ) -> Any:
     from harmonium._cli.kinds import hidden_layers
 
-    depth = {"bm": 0, "rbm": 1}.get(family, 2)
+    depth = {"bm": 0, "rbm": 1, "auto": 1}.get(family, 2)
     if len(sizes) > 1 and depth < 2:
         raise ValueError(
             f"--hidden lists {len(sizes)} layers, but --model {family} has one. "

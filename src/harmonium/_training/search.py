@@ -7,8 +7,8 @@ from typing import NamedTuple
 _SIZES = (0, 4, 12, 32, 96, 256, 768)  # of the hidden layer
 _MOST_PENALTY = 4  # powers of three, either way
 # For each round: one trial's share of the budget, and its most steps at an effort of 1.
-_ROUNDS = ((0.025, 1200), (0.09, 4000), (0.45, 24_000))
-_MOST_SCOUTS = 10
+_ROUNDS = ((0.02, 1200), (0.09, 4000), (0.45, 24_000))
+_MOST_SCOUTS = 12
 _FINALISTS = 3
 _LEAST_STEPS = 100
 _HOPELESS = 0.1  # of the leader's gain over independent units, by which a family may trail
@@ -19,6 +19,7 @@ class Candidate:
     coupled: bool  # whether the visible units are
     hidden: int
     penalty: float  # the default penalties are multiplied by three to this power
+    calm: bool = False  # a short run hurries less, as its chains could not keep up
 
 
 class Trial(NamedTuple):
@@ -47,6 +48,8 @@ def _resized(candidate: Candidate, step: int) -> list[Candidate]:
 def _moves(family: list[Trial]) -> Iterator[Candidate]:
     """Yield the best one's neighbours, but no size or penalty that its family has tried."""
     best, tried = _best(family).candidate, [trial.candidate for trial in family]
+    if not any(candidate.calm for candidate in tried):
+        yield replace(best, calm=True)
     for step in 1, -1:
         penalty = best.penalty + step
         if abs(penalty) <= _MOST_PENALTY and all(c.penalty != penalty for c in tried):
@@ -97,7 +100,8 @@ class Search:
         margin = _HOPELESS * max(leader.score - self.independent, 0)
         for coupled in {trial.candidate.coupled for trial in trials}:
             family = [trial for trial in trials if trial.candidate.coupled == coupled]
-            if leader in family or _best(family).score >= leader.score - margin:
+            # A family's first run may just have hurried too much.
+            if leader in family or len(family) == 1 or _best(family).score >= leader.score - margin:
                 options += [(len(family), c) for c in _moves(family) if self._affordable(c)][:1]
         return min(options, key=lambda option: option[0])[1] if options else None
 

@@ -109,11 +109,11 @@ def default_penalties(energy: Energy, rows: int) -> tuple[Penalty, Penalty]:
     """Return l1 and l2. They are priors on the weights, so they fade as the rows grow."""
     states = _states(energy.layers[0])
     strength = min(1.0, energy.layers[0].n * states / 100) / (rows + 1000)
+    if not energy.coupled(0, 0):
+        return 0.0, 5 * strength
+    l1, l2 = 7 * strength, math.sqrt(states) * strength
     # Few columns act on each other directly, but a hidden unit draws on many.
-    direct, hidden = (7 * strength, math.sqrt(states) * strength), (0.0, 5 * strength)
-    if energy.coupled(0, 0) and energy.hidden:
-        return (direct[0], hidden[0]), (direct[1], hidden[1])
-    return direct if energy.coupled(0, 0) else hidden
+    return ((l1, 2 * strength), (l2, 3 * strength)) if energy.hidden else (l1, l2)
 
 
 def default_rate(energy: Energy, optimizer: str) -> float:

@@ -30,7 +30,8 @@ from harmonium._units.gaussian import Gaussian
 _PER_STEP, _PER_SLOT, _PER_WEIGHT, _PER_FLIPPED_WEIGHT = 0.9, 4.4e-3, 1.1e-5, 1.7e-4
 _BUDGET = 380_000
 _UNHURRIED, _MOST_BOOST = 6000, 6  # steps; times the default rate
-_RETRY = 4  # times the temperatures, for an estimate that fails its checks
+_MOST_TEMPERATURES = 100_000
+_RETRIES = 1, 4, 16  # times the temperatures, for an estimate that fails its checks
 
 
 @dataclass(frozen=True)
@@ -83,13 +84,15 @@ class Trials:
         return step / (_BUDGET * self._effort)
 
     def _scored(self, model: Machine, steps: int) -> Estimate:
-        for temperatures in max(1000, 2 * steps), _RETRY * max(1000, 2 * steps):
-            effort = Effort(
-                64, temperatures, exact_cost=1 << 26, row_steps=32 + temperatures // 100
-            )
-            energy, moments = model._energy(), model._known_moments()
+        energy, moments = model._energy(), model._known_moments()
+        for longer in _RETRIES:
+            temperatures = min(_MOST_TEMPERATURES, longer * max(1000, 2 * steps))
+            effort = Effort(64, temperatures, exact_cost=1 << 26, row_steps=32 * longer)
             scorer = Scorer(energy, moments, effort, self._backend, self._generator, False)
-            if (score := scorer.log_likelihood(self._valid, "auto")).reliable:
+            score = scorer.log_likelihood(self._valid, "auto")
+            # AIS errs high, so a model that loses even so needs no second look.
+            loses = self.best and self.best.score.reliable and score.value < self.best.score.value
+            if score.reliable or loses or temperatures == _MOST_TEMPERATURES:
                 break
         return score
 
@@ -116,7 +119,8 @@ class Trials:
     def run(self, candidate: Candidate, steps: int) -> Trial:
         trial, settings = Trial(candidate, steps, -math.inf, 0.0, False), {}
         # A short run must hurry to get as far as a long one would, unless that wrecks it.
-        for boost in dict.fromkeys([min(_MOST_BOOST, max(1, _UNHURRIED / steps) ** 0.75), 1]):
+        haste = min(_MOST_BOOST, (_UNHURRIED / steps) ** 0.75) / (3 if candidate.calm else 1)
+        for boost in dict.fromkeys([max(1, haste), 1]):
             with suppress(DivergenceError):
                 model, history = self._trained(candidate, steps, boost)
                 score, settings = self._scored(model, steps), history.settings

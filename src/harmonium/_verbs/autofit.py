@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,9 +52,13 @@ class Selection:
     history: History
     trials: pd.DataFrame
 
+    def _table(self) -> str:
+        forms = {"penalty": ".3g", "learning_rate": ".2g", "score": ".3f", "stderr": ".3f"}
+        formatters: Any = {name: f"{{:{form}}}".format for name, form in forms.items()}
+        return self.trials.to_string(index=False, formatters=formatters)
+
     def __repr__(self) -> str:
-        table = self.trials.to_string(index=False, float_format="{:.5g}".format)
-        return f"{table}\n\nThe chosen model scores {self.score} on the validation rows."
+        return f"{self._table()}\n\nOn the validation rows, the chosen model scores {self.score}."
 
 
 @alone()

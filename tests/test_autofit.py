@@ -1,0 +1,133 @@
+"""The search on made-up scores, and `autofit` on small data whose truth is known."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import harmonium as hm
+from commands import attempt, run
+from harmonium._errors import DivergenceError
+from harmonium._training import trials
+from harmonium._training.search import Candidate, Search, Trial
+from oracle import Table, random_model
+from runs import assert_equal_models
+
+QUICK = {"effort": 0.02, "seed": 0}
+
+
+def searched(score, cost=lambda _: 1e-5, reliable=lambda _: True, couplable=True):
+    def trial(candidate, steps):
+        return Trial(candidate, steps, score(candidate) - 100 / steps, 0.0, reliable(candidate))
+
+    return Search(trial, cost, 1.0, -100.0).trials(50, couplable)
+
+
+def peak(best):
+    def score(c):
+        size = abs(math.log((c.hidden + 1) / (best.hidden + 1)))
+        misses = 20 * (c.coupled != best.coupled) + (c.calm != best.calm)
+        return -50 - size - abs(c.penalty - best.penalty) - misses
+
+    return score
+
+
+@pytest.mark.parametrize(
+    "best",
+    [Candidate(False, 768, -1), Candidate(True, 0, 1, calm=True), Candidate(False, 32, 2.5)],
+    ids=repr,
+)
+def test_the_search_climbs_to_the_best_and_drops_a_hopeless_family(best):
+    tried = searched(peak(best))
+    assert tried[-1].candidate == best
+    assert tried[-1].steps > 4 * max(trial.steps for trial in tried[:-1])
+    assert sum(trial.candidate.coupled != best.coupled for trial in tried) == 2
+
+
+def test_an_unreliable_score_does_not_win():
+    tried = searched(lambda c: -50 + c.hidden / 100, reliable=lambda c: c.hidden <= 96)
+    assert max(trial.candidate.hidden for trial in tried) > 96 == tried[-1].candidate.hidden
+
+
+def test_the_search_keeps_to_its_budget():
+    def cost(c):
+        return 2e-6 * (c.hidden + 500 * c.coupled)
+
+    tried = searched(lambda c: -50 + c.hidden / 100, cost)
+    assert 0.5 < sum(cost(trial.candidate) * trial.steps for trial in tried) <= 1
+    assert not any(trial.candidate.coupled for trial in tried)
+
+
+def test_the_chosen_model_is_near_the_truth_and_its_score_is_right():
+    truth = Table(random_model("bm-R", 6, scale=1))
+    X, valid = (truth.draw(n, np.random.default_rng(n))[0] for n in (4000, 1000))
+    found = hm.autofit(X, valid=valid, effort=0.04, seed=0)
+    exact = Table(found.model).log_likelihood(valid).mean()
+    assert found.score.value == pytest.approx(exact, abs=1e-4)
+    assert exact > truth.log_likelihood(valid).mean() - 0.03
+    (chosen,) = found.trials[found.trials["chosen"]].itertuples()
+    assert chosen.score == found.score.value == found.trials["score"].max()
+    assert (chosen.family, chosen.steps) == (type(found.model).__name__, found.history.steps[-1])
+    assert {*found.trials["family"]} == {"RBM", "BM"}
+
+
+def people():
+    rng = np.random.default_rng(0)
+    smokes = rng.random(120) < 0.4
+    X = pd.DataFrame({"home": np.arange(120) // 15, "smokes": np.where(smokes, "yes", "no")})
+    X["cough"] = np.where(smokes ^ (rng.random(120) < 0.1), "often", "never")
+    X["ward"] = rng.choice(["north", "south", "east"], 120)
+    X.loc[::11, "cough"] = None
+    return X
+
+
+def test_groups_are_held_out_whole_and_the_command_agrees(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Search, "trials", lambda self, *_: [self.run(Candidate(True, 0, 0), 100)])
+    X = people()
+    found = hm.autofit(X, groups="home", **QUICK)
+    assert found.model.columns == ("smokes", "cough", "ward")
+    train, valid = (part.drop(columns="home") for part in hm.split(X, 0.15, groups="home", seed=0))
+    assert found.score.value == pytest.approx(hm.log_likelihood(found.model, valid).value)
+    assert_equal_models(found.model, hm.autofit(train, valid=valid, **QUICK).model)
+    X.to_csv("people.csv", index=False)
+    line = "train people.csv -o m --model auto --effort 0.02 --seed 0"
+    assert "reliable" in run(f"{line} --group home --holdout 0.15").out
+    assert_equal_models(hm.load("m"), found.model)
+    assert "--steps is chosen by --model auto" in attempt(f"{line} --steps 5").err
+    assert "--effort is for --model auto" in attempt("train people.csv -o m --effort 2").err
+
+
+def test_real_columns_get_an_rbm_and_a_density_in_their_own_units(monkeypatch):
+    monkeypatch.setattr("harmonium._training.search._MOST_SCOUTS", 2)
+    X, valid = np.random.default_rng(0).normal(500, 100, (2, 300, 2))
+    found = hm.autofit(X, valid=valid, **QUICK)
+    assert {*found.trials["family"]} == {"RBM"}
+    assert found.score.value == pytest.approx(-math.log(2 * math.pi * math.e * 100**2), abs=0.2)
+
+
+def test_a_run_that_diverges_is_tried_again_at_the_default_rate(monkeypatch):
+    monkeypatch.setattr(Search, "trials", lambda self, *_: [self.run(Candidate(False, 4, 0), 100)])
+    monkeypatch.setattr(trials, "_UNHURRIED", 1e9)
+    monkeypatch.setattr(trials, "_MOST_BOOST", 1e5)
+    X = hm.bars_and_stripes(n=100, seed=0)
+    assert hm.autofit(X, **QUICK).trials["learning_rate"].item() < 0.1
+    monkeypatch.setattr(trials, "default_rate", lambda *_: 1e3)
+    with pytest.raises(DivergenceError, match="Every model diverged"):
+        hm.autofit(X, **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"effort": 0}, "effort must be"),
+        ({"valid": people(), "groups": "home"}, "groups is for choosing"),
+        ({"groups": "house"}, "groups must name exactly one column"),
+        ({"X": people()[:1]}, "at least two rows"),
+        ({"sample_weight": [1, 2]}, "one weight for each row"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        hm.autofit(**{"X": people()} | arguments)
