@@ -18,6 +18,7 @@ Module = TypeVar("Module", bound=nn.Module)
 
 GPU_PASSES = 8  # of mean field between two looks at which rows have settled, as each look waits
 
+_HOST = torch.device("cpu")
 _CPU = "Use device='cpu', or 'auto' for the best that there is."
 
 
@@ -113,6 +114,8 @@ def visiting(model: nn.Module, device: torch.device) -> Iterator[None]:
 
 def uploaded(x: Tensor, device: torch.device) -> Tensor:
     """Send a tensor from the host. From pinned memory, that does not wait for a CUDA GPU."""
+    if device == _HOST:
+        return x
     if device.type != "cuda":
         return x.to(device)
     return x.pin_memory().to(device, non_blocking=True)

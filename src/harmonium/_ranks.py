@@ -12,7 +12,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
@@ -104,10 +104,9 @@ class Ranks:
     def add_up(self, x: Tensor) -> None:
         """Replace a tensor by its sum over the ranks, in one all-reduce."""
 
-    @contextmanager
-    def stepping(self) -> Iterator[None]:
+    def stepping(self) -> AbstractContextManager[None]:
         """Mark a block in which the others wait for a sum, and so cannot be told of an error."""
-        yield
+        return nullcontext()
 
 
 ALONE = Ranks()
