@@ -140,6 +140,9 @@ class StandIn(TorchFunctionMode):
         if name in {"__getitem__", "__setitem__"}:
             self._indexed(x, arguments[1])
             operands = [x, *_tensors(arguments[2:])]
+            listed = any(index.dtype != torch.bool for index in _tensors(arguments[1]))
+            if name == "__setitem__" and there and listed and len(operands) == 1:
+                self._wait("a number, copied to be assigned")
         if name in {"copy_", "__setitem__"} and len({*map(_there, operands)}) > 1:
             sliced = name == "copy_" or not [*_tensors(arguments[1])]
             if sliced or operands[1].ndim == 0:

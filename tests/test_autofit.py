@@ -11,7 +11,7 @@ from commands import attempt, run
 from harmonium._errors import DivergenceError
 from harmonium._training import trials
 from harmonium._training.search import Candidate, Search, Trial
-from oracle import Table, random_model
+from oracle import Table, all_states, random_model
 from runs import assert_equal_models
 
 QUICK = {"effort": 0.02, "seed": 0}
@@ -59,11 +59,48 @@ def test_the_search_keeps_to_its_budget():
     assert not any(trial.candidate.coupled for trial in tried)
 
 
+def test_rows_on_which_every_model_is_dear_still_get_a_search():
+    tried = searched(lambda c: -50 + c.hidden / 100, lambda c: 1e-3 + 3e-6 * c.hidden + c.coupled)
+    assert tried[-1].candidate.hidden == 256
+
+
+@pytest.fixture
+def one_trial(monkeypatch):
+    monkeypatch.setattr(Search, "trials", lambda self, *_: [self.run(Candidate(False, 4, 0), 100)])
+
+
+def test_no_row_is_held_out_that_is_not_scored(one_trial, monkeypatch):
+    trained, begin = [], trials.Trials.__init__
+    monkeypatch.setattr(
+        trials.Trials,
+        "__init__",
+        lambda self, feed, *rest: trained.append(len(feed.rows)) or begin(self, feed, *rest),
+    )
+    X = np.random.default_rng(0).choice([0, 1, np.nan], (20_000, 3), p=[0.5, 0.49, 0.01])
+    found = hm.autofit(X, **QUICK)
+    assert (trained, len(found.score.per_row)) == ([19_000], 1000)
+    assert "No BM was tried" in repr(found)
+
+
+def test_a_column_that_varies_only_in_the_held_out_rows_makes_the_score_doubtful(one_trial):
+    X = np.column_stack([np.arange(100) % 2, np.zeros(100)])
+    X[hm.split(np.arange(100), 0.15, seed=0)[1][:3], 1] = 2.5
+    with pytest.warns(hm.ReliabilityWarning, match="was always 0 in training"):
+        found = hm.autofit(X, visible=[hm.Bernoulli(1), hm.Gaussian(1)], **QUICK)
+    assert not found.score.reliable
+
+
 def test_the_chosen_model_is_near_the_truth_and_its_score_is_right():
     truth = Table(random_model("bm-R", 6, scale=1))
     X, valid = (truth.draw(n, np.random.default_rng(n))[0] for n in (4000, 1000))
     found = hm.autofit(X, valid=valid, effort=0.04, seed=0)
-    exact = Table(found.model).log_likelihood(valid).mean()
+    p = found.model.to_parameters()
+
+    def log_weight(v):
+        direct = v @ p["b"] + (v @ p.get("R", np.zeros((6, 6))) * v).sum(1)
+        return direct + (np.logaddexp(0, p["c"] + v @ p["W"]).sum(1) if "W" in p else 0)
+
+    exact = log_weight(valid).mean() - np.logaddexp.reduce(log_weight(all_states(6)))
     assert found.score.value == pytest.approx(exact, abs=1e-4)
     assert exact > truth.log_likelihood(valid).mean() - 0.03
     (chosen,) = found.trials[found.trials["chosen"]].itertuples()
@@ -93,9 +130,10 @@ def test_groups_are_held_out_whole_and_the_command_agrees(monkeypatch, tmp_path)
     assert_equal_models(found.model, hm.autofit(train, valid=valid, **QUICK).model)
     X.to_csv("people.csv", index=False)
     line = "train people.csv -o m --model auto --effort 0.02 --seed 0"
-    assert "reliable" in run(f"{line} --group home --holdout 0.15").out
+    assert "reliable" in run(f"{line} --group home").out
     assert_equal_models(hm.load("m"), found.model)
     assert "--steps is chosen by --model auto" in attempt(f"{line} --steps 5").err
+    assert "--chains is chosen by --model auto" in attempt(f"{line} --chains 5").err
     assert "--effort is for --model auto" in attempt("train people.csv -o m --effort 2").err
 
 
@@ -107,8 +145,7 @@ def test_real_columns_get_an_rbm_and_a_density_in_their_own_units(monkeypatch):
     assert found.score.value == pytest.approx(-math.log(2 * math.pi * math.e * 100**2), abs=0.2)
 
 
-def test_a_run_that_diverges_is_tried_again_at_the_default_rate(monkeypatch):
-    monkeypatch.setattr(Search, "trials", lambda self, *_: [self.run(Candidate(False, 4, 0), 100)])
+def test_a_run_that_diverges_is_tried_again_at_the_default_rate(one_trial, monkeypatch):
     monkeypatch.setattr(trials, "_UNHURRIED", 1e9)
     monkeypatch.setattr(trials, "_MOST_BOOST", 1e5)
     X = hm.bars_and_stripes(n=100, seed=0)
@@ -124,6 +161,8 @@ def test_a_run_that_diverges_is_tried_again_at_the_default_rate(monkeypatch):
         ({"effort": 0}, "effort must be"),
         ({"valid": people(), "groups": "home"}, "groups is for choosing"),
         ({"groups": "house"}, "groups must name exactly one column"),
+        ({"groups": "home", "visible": 3}, "visible must leave it out"),
+        ({"groups": "home", "visible": hm.units_for(people())}, "visible must leave it out"),
         ({"X": people()[:1]}, "at least two rows"),
         ({"sample_weight": [1, 2]}, "one weight for each row"),
     ],

@@ -126,13 +126,18 @@ class _Group(Ranks):
         return self._groups[backend]
 
     @contextmanager
-    def _talking(self) -> Iterator[None]:
+    def _talking(self, nccl: bool = False) -> Iterator[None]:
         try:
             yield
         except torch.OutOfMemoryError:
             raise
         except RuntimeError as error:
             self.broken = True
+            if nccl:
+                raise RankError(
+                    f"NCCL failed on rank {self.rank}. Each rank needs a GPU of its own, which "
+                    f"device='cuda' gives under torchrun. It said: {' '.join(str(error).split())}"
+                ) from error
             raise RankError(
                 f"Rank {self.rank} has lost another rank, which has ended or was silent for "
                 f"{self._timeout.total_seconds():g} seconds. Start all ranks again, and resume "
@@ -170,7 +175,7 @@ class _Group(Ranks):
         return received
 
     def add_up(self, x: Tensor) -> None:
-        with self._talking(), torch.cuda.device(x.device) if x.is_cuda else nullcontext():
+        with self._talking(x.is_cuda), torch.cuda.device(x.device) if x.is_cuda else nullcontext():
             dist.all_reduce(x, group=self._group("nccl" if x.is_cuda else "gloo"))
 
     @contextmanager

@@ -146,7 +146,9 @@ def train(
     tuning = chosen(steps=steps, batch_size=batch_size, learning_rate=learning_rate, l1=l1, l2=l2)
     tuning |= chosen(optimizer=optimizer, schedule=schedule, checkpoint_every=checkpoint_every)
     if model == "auto":
-        shape = {"hidden": hidden, "hidden_kind": hidden_kind, "method": objective}
+        shape = chosen(hidden=hidden, hidden_kind=hidden_kind, k=k, chains=chains, sampler=sampler)
+        shape |= chosen(temperatures=temperatures, posterior=posterior, iterations=iterations)
+        shape |= chosen(method=objective)
         auto.check(resume, pretrain, centering, checkpoint=checkpoint, **shape, **tuning)
     else:
         refuse("is for --model auto", effort=effort)
@@ -178,7 +180,8 @@ def train(
             machine, readings = _new(model or "rbm", units, sizes, hidden_kind, graph), str(units)
     X, table = files.columns_for(machine, table, data), None
     held_out = shares.rows(reader, valid, machine)
-    if holdout is not None or group:
+    searches_groups = model == "auto" and holdout is None  # it then holds out its own rows
+    if holdout is not None or (group and not searches_groups):
         with naming(X=data, groups="--group"):
             kept, held = parts.split(machine, X, part, holdout, groups, seed)
         X, held_out = parts.divided(X, part.own(kept), part.own(held))
@@ -193,10 +196,11 @@ def train(
 
     shared = {"valid": held_out, "sample_weight": sample_weight, "seed": seed}
     shared |= {"progress": progress, "backend": backend, "device": device}
-    names = naming(X=data, valid=valid, sample_weight="--weights")
+    names = naming(X=data, valid=valid, sample_weight="--weights", groups="--group")
     if model == "auto":
+        shared |= chosen(effort=effort, groups=groups if searches_groups else None)
         with names:
-            auto.search(X, output, visible=units, **shared, **chosen(effort=effort))
+            auto.search(X, output, visible=units, **shared)
         return
     with run.checkpointed() as saved, names:
         history = hm.fit(

@@ -99,6 +99,12 @@ class Rows:
         rows.has_missing = self.has_missing and bool(rows.gaps().any())
         return rows
 
+    def rescale(self, schema: Schema) -> None:
+        """Take on the shifts and scales that `standardise` found in other rows."""
+        self.schema = schema
+        if schema.constant.any():
+            self._check_constants()
+
     def _block(self, index: Index) -> Any:
         return self._cells[index if self._index is None else self._index[index]]
 

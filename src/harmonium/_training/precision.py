@@ -67,7 +67,7 @@ class Precisions:
         room = math.log(MOST_PRECISION / 2) - torch.log1p(-biases[squares] - 1)
         growth = torch.zeros_like(biases)
         growth[squares] = growth[squares - 1] = change[squares].minimum(room).expm1()
-        change[squares] = 0
+        change.index_fill_(0, squares, 0)  # assigning a number would wait for a GPU
         change.addcmul_(growth, biases)
         growths, changes = growth.split(sizes), change.split(sizes)
         for real, driven, W in self._outputs():

@@ -9,6 +9,7 @@ _MOST_PENALTY = 4  # powers of three, either way
 # For each round: one trial's share of the budget, and its most steps at an effort of 1.
 _ROUNDS = ((0.02, 1200), (0.09, 4000), (0.45, 24_000))
 _MOST_SCOUTS = 12
+_DEAREST_SCOUT, _SCOUTING = 0.06, 0.28  # shares of the budget: for one of them, and for all
 _FINALISTS = 3
 _LEAST_STEPS = 100
 _HOPELESS = 0.1  # of the leader's gain over independent units, by which a family may trail
@@ -92,7 +93,13 @@ class Search:
         return self.run(candidate, max(_LEAST_STEPS, self._steps(candidate, turn)))
 
     def _affordable(self, candidate: Candidate) -> bool:
-        return self.cost(candidate) * _LEAST_STEPS * min(1, self.effort) <= _ROUNDS[0][0]
+        """On very wide rows every model is dear, and then a larger one adds little to that."""
+        most = _DEAREST_SCOUT / (_LEAST_STEPS * min(1, self.effort))
+        return self.cost(candidate) <= max(most, 2 * self.cost(Candidate(False, _SIZES[1], 0)))
+
+    def _has_room(self, scouts: list[Trial]) -> bool:
+        spent = min(1, self.effort) * sum(self.cost(t.candidate) * t.steps for t in scouts)
+        return len(scouts) < _MOST_SCOUTS and spent < _SCOUTING
 
     def _next(self, trials: list[Trial]) -> Candidate | None:
         """Return a move in one of the families that can still win, taking them by turns."""
@@ -113,7 +120,7 @@ class Search:
         rival = Candidate(True, _size_near(min(columns, 32)), 0)
         if couplable and self._affordable(rival):
             scouts.append(self._tried(rival, 0))
-        while len(scouts) < _MOST_SCOUTS and (candidate := self._next(scouts)):
+        while self._has_room(scouts) and (candidate := self._next(scouts)):
             scouts.append(self._tried(candidate, 0))
 
         ranked = [t.candidate for t in sorted(scouts, key=lambda t: t.merit, reverse=True)]

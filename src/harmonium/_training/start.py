@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from harmonium._devices import precise
 from harmonium._models.energy import Energy
 from harmonium._models.machine import Machine
 from harmonium._units.base import Units
@@ -17,6 +18,11 @@ def sparse_field(units: Units, like: Tensor) -> Tensor:
     """Return the first biases of a hidden layer."""
     sparse = torch.logit(like.new_tensor(min(0.5, _FIRST_ACTIVE / max(units.n, 1))))
     return units.rest(like) + sparse * like.new_tensor(units.are(Bernoulli))
+
+
+def widened(x: Tensor) -> Tensor:
+    """Return ``x`` in float64. In float32, a product's last bits depend on PyTorch's threads."""
+    return x.to(precise(x.device)).double()
 
 
 def initialised(model: Machine, mean: Tensor, rows: int, generator: torch.Generator) -> Energy:
@@ -34,6 +40,7 @@ def initialised(model: Machine, mean: Tensor, rows: int, generator: torch.Genera
             noise = torch.empty_like(W).normal_(generator=generator) * masks.get((left, right), 1)
             noise *= idle * (_FIRST_WEIGHTS if fresh else _NUDGE)
             W.add_(noise)
-            energy.biases[left].sub_(noise @ offsets[right])
-            energy.biases[right].sub_(offsets[left] @ noise)
+            noise = widened(noise)
+            energy.biases[left].sub_((noise @ widened(offsets[right])).to(W))
+            energy.biases[right].sub_((widened(offsets[left]) @ noise).to(W))
     return energy

@@ -19,7 +19,7 @@ from harmonium._training.objective import Context, Gradient
 from harmonium._training.optimiser import Optimiser
 from harmonium._training.pool import Pool
 from harmonium._training.settings import Settings
-from harmonium._training.start import initialised
+from harmonium._training.start import initialised, widened
 from harmonium._training.streams import resume_stream, stream_of
 
 # Changes a gradient in place, so that a step keeps some parameters equal.
@@ -60,9 +60,9 @@ class Trainer:
         self._engine = engine_for(energy, settings.backend)
         self.backend, like = self._engine.name, self.energy.like
 
-        probe = feed.some(min(256, len(feed.rows)), like, generator).to(like)
-        hidden = posterior(self.energy, probe, model._known_moments())[1:]
-        self.moments = torch.cat([mean.to(like), *(h.mean(0) for h in hidden)])
+        probe = feed.some(min(256, len(feed.rows)), like, generator)
+        hidden = posterior(energy.to(torch.float64), widened(probe), model._known_moments())[1:]
+        self.moments = torch.cat([mean.to(like), *(h.mean(0).to(like) for h in hidden)])
         self._batches = Batches(feed.rows, feed.weights, settings.batch_size, seed, like)
         self._optimiser = Optimiser(self._engine, model._masks(), settings)
         self._pool = Pool(ranks) if ranks.size > 1 else None

@@ -108,13 +108,16 @@ def doubts(machine: Machine, feed: Feed, settings: Settings, seed: int) -> list[
     ]
 
 
+def most_scored(rows: Rows, energy: Energy) -> int:
+    """Return how many such rows can be scored quickly."""
+    most = _VALID_CELLS // max(rows.schema.units.width, *energy.sizes)
+    cheap = energy.factorises and not rows.has_missing
+    return max(1, most if cheap else min(most, _MEAN_FIELD_ROWS))
+
+
 def validation_rows(feed: Feed, energy: Energy, generator: torch.Generator) -> Rows:
-    """Return as many validation rows as can be scored quickly."""
     assert feed.valid is not None
-    most = _VALID_CELLS // max(feed.valid.schema.units.width, *energy.sizes)
-    cheap = energy.factorises and not feed.valid.has_missing
-    count = max(1, most if cheap else min(most, _MEAN_FIELD_ROWS))
-    v = feed.lifted(feed.valid.spread(count, energy.like), generator)
+    v = feed.lifted(feed.valid.spread(most_scored(feed.valid, energy), energy.like), generator)
     return feed.scored(v, energy.layers[0], generator)
 
 

@@ -1,7 +1,7 @@
 """``hm.autofit``."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from harmonium._training.feed import Feed
 from harmonium._training.history import History
 from harmonium._training.search import Search
 from harmonium._training.trials import Trials
+from harmonium._training.watch import most_scored
 
 _HELD_OUT, _MOST_HELD_OUT = 0.15, 20_000
 
@@ -55,7 +56,10 @@ class Selection:
     def _table(self) -> str:
         forms = {"penalty": ".3g", "learning_rate": ".2g", "score": ".3f", "stderr": ".3f"}
         formatters: Any = {name: f"{{:{form}}}".format for name, form in forms.items()}
-        return self.trials.to_string(index=False, formatters=formatters)
+        table = self.trials.to_string(index=False, formatters=formatters)
+        if "BM" not in {*self.trials["family"]}:
+            table += "\nNo BM was tried. It needs a discrete column or, on wide rows, more effort."
+        return table
 
     def __repr__(self) -> str:
         return f"{self._table()}\n\nOn the validation rows, the chosen model scores {self.score}."
@@ -85,7 +89,8 @@ def autofit(
     X : rows
         As for `fit`.
     valid : like ``X``, optional
-        By default 15% of ``X`` is held out, up to 20,000 rows, and is not trained on.
+        By default 15% of ``X`` is held out and not trained on: up to 20,000 rows, or 1,000 if
+        cells are missing.
     groups : a column's name, or one value for each row, optional
         The rows of a group are held out together. Such a column is not modelled.
     seed : int, optional
@@ -107,16 +112,22 @@ def autofit(
     if valid is not None and groups is not None:
         raise ValueError("groups is for choosing held-out rows, which valid gives. Leave it out.")
     kinds = {groups: "ignore"} if isinstance(groups, str | int) else None
-    groups = groups_in(X, groups)
-    schema = RBM(units_for(X, kinds=kinds) if visible is None else visible, 0)._schema
-    rows = Rows(X, schema, fractions=True, missing=True, learn=True)
+    column, groups = groups, groups_in(X, groups)
+    plain = RBM(units_for(X, kinds=kinds) if visible is None else visible, 0)
+    if kinds and visible is not None and str(column) in (plain.columns or [str(column)]):
+        raise ValueError(
+            f"groups names the column {column!r}, so visible must leave it out. "
+            f"Give hm.units_for(X, kinds={kinds})."
+        )
+    rows = Rows(X, plain._schema, fractions=True, missing=True, learn=True)
     weights = checked_weights(sample_weight, rows)
     if valid is None:
-        held = held_out(len(rows), min(_HELD_OUT, _MOST_HELD_OUT / len(rows)), groups, seed)
+        most = min(_MOST_HELD_OUT, most_scored(rows, plain._energy()))
+        held = held_out(len(rows), min(_HELD_OUT, most / len(rows)), groups, seed)
         rows, others = rows.only(np.flatnonzero(~held)), rows.only(np.flatnonzero(held))
         weights = None if weights is None else checked_weights(weights[~held], rows)
         rows.standardise()
-        others.schema = rows.schema
+        others.rescale(rows.schema)
     else:
         rows.standardise()
         others = Rows(valid, rows.schema, name="valid", fractions=True, missing=True)
@@ -139,4 +150,5 @@ def autofit(
             stacklevel=2,
         )
     table = pd.DataFrame(trials.table).assign(chosen=[trial is best.trial for trial in tried])
-    return Selection(best.model.cpu(), best.score, best.history, table)
+    score = replace(best.score, reliable=best.score.reliable and not others.leaves_a_constant)
+    return Selection(best.model.cpu(), score, best.history, table)
