@@ -29,9 +29,12 @@ def chosen(folder: Path, work: Path, name: str, effort: float) -> hm.RBM | hm.BM
     path = work / f"{name}-effort-{effort:g}.safetensors"
     if not path.exists():
         X, valid = (datasets.twenty(folder, name, part) for part in ("train", "valid"))
-        began = time.perf_counter()
+        began = time.process_time()
         selection = hm.autofit(X, valid=valid, effort=effort, seed=0)
-        print(f"\n{name}, {time.perf_counter() - began:.0f} s\n{selection}", flush=True)
+        print(
+            f"\n{name}, {time.process_time() - began:.0f} processor seconds\n{selection}",
+            flush=True,
+        )
         hm.save(selection.model, path)
     return hm.load(path)
 

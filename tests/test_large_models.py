@@ -9,7 +9,9 @@ from scipy.linalg import block_diag
 from scipy.special import expit, gammaln, logsumexp
 
 import harmonium as hm
+from harmonium._backends import cpu
 from harmonium._backends.choice import engine_for
+from harmonium._kernels.bits import sweep_bits
 from oracle import Table, all_states, assert_follows, random_model
 
 
@@ -118,6 +120,33 @@ def test_fields_follow_any_flips_when_every_weight_is_the_largest(sizes, peak):
         fields = [chains.ensemble.fields[:, span] for span in engine.spans]
         np.testing.assert_array_equal(fields[0], b + h @ W.T)
         np.testing.assert_array_equal(fields[1], c + v @ W)
+
+
+@pytest.mark.parametrize("fraction", [0, 0.5])
+@pytest.mark.parametrize(
+    ("graph", "sizes"), [("rbm", (257, 273)), ("rbm", (64, 1090)), ("dbm-3", (70, 993, 67, 1000))]
+)
+def test_chains_that_are_kept_as_bits_make_the_same_draws(graph, sizes, fraction, monkeypatch):
+    engine, rng = engine_for(dense(graph, sizes)[0]._energy(), "numba"), np.random.default_rng(0)
+    states = [torch.from_numpy(rng.random((261, n)).round()) for n in sizes]
+    states[0][0], states[0][1], states[0][-1, -1] = 0, 1, fraction
+    base = [torch.from_numpy(rng.normal(size=n)) for n in sizes]
+    taken = []
+
+    def run(kernel):
+        monkeypatch.setattr(cpu, "sweep_bits", kernel)
+        generator = torch.Generator().manual_seed(0)
+        plain, warm, annealed = (engine.chains(states, None, x) for x in (None, base, base))
+        plain.sweep(3, generator)
+        warm.sweep(3, generator, torch.linspace(0, 1, 261))
+        weights = annealed.anneal(torch.tensor([0, 0.1, 0.5, 0.9]), generator)
+        return weights, [x.ensemble[:2] for x in (plain, warm, annealed)]
+
+    quick = run(lambda *arguments: taken.append(sweep_bits(*arguments)) or taken[-1])
+    general = run(lambda *_: False)
+    assert taken == [not fraction] * 3
+    np.testing.assert_array_equal(quick[1], general[1])
+    np.testing.assert_allclose(quick[0], general[0], atol=1e-3)
 
 
 @pytest.mark.parametrize("method", ["ais", "raise"])

@@ -6,6 +6,7 @@ Its hot paths touch large arrays through NumPy only: PyTorch would wake a second
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,11 +16,12 @@ from harmonium._backends.base import Centre, Chains, Clamp, Engine, Phase
 from harmonium._backends.kinds import kinds_of
 from harmonium._kernels import chains as kernels
 from harmonium._kernels import learning
-from harmonium._kernels.layout import PADDING_BIAS, Ensemble, Graph
+from harmonium._kernels.bits import sweep_bits
+from harmonium._kernels.layout import PADDING_BIAS, Ensemble, Graph, Kinds
 from harmonium._kernels.learning import BLOCK, Rule, Side
 from harmonium._kernels.packing import pack
 from harmonium._kernels.products import Floats, aligned_zeros, padded
-from harmonium._kernels.rounded import bits_for, pack_rounded
+from harmonium._kernels.rounded import MOST_FLIPS, bits_for, pack_rounded
 from harmonium._kernels.threads import share
 from harmonium._models.energy import Energy, Pair, States
 
@@ -113,6 +115,11 @@ class NumbaEngine(Engine):
             links = self.graph.links
             self._bits[pair] = links[np.isin(links[:, 2], origins), 3] = bits
             self._repack(pair)
+
+    @property
+    def all_rounded(self) -> bool:
+        bits = self._bits.values()
+        return bool(bits) and all(bits) and max(self.widths) < MOST_FLIPS
 
     def rounding(self, states: States, clamp: Clamp) -> Tensor | float:
         """Return what the true couplings add to the log weight that the rounded ones give."""
@@ -241,6 +248,11 @@ class NumbaChains(Chains):
         self._age = sweeps + (0 if stale else self._age)
         self._version = -1 if means else self._engine.version
 
+    def _sweep(self, graph: Graph, chains: Ensemble, kinds: Kinds | None, *rest: Any) -> None:
+        plain = kinds is None and self._clamp is None and self._engine.all_rounded
+        if not (plain and sweep_bits(graph, chains, *rest)):
+            kernels.sweep(graph, chains, kinds, *rest)
+
     def _follow(
         self, schedule: Floats, scale: Floats, generator: torch.Generator, weigh: bool, means: bool
     ) -> Tensor:
@@ -250,7 +262,7 @@ class NumbaChains(Chains):
             key = int(torch.randint(1 << 62, (), generator=generator))
             last = start + _REFRESH >= count
             rest = key, piece, scale, log_weights
-            self._run(kernels.sweep, *rest, sweeps=len(piece) - 1, means=means and last)
+            self._run(self._sweep, *rest, sweeps=len(piece) - 1, means=means and last)
         return torch.from_numpy(log_weights)
 
     def sweep(

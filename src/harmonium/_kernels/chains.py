@@ -15,7 +15,7 @@ from harmonium._kernels.elementary import (
     open_stream,
     seed_stream,
 )
-from harmonium._kernels.jit import kernel, part
+from harmonium._kernels.jit import kernel
 from harmonium._kernels.layout import OWN, SIZE, START, SUMMED, WIDTH, Ensemble, Graph, Kinds
 from harmonium._kernels.mixed import summed_gain, update_mixed
 from harmonium._kernels.products import Floats, Sparse, add_product, empty_rows, list_row
@@ -28,14 +28,14 @@ from harmonium._kernels.redraw import (
     is_free,
     row_of,
 )
-from harmonium._kernels.rounded import add_rounded_product
+from harmonium._kernels.rounded import add_fours, grouped
 from harmonium._kernels.vector import LANES, absolute, load, store, total, where, zeros
 
 TILE = 128  # chains that use one strip of weights while it is in cache
-_FACTORS = 64 * LANES  # a product of this many factors up to 2 cannot overflow its lanes
+FACTORS = 64 * LANES  # a product of this many factors up to 2 cannot overflow its lanes
 
 
-@part
+@kernel
 def _push(
     graph: Graph, chains: Ensemble, layer: int, first: int, count: int, flips: Sparse, own: bool
 ) -> None:
@@ -48,7 +48,8 @@ def _push(
             width, height = graph.layers[target, WIDTH], graph.layers[source, SIZE]
             out, W, bits = chains.fields, graph.weights, graph.links[link, 3]
             if bits:
-                add_rounded_product(out, at, pitch, flips, count, W, origin, width, height, bits)
+                fours = grouped(flips, count, height)
+                add_fours(out, at, pitch, fours, flips, count, W, origin, width, height, bits)
             else:
                 row_pitch = width if target == layer else 0
                 add_product(out, at, pitch, flips, count, W, origin, width, height, row_pitch)
@@ -98,10 +99,10 @@ def log_ratio(
             continue
         if kinds is not None:
             rest += summed_gain(graph, chains, kinds, layer, chain, beta, other)
-        for block in range(start, stop, _FACTORS):
+        for block in range(start, stop, FACTORS):
             # Softplus is max(f, 0) + log(1 + exp(-|f|)): multiply, and take one log for many units.
             above, below = zeros(LANES) + 1, zeros(LANES) + 1
-            for unit in range(block, min(block + _FACTORS, stop), LANES):
+            for unit in range(block, min(block + FACTORS, stop), LANES):
                 x, field = load(chains.states, at + unit), load(chains.fields, at + unit)
                 base = load(chains.base, base_at + unit)
                 gain += 0.5 * x * (load(graph.bias, unit) - field)

@@ -36,6 +36,12 @@ def is_free(chains: Ensemble, chain: int, unit: int) -> Vector:
 
 
 @part
+def is_on(u: Vector, field: Vector) -> Vector:
+    """Say where a uniform draw lies below the sigmoid of the field."""
+    return u * exp_minus(field) + u < 1
+
+
+@part
 def draw(
     graph: Graph,
     chains: Ensemble,
@@ -57,8 +63,7 @@ def draw(
         if tempered:
             base = load(chains.base, base_at + unit)
             field = base + beta * (field - base)
-        u = load(change, unit)
-        new = where(u * exp_minus(field) + u < 1, 1, 0)
+        new = where(is_on(load(change, unit), field), 1, 0)
         if clamped:
             new = where(is_free(chains, chain, unit), new, old)
         store(chains.states, at + unit, new)

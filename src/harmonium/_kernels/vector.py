@@ -126,6 +126,18 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), emit
 
 
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, offset: Any, level: Any) -> Any:
+    """Start to fetch a line into the cache of this ``level``. It may lie beyond the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        hints = map(ir.IntType(32), (0, 4 - level.literal_value, 1))  # to read, nearness, data
+        pointer = _pointer(context, builder, signature, values, _FLOATS)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, *hints])
+
+    return types.void(array, types.intp, level), emit
+
+
 @intrinsic
 def maximum(_: Any, left: Any, right: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
@@ -244,4 +256,10 @@ lane_bits = _unary(
     types.int64,
     lambda b, x: b.zext(b.bitcast(x, ir.IntType(LANES)), ir.IntType(64)),
 )
-lowest_bit = _unary(types.int64, types.int64, lambda b, x: b.cttz(x, ir.IntType(1)(1)))
+lanes_of = _unary(
+    types.int64,
+    VectorType(types.boolean),
+    lambda b, x: b.bitcast(b.trunc(x, ir.IntType(LANES)), VectorType(types.boolean).llvm),
+)
+lowest_bit = _unary(types.int64, types.int64, lambda b, x: b.cttz(x, ir.IntType(1)(0)))
+count_bits = _unary(types.int64, types.int64, lambda b, x: b.ctpop(x))
