@@ -1,8 +1,10 @@
+import gc
 import os
 from importlib.util import find_spec
 
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 if find_spec("hypothesis"):  # which `make gpu` does without
     from hypothesis import settings
@@ -14,10 +16,16 @@ if find_spec("hypothesis"):  # which `make gpu` does without
 
 # The tests run in several processes, whose threads would only get in each other's way.
 torch.set_num_threads(1)
+threadpool_limits(1)
+os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 
 # Triton reads this when it is first imported, which PyTorch may do in any test.
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks through all of PyTorch, pandas and the tests
 
 
 def pytest_runtest_setup(item):

@@ -201,7 +201,7 @@ def test_sane_rates_raise_no_false_alarm(data, optimizer, rate, digits):
 
 
 def test_the_last_good_checkpoint_survives_divergence(digits, tmp_path, monkeypatch):
-    monkeypatch.setitem(SCHEDULES, "constant", lambda done: 1 if done < 0.5 else 1e4)
+    monkeypatch.setitem(SCHEDULES, "constant", lambda done: np.where(done < 0.5, 1, 1e4))
     model, path, seen = hm.RBM(64, 16), tmp_path / "run", []
     settings = {"steps": 80, "record_every": 20, "checkpoint_every": 20, "schedule": "constant"}
     callbacks = [lambda model, _: seen.append(copy.deepcopy(model))]

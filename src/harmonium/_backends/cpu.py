@@ -21,11 +21,11 @@ from harmonium._kernels.layout import PADDING_BIAS, Ensemble, Graph, Kinds
 from harmonium._kernels.learning import BLOCK, Rule, Side
 from harmonium._kernels.packing import pack
 from harmonium._kernels.products import Floats, aligned_zeros, padded
-from harmonium._kernels.rounded import MOST_FLIPS, bits_for, pack_rounded
+from harmonium._kernels.rounded import bits_for, pack_rounded
 from harmonium._kernels.threads import share
 from harmonium._models.energy import Energy, Pair, States
 
-_REFRESH = 256  # sweeps after which fields, which are only ever added to, are computed afresh
+REFRESH = 256  # sweeps after which fields, which are only ever added to, are computed afresh
 _NOTHING = np.empty((0, 0), np.float32)
 _UNWEIGHTED = np.empty(0)
 
@@ -75,7 +75,7 @@ class NumbaEngine(Engine):
         # At a typical share of flips.
         self.sweep_work = (2 if self.kinds is None else 6) * self.pitch + ends[-1] / 50
         self.version = 0  # counts the changes of the parameters
-        self._bits = dict.fromkeys(energy.couplings, 0)
+        self._links = {link: row for row, link in enumerate(self._origins)}
         self._gradients: dict[Pair, Floats] = {}
         self.reload()
 
@@ -100,34 +100,32 @@ class NumbaEngine(Engine):
         (left, right), W, peaks = pair, self.energy.couplings[pair].numpy(), []
         origins = self._origins[pair], self._origins[right, left] if left != right else -1
         place, widths = (self.graph.weights, *origins), (self.widths[left], self.widths[right])
+        bits = self._bits(pair)
 
         def task(first: int, last: int) -> None:
             if update is not None:
                 update(first, last)
-            if self._bits[pair]:
-                peaks.append(pack_rounded(W, first, last, *place, self._bits[pair]))
+            if bits:
+                peaks.append(pack_rounded(W, first, last, *place, bits))
             else:
                 peaks.append(pack(W, first, last, *place, *widths))
 
         self._share_rows(pair, task, 12 if update is None else 100)
-        bits = 0 if left == right else bits_for(W.shape, max(peaks, default=0))
-        if bits != self._bits[pair]:
-            links = self.graph.links
-            self._bits[pair] = links[np.isin(links[:, 2], origins), 3] = bits
+        suited = 0 if left == right else bits_for(*W.shape, max(peaks, default=0.0))
+        if suited != bits:
+            self.graph.links[[self._links[pair], self._links[right, left]], 3] = suited
             self._repack(pair)
 
-    @property
-    def all_rounded(self) -> bool:
-        bits = self._bits.values()
-        return bool(bits) and all(bits) and max(self.widths) < MOST_FLIPS
+    def _bits(self, pair: Pair) -> int:
+        return int(self.graph.links[self._links[pair], 3])
 
     def rounding(self, states: States, clamp: Clamp) -> Tensor | float:
         """Return what the true couplings add to the log weight that the rounded ones give."""
-        if not any(self._bits.values()):
+        if not self.graph.links[:, 3].any():
             return 0.0
         true = self.energy.to(torch.float64)
         rounded = {
-            pair: (W * 2**bits).round() / 2**bits if (bits := self._bits[pair]) else W
+            pair: (W * 2**bits).round() / 2**bits if (bits := self._bits(pair)) else W
             for pair, W in true.couplings.items()
         }
         x, held = [x.double() for x in states], None if clamp is None else torch.as_tensor(clamp)
@@ -234,7 +232,7 @@ class NumbaChains(Chains):
     ) -> None:
         """Run a kernel on fresh fields; ``sweeps`` says how far it moves the chains."""
         graph, chains, kinds = self._engine.graph, self.ensemble, self._engine.kinds
-        stale = self._version != self._engine.version or self._age >= _REFRESH
+        stale = self._version != self._engine.version or self._age >= REFRESH
 
         def task(first: int, last: int) -> None:
             if stale:
@@ -249,18 +247,19 @@ class NumbaChains(Chains):
         self._version = -1 if means else self._engine.version
 
     def _sweep(self, graph: Graph, chains: Ensemble, kinds: Kinds | None, *rest: Any) -> None:
-        plain = kinds is None and self._clamp is None and self._engine.all_rounded
-        if not (plain and sweep_bits(graph, chains, *rest)):
+        rounded = len(graph.links) and graph.links[:, 3].all()  # or else it need not be compiled
+        suits = rounded and kinds is None and self._clamp is None
+        if not (suits and sweep_bits(graph, chains, *rest)):
             kernels.sweep(graph, chains, kinds, *rest)
 
     def _follow(
         self, schedule: Floats, scale: Floats, generator: torch.Generator, weigh: bool, means: bool
     ) -> Tensor:
         log_weights, count = np.zeros(len(self)) if weigh else _UNWEIGHTED, len(schedule) - 1
-        for start in range(0, max(count, 1), _REFRESH):
-            piece = schedule[start : start + _REFRESH + 1]
+        for start in range(0, max(count, 1), REFRESH):
+            piece = schedule[start : start + REFRESH + 1]
             key = int(torch.randint(1 << 62, (), generator=generator))
-            last = start + _REFRESH >= count
+            last = start + REFRESH >= count
             rest = key, piece, scale, log_weights
             self._run(self._sweep, *rest, sweeps=len(piece) - 1, means=means and last)
         return torch.from_numpy(log_weights)

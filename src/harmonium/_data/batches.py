@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from harmonium._data.cells import Index
-from harmonium._data.rows import Array, Rows, mixed, to_numpy
+from harmonium._data.rows import CHUNK_CELLS, Array, Rows, mixed, to_numpy
 from harmonium._devices import uploaded
 
 _AHEAD = 1 << 15  # positions that are shuffled in one go
@@ -83,6 +83,15 @@ class Batches:
         if draw and self._rows.has_fractions:
             v = self._rows.drawn(v, np.random.default_rng([self._seed, step, 1]))
         return uploaded(v, self._like.device), self._shares
+
+    def stretch(self, step: int, most: int) -> tuple[Tensor, Tensor]:
+        """Return the rows of one step or of several, up to ``most``, on the host and not drawn."""
+        most = min(most, max(1, CHUNK_CELLS // (self.size * self._rows.schema.units.width)))
+        if isinstance(self._index_at(step), slice):
+            index = np.tile(np.arange(self.size), most)
+        else:
+            index = self._index[step % self._steps_ahead :][:most].ravel()
+        return self._rows.take(index, self._on_host).unflatten(0, (-1, self.size)), self._shares
 
     def _index_at(self, step: int) -> Index:
         if self.size == len(self._rows):

@@ -21,7 +21,7 @@ from harmonium._kernels.jit import kernel, part
 from harmonium._kernels.layout import SIZE, START, SUMMED, WIDTH, Ensemble, Graph
 from harmonium._kernels.products import Floats, empty_rows
 from harmonium._kernels.redraw import is_on, row_of
-from harmonium._kernels.rounded import add_fours, empty_fours, group_bits
+from harmonium._kernels.rounded import MOST_FLIPS, add_fours, empty_fours, group_bits
 from harmonium._kernels.vector import (
     LANES,
     absolute,
@@ -120,8 +120,10 @@ def sweep_bits(
     scale: Floats,
     log_weights: NDArray[np.float64],
 ) -> bool:
-    """Do as `sweep`; or do nothing and return False, if a state lies between 0 and 1."""
+    """Do as `sweep`, or do nothing and return False: as when a state lies between 0 and 1."""
     pitch, slots = len(graph.bias), min(_TILE, last - first)
+    if pitch >= MOST_FLIPS or not graph.links[:, 3].all():
+        return False
     bits = np.zeros((last - first, len(graph.layers), pitch // 64 + 1), np.int64)
     if not _read(graph, chains, first, bits):
         return False

@@ -144,16 +144,18 @@ def ascend(
 ) -> None:
     """Take one centred step on blocks ``first`` to ``last`` of the weights.
 
-    ``right.shift`` has a row for each block, so that its sum does not depend on the threads.
+    The gradient may be that of one block alone. ``right.shift`` has a row for each block, so that
+    its sum does not depend on the threads.
     """
     height, width = weights.shape
     pitch = gradient.shape[1]
     for row in range(first * BLOCK, min(last * BLOCK, height)):
         offset, drift, shift = left.offset[row], left.gradient[row], zeros(LANES)
+        source = row % len(gradient) * pitch
         for column in range(0, width, LANES):
             at, lanes = row * width + column, width - column
             offsets, old = load_first(right.offset, column, lanes), load_first(weights, at, lanes)
-            g = load_first(gradient, row * pitch + column, lanes) - rule.l2 * old
+            g = load_first(gradient, source + column, lanes) - rule.l2 * old
             g = g - (offset * load_first(right.gradient, column, lanes) + drift * offsets)
             if len(mask):
                 g = g * load_first(mask, at, lanes)

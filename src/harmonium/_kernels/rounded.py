@@ -45,12 +45,13 @@ _ZERO = 1 << 15  # added to each half of a sum, so that neither borrows from the
 _BALANCED, _RISING, _SCALED = range(3)  # the kinds of sparse row
 
 
-def bits_for(shape: tuple[int, ...], peak: float) -> int:
+@kernel
+def bits_for(height: int, width: int, peak: float) -> int:
     """Return the bits after the binary point that a matrix gets, or 0 if it stays in float32."""
-    large = math.prod(shape) >= _WORTHWHILE and min(shape) >= _COLUMNS
+    large = height * width >= _WORTHWHILE and min(height, width) >= _COLUMNS
     if not (large and peak < _LARGEST >> _LEAST_BITS):
         return 0
-    return min(_MOST_BITS, int(math.log2(_LARGEST / max(peak, 0.25))))
+    return min(_MOST_BITS, math.frexp(_LARGEST / max(peak, 0.25))[1] - 1)
 
 
 @part

@@ -1,18 +1,100 @@
-"""Many small training steps in one call.
+"""Many steps of PCD on a Bernoulli RBM, in one call that any number of threads may join.
 
-Each step calls the same kernels, in the same order, as `Trainer.advance`. For a small RBM, getting
-to them from Python takes several times as long as running them.
+Each step calls the same kernels, in the same order, as one that is taken from Python. There,
+getting to them takes as long as running them, and only one thread can do it.
 """
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from harmonium._kernels.bits import sweep_bits
 from harmonium._kernels.chains import refresh, sweep, take_means
-from harmonium._kernels.jit import kernel
+from harmonium._kernels.elementary import STREAM_WORDS, open_stream, seed_stream, uniform
+from harmonium._kernels.jit import kernel, part
 from harmonium._kernels.layout import START, WIDTH, Ensemble, Graph
 from harmonium._kernels.learning import BLOCK, Rule, Side, ascend, pair_sums, unit_sums
 from harmonium._kernels.packing import pack
 from harmonium._kernels.products import Floats
+from harmonium._kernels.rounded import bits_for, pack_rounded
+from harmonium._kernels.tickets import Counters, finish, take, wait_for
+from harmonium._kernels.vector import LANES, load_first, store, where
+
+
+class Steps(NamedTuple):
+    batches: Floats  # steps × rows × units; a value between 0 and 1 is drawn
+    keys: NDArray[np.int64]
+    rules: NDArray[np.float64]  # the fields of a `Rule` for each step
+    sweeps: int
+    forgetting: float  # of the hidden units' running means
+
+
+class Learner(NamedTuple):
+    """What the steps change, beside the graph and the chains. Vectors are not padded."""
+
+    weights: Floats
+    memory: tuple[Floats, Floats]
+    bias_memory: tuple[Floats, Floats]
+    moments: Floats
+
+
+class Scratch(NamedTuple):
+    """What the phases of a step hand on to each other."""
+
+    up: Floats  # the weight of each row
+    down: Floats  # and of each chain, negated
+    means: Floats
+    drift: Floats  # the gradient of the biases, of which the two sides hold views
+    left: Side
+    right: Side
+    peaks: Floats  # the largest weight in each block
+
+
+@part
+def _draw_rows(
+    data: Ensemble, rows: Floats, first: int, last: int, key: int, streams: NDArray[np.uint32]
+) -> None:
+    units, pitch = rows.shape[1], data.states.shape[1]
+    for row in range(first, last):
+        seed_stream(streams, 0, key, -1 - row)  # no chain has that number
+        stream = open_stream(streams, 0)
+        for unit in range(0, units, LANES):
+            u, stream = uniform(stream)
+            on = u < load_first(rows, row * units + unit, units - unit)
+            store(data.states, row * pitch + unit, where(on, 1, 0))
+
+
+@part
+def _step_biases(graph: Graph, learner: Learner, scratch: Scratch, rule: Rule) -> None:
+    (velocity, square), (height, width) = learner.bias_memory, learner.weights.shape
+    hidden, shifts = graph.layers[1, START], scratch.right.shift
+    for unit in range(height + width):
+        at = unit if unit < height else hidden + unit - height
+        g = scratch.drift[at]
+        velocity[unit] += (1 - rule.momentum) * (g - velocity[unit])
+        rate = rule.rate
+        if rule.memory:
+            square[unit] += (1 - rule.memory) * (g * g - square[unit])
+            rate /= math.sqrt(square[unit]) + rule.epsilon
+        change = rate * velocity[unit]
+        if unit < height:
+            change -= scratch.left.shift[0, unit]
+        for block in range(0 if unit < height else len(shifts)):
+            change -= shifts[block, unit - height]
+            shifts[block, unit - height] = 0
+        graph.bias[at] += change
+
+
+@part
+def _pack(graph: Graph, W: Floats, first: int, last: int, large: bool | None) -> float:
+    forward, backward, bits = graph.links[0, 2], graph.links[1, 2], graph.links[0, 3]
+    if large is not None:  # noqa: SIM102, as Numba drops only a plain test for None
+        if bits:
+            return pack_rounded(W, first, last, graph.weights, forward, backward, bits)
+    height, width = graph.layers[0, WIDTH], graph.layers[1, WIDTH]
+    return pack(W, first, last, graph.weights, forward, backward, height, width)
 
 
 @kernel
@@ -20,59 +102,72 @@ def persistent_steps(
     graph: Graph,
     data: Ensemble,
     free: Ensemble,
-    batches: Floats,
-    keys: NDArray[np.int64],
-    weights: Floats,
-    scratch: tuple[Floats, Floats, Floats],
-    moments: Floats,
-    forgetting: float,
-    rule: Rule,
+    steps: Steps,
+    learner: Learner,
+    scratch: Scratch,
+    large: bool | None,
+    parts: int,
+    counters: Counters,
 ) -> None:
-    """Take a centred step of plain PCD-1 on each batch, for a Bernoulli RBM packed in float32.
+    """Take the steps, with the rows and the chains in ``parts``. Biases change in ``graph`` alone.
 
-    The biases change in ``graph`` alone. ``scratch`` has room for the padded gradient, and for the
-    optimiser's two memories.
+    ``large`` is None for a matrix that is never rounded, which spares compiling for that.
     """
-    (height, width), (gradient, velocity, square) = weights.shape, scratch
-    size, chains, pitch = len(data.states), len(free.states), len(graph.bias)
-    visible, hidden = graph.layers[0, START], graph.layers[1, START]
-    origins = graph.links[0, 2], graph.links[1, 2]
-    widths = graph.layers[0, WIDTH], graph.layers[1, WIDTH]
-    # For a literal, Numba would compile each kernel a second time.
-    zero, yes, blocks = min(0, size), size > 0, -(-height // BLOCK)
+    W, (velocity, square) = learner.weights, learner.memory
+    left, right = scratch.left, scratch.right
+    (height, width), size, chains = W.shape, len(data.states), len(free.states)
+    blocks, hidden = len(scratch.peaks), graph.layers[1, START]
+    zero, yes = min(0, size), size > 0  # for a literal, Numba would compile each kernel again
+    schedule, scale = np.ones(steps.sweeps + 1, np.float32), np.ones(chains, np.float32)
+    unweighted, unmasked = np.empty(0), np.empty((0, 0), np.float32)
+    gradient = np.empty((BLOCK, graph.layers[1, WIDTH]), np.float32)
+    streams = np.empty(STREAM_WORDS, np.uint32)
+    phases = (data.states, scratch.up), (free.states, scratch.down)
 
-    schedule, scale, unweighted = np.ones(2, np.float32), np.ones(chains, np.float32), np.empty(0)
-    up, down = np.full(size, 1 / size, np.float32), np.full(chains, -1 / chains, np.float32)
-    means, drift = np.empty(pitch, np.float32), np.empty(pitch, np.float32)
-    left = Side(moments[:height], drift[:height], np.empty((1, height), np.float32))
-    right = Side(moments[height:], drift[hidden:], np.zeros((blocks, widths[1]), np.float32))
-    unmasked = np.empty((0, 0), np.float32)
-
-    for step in range(len(batches)):
-        refresh(graph, free, zero, chains, yes)
-        sweep(graph, free, None, zero, chains, keys[step], schedule, scale, unweighted)
-        take_means(graph, free, None, zero, chains)
-        for row in range(size):
-            for unit in range(height):
-                data.states[row, unit] = batches[step, row, unit]
-        refresh(graph, data, zero, size, yes)
-        take_means(graph, data, None, zero, size)
-
-        unit_sums(means, data.states, up)
-        unit_sums(drift, free.states, down)
-        for unit in range(pitch):
-            drift[unit] += means[unit]
-        for unit in range(width):
-            right.offset[unit] += forgetting * (means[hidden + unit] - right.offset[unit])
-        pair_sums(gradient, zero, blocks, visible, hidden, ((data.states, up), (free.states, down)))
-
-        ascend(weights, zero, blocks, gradient, velocity, square, unmasked, left, right, rule)
-        pack(weights, zero, blocks, graph.weights, origins[0], origins[1], widths[0], widths[1])
-        for unit in range(height):
-            graph.bias[unit] += rule.rate * left.gradient[unit] - left.shift[0, unit]
-        for unit in range(width):
-            change = rule.rate * right.gradient[unit]
-            for block in range(blocks):
-                change -= right.shift[block, unit]
-                right.shift[block, unit] = 0
-            graph.bias[hidden + unit] += change
+    pieces = parts + 1 + blocks + 1
+    while True:
+        ticket = take(counters)
+        if ticket >= pieces * len(steps.keys):
+            return
+        step, piece = divmod(ticket, pieces)
+        key, fields = steps.keys[step], steps.rules[step]
+        rule = Rule(fields[0], fields[1], fields[2], fields[3], fields[4], fields[5])
+        if piece < parts:
+            wait_for(counters, ticket - piece)
+            first, last = chains * piece // parts, chains * (piece + 1) // parts
+            refresh(graph, free, first, last, yes)
+            swept = False
+            if large is not None:
+                swept = sweep_bits(graph, free, first, last, key, schedule, scale, unweighted)
+            if not swept:
+                sweep(graph, free, None, first, last, key, schedule, scale, unweighted)
+            take_means(graph, free, None, first, last)
+            first, last = size * piece // parts, size * (piece + 1) // parts
+            _draw_rows(data, steps.batches[step], first, last, key, streams)
+            refresh(graph, data, first, last, yes)
+            take_means(graph, data, None, first, last)
+        elif piece == parts:
+            wait_for(counters, ticket)
+            unit_sums(scratch.means, data.states, scratch.up)
+            unit_sums(scratch.drift, free.states, scratch.down)
+            for unit in range(len(graph.bias)):
+                scratch.drift[unit] += scratch.means[unit]
+            for unit in range(width):
+                gap = scratch.means[hidden + unit] - learner.moments[height + unit]
+                learner.moments[height + unit] += steps.forgetting * gap
+        elif piece < pieces - 1:
+            block = piece - parts - 1
+            wait_for(counters, ticket - block)
+            top = block * BLOCK
+            pair_sums(gradient[: height - top], zero, zero + 1, top, hidden, phases)
+            ascend(W, block, block + 1, gradient, velocity, square, unmasked, left, right, rule)
+            scratch.peaks[block] = _pack(graph, W, block, block + 1, large)
+        else:
+            wait_for(counters, ticket)
+            _step_biases(graph, learner, scratch, rule)
+            if large is not None:
+                bits = bits_for(height, width, float(scratch.peaks.max()))
+                if bits != graph.links[0, 3]:
+                    graph.links[0, 3] = graph.links[1, 3] = bits
+                    _pack(graph, W, zero, blocks, large)
+        finish(counters)

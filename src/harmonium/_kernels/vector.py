@@ -49,7 +49,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, target: VectorTyp
     return builder.shuffle_vector(first, first, lanes)
 
 
-def _call(builder: Any, name: str, result: Any, arguments: Sequence[Any]) -> Any:
+def call(builder: Any, name: str, result: Any, arguments: Sequence[Any]) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
@@ -133,7 +133,7 @@ def prefetch(_: Any, array: Any, offset: Any, level: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         hints = map(ir.IntType(32), (0, 4 - level.literal_value, 1))  # to read, nearness, data
         pointer = _pointer(context, builder, signature, values, _FLOATS)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, *hints])
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, *hints])
 
     return types.void(array, types.intp, level), emit
 
@@ -159,7 +159,7 @@ def load_first(_: Any, array: Any, offset: Any, count: Any) -> Any:
         pointer = _pointer(context, builder, signature, values, _FLOATS)
         mask = _first_lanes(context, builder, values[2])
         arguments = pointer, ir.IntType(32)(4), mask, ir.Constant(_FLOATS.llvm, None)
-        return _call(builder, "llvm.masked.load.v16f32.p0", _FLOATS.llvm, arguments)
+        return call(builder, "llvm.masked.load.v16f32.p0", _FLOATS.llvm, arguments)
 
     return _FLOATS(array, types.intp, types.intp), emit
 
@@ -178,7 +178,7 @@ def store_first(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any
             with masked:
                 mask = _first_lanes(context, builder, values[2])
                 arguments = values[3], pointer, ir.IntType(32)(4), mask
-                _call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), arguments)
+                call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), arguments)
 
     return types.void(array, types.intp, types.intp, _FLOATS), emit
 
@@ -246,8 +246,8 @@ def _total(builder: Any, x: Any) -> Any:
 
 
 total = _unary(_FLOATS, types.float32, _total)
-absolute = _unary(_FLOATS, _FLOATS, lambda b, x: _call(b, "llvm.fabs.v16f32", x.type, [x]))
-sqrt = _unary(_FLOATS, _FLOATS, lambda b, x: _call(b, "llvm.sqrt.v16f32", x.type, [x]))
+absolute = _unary(_FLOATS, _FLOATS, lambda b, x: call(b, "llvm.fabs.v16f32", x.type, [x]))
+sqrt = _unary(_FLOATS, _FLOATS, lambda b, x: call(b, "llvm.sqrt.v16f32", x.type, [x]))
 to_float = _cast("sitofp", types.float32)
 float_bits = _cast("bitcast", types.uint32)
 from_bits = _cast("bitcast", types.float32)

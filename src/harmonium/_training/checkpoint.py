@@ -96,7 +96,7 @@ class Checkpoint:
         if path is None and (resume or every is not None):
             raise ValueError("resume and checkpoint_every need a file. Give checkpoint=PATH.")
         self._model, self.path, self._ranks = model, path, ranks
-        self._every = None if every is None else whole("checkpoint_every", every)
+        self.every = None if every is None else whole("checkpoint_every", every)
         self._written = time.monotonic()
         self.notes: dict[str, Any] = {}
         self.tensors: Tensors = {}
@@ -125,11 +125,11 @@ class Checkpoint:
         assign(self._model, stored)
 
     def falls_on(self, step: int) -> bool:
-        return self._every is not None and step % self._every == 0
+        return self.every is not None and step % self.every == 0
 
     def is_stale(self) -> bool:
         """Return whether it is time to write, where no number of steps says when."""
-        timed = self.path is not None and self._every is None
+        timed = self.path is not None and self.every is None
         return timed and time.monotonic() - self._written >= _SECONDS
 
     def write(self, notes: Mapping[str, Any], tensors: Tensors) -> None:

@@ -193,6 +193,10 @@ class _Persistent(_LocalRule):
         self._walk.advance(self._method.k, self._generator, means=True)
         return self._contrast(self._positive(v, weights), self._walk.phase(self._worth))
 
+    def persistent(self) -> tuple[Chains, int] | None:
+        plain = type(self._walk) is Walk and not self._jumps
+        return (self._walk.chains, self._method.k) if plain else None
+
     def report(self) -> None:
         self._walk.report()
 

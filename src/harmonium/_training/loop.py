@@ -167,11 +167,14 @@ class Course:
             bar(self._progress, label, steps, "steps", trainer.step) as shown,
         ):
             while not stop:
+                step = trainer.step
+                pauses = steps, every, self._checkpoint.every, FIRST_CHECK * (step < FIRST_CHECK)
+                most = min(pause - step % pause for pause in pauses if pause)
                 with ranks.stepping():
                     stop, due = trainer.advance(
-                        lambda: (interrupted(), self._checkpoint.is_stale())
+                        lambda: (interrupted(), self._checkpoint.is_stale()), most
                     )
-                shown.update()
+                shown.update(trainer.step - step)
                 stop = stop or trainer.step >= steps
                 record = trainer.step % every == 0 or trainer.step >= steps
                 due = due or self._checkpoint.falls_on(trainer.step)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from harmonium._backends.base import Engine
+from harmonium._backends.base import Chains, Engine
 from harmonium._models.energy import Energy, Pair
 from harmonium._ranks import Ranks
 
@@ -43,6 +43,10 @@ class Objective(ABC):
 
         Among several ranks, the weights and the gradient are this one's part of a sum.
         """
+
+    def persistent(self) -> tuple[Chains, int] | None:
+        """Return its chains and their sweeps in a step, if it is PCD by plain Gibbs sampling."""
+        return None
 
     def tallies(self) -> Sequence[Tensor]:
         """Return this rank's part of what else the ranks sum in each step, in place."""

@@ -6,17 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harmonium._backends.steps import fuses, persistent_steps
-from harmonium._data.batches import Batches, shuffled
-from harmonium._data.rows import CHUNK_CELLS
+from harmonium._data.batches import Batches
 from harmonium._models.energy import Energy
 from harmonium._models.rbm import RBM
 from harmonium._training.feed import Feed
 from harmonium._training.local import PCD
 from harmonium._training.settings import Settings
-from harmonium._training.trainer import _FORGETTING, Trainer
-
-_STRETCH = 1024  # steps between two looks at Ctrl-C
+from harmonium._training.trainer import Trainer
 
 
 class Shape(NamedTuple):
@@ -30,7 +26,7 @@ class Shape(NamedTuple):
 
 
 class OnlineTrainer(Trainer):
-    """A trainer that is quick to start again on other rows, and fuses its steps if they are small.
+    """A trainer that is quick to start again on other rows.
 
     It takes steps of centred SGD at a constant rate, with no penalty.
     """
@@ -50,14 +46,13 @@ class OnlineTrainer(Trainer):
             backend="auto",
         )
         model = RBM(shape.visible, shape.hidden)
-        blank = Feed(model._rows(np.zeros(shape.visible)))  # `start` replaces all that comes of it
-        super().__init__(model, blank, self.settings, 0, None)
+        blank = np.zeros((shape.batch_size, shape.visible))  # `start` replaces all that comes of it
+        super().__init__(model, Feed(model._rows(blank)), self.settings, 0, None)
 
     def start(self, feed: Feed, energy: Energy, moments: Tensor, h: Tensor, seed: int) -> None:
         """Begin a run from these parameters, means and hidden states, whatever came before."""
         self.step, self._feed, self._seed = 0, feed, seed
         self._generator.manual_seed(seed)
-        self._random = np.random.default_rng(seed)
         own = self.energy
         self._batches = Batches(feed.rows, None, self.shape.batch_size, seed, own.like)
         targets = *own.biases, own.couplings[0, 1], self.moments
@@ -73,27 +68,6 @@ class OnlineTrainer(Trainer):
         return torch.bernoulli(self._objective.saved()["layer1"], generator=self._generator)
 
     def run(self, steps: int) -> None:
-        """Do as that many calls of `advance`."""
-        rows, size, end = self._feed.rows, self.shape.batch_size, self.step + steps
-        if not fuses(self._engine, size + self.shape.chains):
-            for _ in range(steps):
-                self.advance()
-            return
-        saved = self._objective.saved()
+        end = self.step + steps
         while self.step < end:
-            count = min(end - self.step, _STRETCH, max(1, CHUNK_CELLS // (size * rows.width)))
-            at = np.arange(self.step * size, (self.step + count) * size)
-            index = at % size if size == len(rows) else shuffled(at, len(rows), self._seed)
-            v = rows.take(index, self.energy.like)
-            v = rows.drawn(v, self._random) if rows.has_fractions else v
-            saved["layer0"], saved["layer1"] = persistent_steps(
-                self._engine,
-                [saved["layer0"], saved["layer1"]],
-                v.view(count, size, -1),
-                self.moments,
-                _FORGETTING,
-                self.shape.learning_rate,
-                self._generator,
-            )
-            self.step += count
-        self._objective.restore(saved)
+            self.advance(most=end - self.step)

@@ -5,8 +5,11 @@ mapped back, so the model itself always stays uncentred.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from harmonium._backends.base import Centre, Engine
@@ -51,7 +54,18 @@ class Optimiser:
             for kind, values in zip(("velocity", "square"), both, strict=True)
         }
 
-    def _rule(self, step: int, pair: Pair | None = None) -> Rule:
+    def memories(self, pair: Pair) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
+        """Return those of one matrix, and of the biases."""
+        return self._memory[pair], self._bias_memory
+
+    def offsets(self, moments: Tensor) -> Tensor:
+        return moments if self._settings.centering else self._zeros
+
+    def rules(self, step: int, count: int, pair: Pair) -> NDArray[np.float64]:
+        """Return the fields of one matrix's rule, with a row for each of ``count`` steps."""
+        return np.column_stack(np.broadcast_arrays(*self._rule(step + np.arange(count), pair)))
+
+    def _rule(self, step: Any, pair: Pair | None = None) -> Rule:
         """Return the step for one matrix or, without a pair, for the biases."""
         settings = self._settings
         momentum, memory = OPTIMISERS[settings.optimizer]
@@ -65,9 +79,7 @@ class Optimiser:
     def step(self, step: int, gradient: Gradient, moments: Tensor) -> None:
         if self._precisions:
             self._precisions.redirect(gradient, moments)
-        offsets = (moments if self._settings.centering else self._zeros).split_with_sizes(
-            self._sizes
-        )
+        offsets = self.offsets(moments).split_with_sizes(self._sizes)
         centres = list(map(Centre, offsets, gradient.biases.split_with_sizes(self._sizes)))
         change = optimiser_step(self._zeros, gradient.biases, self._bias_memory, self._rule(step))
         if self._precisions:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from harmonium._units.base import Units
 # The momentum, and the memory of the squared gradient.
 OPTIMISERS = {"adam": (0.9, 0.999), "rmsprop": (0.0, 0.99), "sgd": (0.0, 0.0)}
 # The share of the learning rate, by the share of the run that is over.
-SCHEDULES: dict[str, Callable[[float], float]] = {
-    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+SCHEDULES: dict[str, Callable[[Any], Any]] = {
+    "cosine": lambda done: (1 + np.cos(math.pi * done)) / 2,
     "linear": lambda done: 1 - done,
     "constant": lambda _: 1.0,
 }

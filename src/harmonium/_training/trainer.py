@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.choice import engine_for
+from harmonium._backends.steps import FusedSteps, fuses
 from harmonium._data.batches import Batches
 from harmonium._errors import require_memory
 from harmonium._files.container import Tensors, prefixed, under
@@ -77,13 +78,31 @@ class Trainer:
 
         context = Context(self._engine, self.moments, generator, some, ranks)
         self._objective = settings.method._objective(context)
+        self._fused = None if model._masks() else self._fusion()
+
+    def _fusion(self) -> FusedSteps | None:
+        plain, optimiser = self._objective.persistent(), self._optimiser
+        if plain is None or not fuses(self._engine, plain[1]):
+            return None
+        if self._tie or self._pool or self._feed.lifts or self._feed.rows.has_missing:
+            return None
+        state = optimiser.memories((0, 1)), self.moments, optimiser.offsets(self.moments)
+        return FusedSteps(self._engine, *plain, self._batches.size, *state)
 
     @property
     def energy(self) -> Energy:
         return self._engine.energy
 
-    def advance(self, signals: Callable[[], Sequence[bool]] = tuple) -> Sequence[bool]:
-        """Take a step, and return which of the ``signals`` any rank has raised."""
+    def advance(
+        self, signals: Callable[[], Sequence[bool]] = tuple, most: int = 1
+    ) -> Sequence[bool]:
+        """Take from one to ``most`` steps, and return which ``signals`` any rank has raised."""
+        if self._fused is not None:
+            batches, weights = self._batches.stretch(self.step, min(most, self._fused.most))
+            rules = self._optimiser.rules(self.step, len(batches), (0, 1))
+            self._fused.run(batches, weights, rules, _FORGETTING, self._generator)
+            self.step += len(batches)
+            return signals()
         v, weights = self._batches.at(self.step, draw=True)
         v = self._feed.lifted(v, self._generator)
         if self._feed.rows.has_missing and not self._feed.filled:  # stochastic EM
