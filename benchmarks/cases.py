@@ -34,7 +34,7 @@ def sample(folder: Path, repeats: int, sweeps: int = 200) -> None:
     loop = partial(plain.rbm_sweeps, *map(_tensor, (W, b, c, start)), sweeps)
     entrants = [
         _our_sweeps(hm.RBM.from_parameters(**parameters), start, sweeps),
-        Entrant("plain PyTorch", loop, work, target=6),
+        Entrant("plain PyTorch", loop, work, target=10),
     ]
     for name, sampler in peers.SAMPLERS.items():
         try:
@@ -56,7 +56,7 @@ def ais(folder: Path, repeats: int, chains: int = 128, temperatures: int = 2000)
     )
     entrants = [
         Entrant("harmonium", ours, chains * temperatures),
-        Entrant("plain PyTorch", loop, chains * temperatures, target=4),
+        Entrant("plain PyTorch", loop, chains * temperatures, target=7),
     ]
     # The schedule is short on purpose: this measures speed, and both estimates are rough.
     with warnings.catch_warnings(action="ignore", category=hm.ReliabilityWarning):
@@ -70,7 +70,7 @@ def pcd1(folder: Path, repeats: int, epochs: int = 2) -> None:
     peer = partial(peers.sklearn_pcd, X.astype(np.float32), 500, batch_size=BATCH, epochs=epochs)
     entrants = [
         Entrant("harmonium", lambda: _fit(hm.RBM(784, 500), X, 1, steps).to_parameters(), steps),
-        Entrant("scikit-learn", peer, steps, target=3),
+        Entrant("scikit-learn", peer, steps, target=5),
     ]
     race(entrants, unit="step", describe=partial(_rbm_error, _start(X)), repeats=repeats)
 

@@ -1,4 +1,4 @@
-"""Train the published deep models on MNIST. A stopped run goes on where it was.
+"""Train models on MNIST. A stopped run goes on where it was.
 
 The first 55,000 grey training images are used, drawn afresh as binary pixels in each batch. The
 last 5,000 are for validation. The test rows are read only with --test.
@@ -106,6 +106,19 @@ def trained_dbm(job: Job) -> Any:
     return job.fit("dbm", hm.DBM(784, [500, 1000]), 36_000, pretrain=True, **settings)
 
 
+def rbm(job: Job) -> None:
+    settings = {"method": hm.PCD(k=10, chains=256), "learning_rate": 5e-3, "l2": 3e-5}
+    job.score("RBM 500", job.fit("long-rbm", hm.RBM(784, 500), 70_000, **settings), "ais", "raise")
+
+
+def bm(job: Job) -> None:
+    settings = {"method": hm.PCD(k=10, chains=128), "learning_rate": 4e-3, "l2": 5e-5}
+    model = job.fit(
+        "bm", hm.BM(784, 1000, hidden_couplings=False), 36_000, l1=(3e-5, 0), **settings
+    )
+    job.score("BM 1000", model, "ais", "raise")
+
+
 def dbn(job: Job) -> None:
     model = trained_dbn(job)
     job.score("its first RBM", model.rbms[0], "ais")
@@ -128,7 +141,10 @@ def dbm_classifier(job: Job) -> None:
     job.classify("dbm", trained_dbm(job))
 
 
-JOBS = {"dbn": dbn, "dbm": dbm, "dbn-classifier": dbn_classifier, "dbm-classifier": dbm_classifier}
+JOBS = {
+    job.__name__.replace("_", "-"): job
+    for job in (rbm, bm, dbn, dbm, dbn_classifier, dbm_classifier)
+}
 
 
 def main() -> None:

@@ -13,7 +13,9 @@ from pathlib import Path
 import torch
 
 import cases
+import floor
 import scaling
+import shapes
 import timing
 
 CASES: dict[str, Callable[[Path, int], None]] = {
@@ -25,6 +27,8 @@ CASES: dict[str, Callable[[Path, int], None]] = {
     "sites": cases.sites,
     "dbm-sweeps": cases.dbm_sweeps,
     "dbm-step": cases.dbm_step,
+    "shapes": shapes.shapes,
+    "floor": floor.floor,
 }
 LIBRARIES = ("harmonium", "torch", "numba", "numpy", "scikit-learn", "rbms", "learnergy", "jax")
 

@@ -111,7 +111,7 @@ class NumbaEngine(Engine):
                 peaks.append(pack(W, first, last, *place, *widths))
 
         self._share_rows(pair, task, 12 if update is None else 100)
-        suited = 0 if left == right else bits_for(*W.shape, max(peaks, default=0.0))
+        suited = 0 if left == right else bits_for(len(W), W.shape[1], max(peaks, default=0.0))
         if suited != bits:
             self.graph.links[[self._links[pair], self._links[right, left]], 3] = suited
             self._repack(pair)

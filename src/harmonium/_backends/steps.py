@@ -61,7 +61,7 @@ class FusedSteps:
             right=Side(offsets.numpy()[height:], drift[engine.spans[1]], shifts[1]),
             peaks=np.zeros(blocks, np.float32),
         )
-        self._large = True if bits_for(*W.shape, 0.0) else None
+        self._large = True if bits_for(height, W.shape[1], 0.0) else None
         self._work = engine.sweep_work * (size + len(chains) * (sweeps + 1)) + W.size
         self.most = max(1, int(_STRETCH / self._work))  # steps in one call
 

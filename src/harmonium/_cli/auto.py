@@ -6,7 +6,6 @@ from typing import Any
 import harmonium as hm
 from harmonium._cli.console import outline, show
 from harmonium._cli.options import refuse
-from harmonium._models.dbn import checked
 from harmonium._ranks import present
 
 
@@ -25,7 +24,7 @@ def search(X: Any, output: Path, **settings: Any) -> None:
     print(selection._table(), end="\n\n")
     show(
         {
-            "Model": outline(checked(selection.model)),
+            "Model": outline(selection.model),
             "Validation": f"{selection.score}; it errs high, as these rows chose the model",
             "Written to": output,
         }

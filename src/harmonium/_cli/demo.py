@@ -9,7 +9,6 @@ from harmonium._cli.options import Device, count, option
 
 _HIDDEN = 64
 _SHOWN = 64  # pictures in each panel
-_VALID, _TEST = 200, 300  # of the 1,797 rows
 
 
 def demo(
@@ -22,9 +21,9 @@ def demo(
 ) -> None:
     """Train, score and sample an RBM on handwritten digits."""
     import numpy as np
-    from sklearn.datasets import load_digits
 
     from harmonium._cli.sheet import write_sheet
+    from harmonium._data.digits import digits
     from harmonium._files.atomic import check_writable
     from harmonium._files.tables import write_table
 
@@ -37,8 +36,7 @@ def demo(
         check_writable(path)
     model_file, picture, train_file, test_file = paths
 
-    X = np.random.default_rng(seed).permutation(load_digits().data >= 8).astype(np.uint8)
-    test, valid, train = np.split(X, [_TEST, _TEST + _VALID])
+    test, valid, train = digits(seed)
     note(f"Training on {len(train):,} digits. The first run also compiles the kernels.")
     hm.fit(model, train, valid=valid, steps=steps, seed=seed)
     hm.save(model, model_file)

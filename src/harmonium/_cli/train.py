@@ -118,7 +118,7 @@ def train(
     decimal: options.Decimal = None,
 ) -> None:
     """Train a model on a table or an alignment."""
-    from harmonium._cli import auto, columns, files, kinds, parts, shares
+    from harmonium._cli import auto, columns, files, kinds, models, parts, shares
     from harmonium._cli.run import Run
     from harmonium._data.kinds import shared_units
     from harmonium._devices import device_for
@@ -139,7 +139,11 @@ def train(
     if valid:
         refuse("is for choosing held-out rows, which --valid gives", holdout=holdout, group=group)
     identity = parts.identity_for(data, weights, sequence_weights, identity, alphabet)
-    sizes = _sizes("--add-layer", add_layers) if stored else _sizes("--hidden", hidden)
+    sizes = (
+        models.sizes_in("--add-layer", add_layers)
+        if stored
+        else models.sizes_in("--hidden", hidden)
+    )
     if not sizes and (stored or model == "bm"):
         refuse("needs new hidden units", hidden_kind=hidden_kind)
     objective = _method(method, k, chains, sampler, temperatures, posterior, iterations)
@@ -154,7 +158,9 @@ def train(
         refuse("is for --model auto", effort=effort)
 
     reader = files.Reader(header, encoding, sheet, decimal)
-    machine = stored and _grown(files.load_model(stored), kinds.hidden_layers(sizes, hidden_kind))
+    machine = stored and models.grown(
+        files.load_model(stored), kinds.hidden_layers(sizes, hidden_kind)
+    )
     table, part = shares.read(reader, data, machine, alphabet)
     groups = columns.read(group, table, reader, "--group", data, part) if group else None
     sample_weight = parts.weights_in(weights, table, reader, data, part) if weights else None
@@ -175,9 +181,12 @@ def train(
         with naming(X=data):
             units = shared_units(table, asked, part.ranks)
         if mask:
-            graph["mask"] = _mask(reader.table(mask), list(units.schema.names or ()))
+            graph["mask"] = models.graph_in(reader.table(mask), list(units.schema.names or ()))
         with naming(mask=mask):
-            machine, readings = _new(model or "rbm", units, sizes, hidden_kind, graph), str(units)
+            machine, readings = (
+                models.new(model or "rbm", units, sizes, hidden_kind, graph),
+                str(units),
+            )
     X, table = files.columns_for(machine, table, data), None
     held_out = shares.rows(reader, valid, machine)
     searches_groups = model == "auto" and holdout is None  # it then holds out its own rows
@@ -229,13 +238,6 @@ def train(
     )
 
 
-def _sizes(flag: str, text: str | None) -> list[int]:
-    parts = [] if text is None else text.split(",")
-    if not all(part.strip().isdecimal() for part in parts):
-        raise ValueError(f"{flag} must be numbers of units, as in 500 or 500,1000, not {text!r}.")
-    return [int(part) for part in parts]
-
-
 def _method(
     name: str,
     k: int | None,
@@ -254,50 +256,6 @@ def _method(
         return hm.CD(**local)
     refuse("is for --method pcd or cd", **local)
     return hm.RatioMatching() if name == "ratio-matching" else hm.PseudoLikelihood()
-
-
-def _new(
-    family: str, visible: Any, sizes: list[int], hidden_kind: str | None, graph: dict[str, Any]
-) -> Any:
-    from harmonium._cli.kinds import hidden_layers
-
-    depth = {"bm": 0, "rbm": 1, "auto": 1}.get(family, 2)
-    if len(sizes) > 1 and depth < 2:
-        raise ValueError(
-            f"--hidden lists {len(sizes)} layers, but --model {family} has one. "
-            "Give one size, or --model dbm or dbn."
-        )
-    usual = min(500, max(16, 2 * visible.schema.units.n))
-    hidden = hidden_layers(sizes or [usual] * depth, hidden_kind)
-    if depth == 2:
-        return (hm.DBM if family == "dbm" else hm.DBN)(visible, hidden)
-    return hm.BM(visible, *hidden, **graph) if family == "bm" else hm.RBM(visible, *hidden)
-
-
-def _grown(model: Any, layers: list[Any]) -> Any:
-    if layers and isinstance(model, hm.RBM):
-        model = hm.DBN.from_rbms([model])
-    if layers and not isinstance(model, hm.DBN):
-        raise ValueError(
-            f"--add-layer is for an RBM or a DBN, and --from holds a {type(model).__name__}. "
-            "Train a deeper model afresh."
-        )
-    for layer in layers:
-        model.add_layer(layer)
-    return model
-
-
-def _mask(table: Any, names: list[str]) -> Any:
-    """Return a graph as an array, in the order of the data's columns if it has their names."""
-    if hasattr(table, "toarray"):
-        return table.toarray()
-    own = list(getattr(table, "columns", ()))
-    if not (names and own and len(own) == len(table)):
-        return table
-    if absent := [name for name in names if name not in own]:
-        raise ValueError(f"--mask has no column {absent[0]!r}. Give it the data's names, or none.")
-    order = [*names, *(name for name in own if name not in set(names))]
-    return (table if set(table.index) == set(own) else table.set_axis(own)).loc[order, order]
 
 
 def _summary(history: "hm.History", stacked: bool) -> dict[str, str]:

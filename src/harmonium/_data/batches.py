@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from harmonium._data.cells import Index
-from harmonium._data.rows import CHUNK_CELLS, Array, Rows, mixed, to_numpy
+from harmonium._data.hashes import mixed
+from harmonium._data.rows import CHUNK_CELLS, Array, Rows, to_numpy
 from harmonium._devices import uploaded
 
 _AHEAD = 1 << 15  # positions that are shuffled in one go

@@ -1,6 +1,5 @@
 """A user's rows, checked once and then read a chunk at a time."""
 
-import hashlib
 import warnings
 from collections.abc import Callable, Iterator
 from copy import copy
@@ -28,13 +27,6 @@ CHUNK_CELLS = 1 << 20
 
 _STILL = 1e-3  # the scale of a constant column, as a share of its value
 _FAR = 1e15  # standard deviations, beyond which sums of squares may overflow in float32
-
-
-def mixed(z: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Scramble the bits of each number, one to one."""
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
 
 
 class Rows:
@@ -104,6 +96,15 @@ class Rows:
         self.schema = schema
         if schema.constant.any():
             self._check_constants()
+
+    def nonzero(self, chunk: slice) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        """Return the flat places and the values of a chunk's cells that are not zero."""
+        block = self._block(chunk)
+        if scipy.sparse.issparse(block):
+            entries = block.tocoo()
+            kept = entries.data != 0
+            return np.ravel_multi_index(entries.coords, block.shape)[kept], entries.data[kept]
+        return np.flatnonzero(kept := block != 0), block[kept]
 
     def _block(self, index: Index) -> Any:
         return self._cells[index if self._index is None else self._index[index]]
@@ -273,43 +274,6 @@ class Rows:
                 total += each.sum()
             sums += block.astype(dtype, copy=False).sum(0) if weights is None else each @ block
         return [sums, total]
-
-    def _nonzero(self) -> Iterator[tuple[NDArray[np.int64], NDArray[np.float32] | None]]:
-        """Yield the places of the cells that are not zero, and their values unless all are 1."""
-        for chunk in self.slices():
-            block = self._block(chunk)
-            if scipy.sparse.issparse(block):
-                entries = block.tocoo()
-                kept = entries.data != 0
-                found = np.ravel_multi_index(entries.coords, block.shape)[kept]
-            else:
-                found = np.flatnonzero(kept := block != 0)
-            values = None
-            if self.has_fractions or self.has_missing or not self._binary:
-                entries = block.data if scipy.sparse.issparse(block) else block
-                values = np.nan_to_num(entries[kept].astype("<f4"), nan=0)
-            yield (found + chunk.start * self.width).astype("<i8"), values
-
-    def digest(self) -> bytes:
-        """Return a hash of the cells in float32, whatever the form that they came in."""
-        places, values = hashlib.sha256(), hashlib.sha256()
-        for found, entries in self._nonzero():
-            places.update(found.data)
-            values.update(b"" if entries is None else entries.data)
-        return places.digest() + values.digest()
-
-    def checksum(self) -> int:
-        """Return such a hash as a sum over the cells, so that each rank need read only its own."""
-
-        def part(rows: Rows, span: slice) -> int:
-            total = 0
-            for found, entries in rows._nonzero():
-                bits = (np.ones(1, "<f4") if entries is None else entries).view("<u4")
-                places = (found + span.start * self.width).astype(np.uint64)
-                total += int(mixed(places * np.uint64(0x9E3779B97F4A7C15) + bits).sum())
-            return total
-
-        return sum(self.by_rank(part)) % 2**64
 
     def give_back(self, result: Tensor) -> Array:
         """Return a result as a tensor if these rows came as one, and otherwise as an array."""

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from harmonium._data.cells import Array, Index
+from harmonium._data.hashes import checksum
 from harmonium._data.rows import Rows
 from harmonium._data.schema import Schema
 from harmonium._ranks import Ranks
@@ -131,7 +132,7 @@ def shared_rows(source: Array, schema: Schema, ranks: Ranks, name: str, **allowe
     else:
         own = checked(source[span], span.start)
     ranks.meet()  # a bad cell is reported by the rank that has it, with its row
-    digest = (whole.only(some) if whole else checked(source[some])).checksum()
+    digest = checksum(whole.only(some) if whole else checked(source[some]))
     table = f"{n:,} rows (digest {digest:016x})"
     ranks.require_same(f"Harmonium, with the whole of {name}", {name: table})
     return Shared(own, source, name, ranks)

@@ -17,11 +17,11 @@ from harmonium._kernels.elementary import (
     seed_stream,
     uniform,
 )
+from harmonium._kernels.fours import MOST_FLIPS, add_fours, empty_fours, group_bits
 from harmonium._kernels.jit import kernel, part
 from harmonium._kernels.layout import SIZE, START, SUMMED, WIDTH, Ensemble, Graph
 from harmonium._kernels.products import Floats, empty_rows
 from harmonium._kernels.redraw import is_on, row_of
-from harmonium._kernels.rounded import MOST_FLIPS, add_fours, empty_fours, group_bits
 from harmonium._kernels.vector import (
     LANES,
     absolute,

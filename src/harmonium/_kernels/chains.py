@@ -15,6 +15,7 @@ from harmonium._kernels.elementary import (
     open_stream,
     seed_stream,
 )
+from harmonium._kernels.fours import add_fours, grouped
 from harmonium._kernels.jit import kernel
 from harmonium._kernels.layout import OWN, SIZE, START, SUMMED, WIDTH, Ensemble, Graph, Kinds
 from harmonium._kernels.mixed import summed_gain, update_mixed
@@ -28,7 +29,6 @@ from harmonium._kernels.redraw import (
     is_free,
     row_of,
 )
-from harmonium._kernels.rounded import add_fours, grouped
 from harmonium._kernels.vector import LANES, absolute, load, store, total, where, zeros
 
 TILE = 128  # chains that use one strip of weights while it is in cache

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from harmonium._data.hashes import checksum
 from harmonium._data.rows import Encoded, Rows
 from harmonium._data.schema import Schema
 from harmonium._units.base import Units
@@ -65,14 +66,13 @@ class Feed:
             v = torch.bernoulli(v.where(fractions, 0), generator=generator).where(fractions, v)
         return Encoded(v, Schema(units) if self.lifts else self.rows.schema)
 
-    def fingerprint(self, *, summed: bool = False) -> dict[str, str]:
+    def fingerprint(self) -> dict[str, str]:
         """Return enough to notice that a run is being resumed on other data."""
 
         def described(rows: Rows | None) -> str:
             if rows is None:
                 return "none"
-            digest = rows.checksum().to_bytes(8) if summed else rows.digest()
-            return f"{len(rows):,} rows ({_short(digest)})"
+            return f"{len(rows):,} rows ({_short(checksum(rows).to_bytes(8))})"
 
         weights = "none" if self.weights is None else _short(self.weights.tobytes())
         return {"X": described(self.rows), "valid": described(self.valid), "sample_weight": weights}

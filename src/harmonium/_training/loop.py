@@ -71,10 +71,9 @@ class Course:
         self._ranks = feed.rows.ranks
         seed = self._ranks.first(seed)
         self._seed = notes.get("seed", self._ranks.first(resolved(seed) >> 1))
-        self._summed = notes.get("summed", not notes)  # which kind of digest the checkpoint has
         identity: dict[str, Any] = {}
         if checkpoint.path is not None:
-            identity |= feed.fingerprint(summed=self._summed)
+            identity |= feed.fingerprint()
         if seed is not None:
             identity["seed"] = int(seed)
         if record_every is not None:
@@ -210,7 +209,6 @@ class Course:
         if self._checkpoint.path is None:
             return
         notes = {"identity": self._identity, "seed": self._seed, "chosen": sorted(self._chosen)}
-        notes["summed"] = self._summed
         tensors = prefixed("trainer", trainer.saved()) | prefixed("best", self._stages[-1].best)
         for number, stage in enumerate(self._stages[:-1]):
             tensors |= prefixed(f"stage{number}", machine_tensors(stage.machine))

@@ -86,8 +86,9 @@ class Trainer:
             return None
         if self._tie or self._pool or self._feed.lifts or self._feed.rows.has_missing:
             return None
+        (chains, sweeps), size = plain, self._batches.size
         state = optimiser.memories((0, 1)), self.moments, optimiser.offsets(self.moments)
-        return FusedSteps(self._engine, *plain, self._batches.size, *state)
+        return FusedSteps(self._engine, chains, sweeps, size, *state)
 
     @property
     def energy(self) -> Energy:

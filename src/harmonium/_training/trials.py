@@ -37,7 +37,7 @@ _RETRIES = 1, 4, 16  # times the temperatures, for an estimate that fails its ch
 @dataclass(frozen=True)
 class Outcome:
     trial: Trial
-    model: Machine
+    model: RBM | BM
     history: History
     score: Estimate
 
@@ -96,8 +96,8 @@ class Trials:
                 break
         return score
 
-    def _trained(self, candidate: Candidate, steps: int, boost: float) -> tuple[Machine, History]:
-        model: Machine = RBM(self._units, candidate.hidden)
+    def _trained(self, candidate: Candidate, steps: int, boost: float) -> tuple[RBM | BM, History]:
+        model: RBM | BM = RBM(self._units, candidate.hidden)
         if candidate.coupled:
             model = BM(self._units, candidate.hidden, hidden_couplings=False)
         model.to(self._like)._schema = self._feed.rows.schema

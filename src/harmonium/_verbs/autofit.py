@@ -16,7 +16,7 @@ from harmonium._data.split import groups_in, held_out
 from harmonium._devices import Device, device_for, within_memory
 from harmonium._errors import DivergenceError, ReliabilityWarning, real
 from harmonium._inference.estimate import Estimate
-from harmonium._models.machine import Machine
+from harmonium._models.bm import BM
 from harmonium._models.parameters import Layer
 from harmonium._models.rbm import RBM
 from harmonium._progress import bar
@@ -48,7 +48,7 @@ class Selection:
         ``score`` and ``stderr``, and whether that is ``reliable`` and the model was ``chosen``.
     """
 
-    model: Machine
+    model: RBM | BM
     score: Estimate
     history: History
     trials: pd.DataFrame

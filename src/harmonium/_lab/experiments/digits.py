@@ -1,26 +1,10 @@
-"""The digits of ``harmonium demo``, and the lab's models of them."""
+"""The lab's models of the digits."""
 
 from functools import cache
-from typing import Any, NamedTuple
-
-import numpy as np
-from sklearn.datasets import load_digits
+from typing import Any
 
 import harmonium as hm
-
-SIDE = 8
-
-
-class Digits(NamedTuple):
-    test: Any
-    valid: Any
-    train: Any
-
-
-@cache
-def digits() -> Digits:
-    X = np.random.default_rng(0).permutation(load_digits().data >= 8).astype(np.uint8)
-    return Digits(*np.split(X, [300, 500]))
+from harmonium._data.digits import SIDE, digits
 
 
 def fit_briefly(model: hm.DBN | hm.DBM, steps: int, pretrain: bool = False) -> None:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 import harmonium as hm
-from harmonium._lab.experiments.digits import SIDE, digits, fit_briefly
+from harmonium._data.digits import SIDE, digits
+from harmonium._lab.experiments.digits import fit_briefly
 from harmonium._lab.experiments.questions import Answer, Question
 from harmonium._lab.experiments.tiny import Floats
 

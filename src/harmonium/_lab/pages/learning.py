@@ -1,12 +1,14 @@
 """The page 'Learning'."""
 
+from typing import Any
+
 from markupsafe import Markup
 from nicegui import run
 from scipy.stats import entropy
 
+from harmonium._data.digits import SIDE, digits
 from harmonium._lab import svg
 from harmonium._lab.experiments import rule, stack
-from harmonium._lab.experiments.digits import SIDE, digits
 from harmonium._lab.experiments.rule import NAMES, PAIRS, RATE, Learner
 from harmonium._lab.experiments.stack import SIZES, Stack, Stage
 from harmonium._lab.experiments.tiny import Floats, spelt
@@ -164,7 +166,7 @@ def _stage(depth: int, stage: Stage) -> Markup:
     return _sheet(f"{depth} hidden layer{'s' * (depth > 1)}.", stage.samples, remark)
 
 
-def _greedy(dbn: Stack, examples: Floats) -> None:
+def _greedy(dbn: Stack, examples: Any) -> None:
     def draw() -> None:
         depth = len(dbn.stages)
         tower.show(_tower(depth))
