@@ -113,9 +113,8 @@ def rbm(job: Job) -> None:
 
 def bm(job: Job) -> None:
     settings = {"method": hm.PCD(k=10, chains=128), "learning_rate": 4e-3, "l2": 5e-5}
-    model = job.fit(
-        "bm", hm.BM(784, 1000, hidden_couplings=False), 36_000, l1=(3e-5, 0), **settings
-    )
+    model = hm.BM(784, 1000, hidden_couplings=False)
+    model = job.fit("bm", model, 36_000, l1=(3e-5, 0), **settings)
     job.score("BM 1000", model, "ais", "raise")
 
 

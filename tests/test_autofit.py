@@ -45,6 +45,16 @@ def test_the_search_climbs_to_the_best_and_drops_a_hopeless_family(best):
     assert sum(trial.candidate.coupled != best.coupled for trial in tried) == 2
 
 
+def test_the_last_run_takes_both_changes_that_helped_in_longer_runs():
+    def trial(candidate, steps):
+        best = Candidate(False, 96, 0) if steps <= 1200 else Candidate(False, 256, 0.5)
+        return Trial(candidate, steps, peak(best)(candidate) + candidate.penalty / 100, 0.0, True)
+
+    tried = Search(trial, lambda _: 1e-5, 1.0, -100.0).trials(50, False)
+    assert Candidate(False, 256, 0.5) not in [each.candidate for each in tried[:-1]]
+    assert tried[-1].candidate == Candidate(False, 256, 0.5)
+
+
 def test_an_unreliable_score_does_not_win():
     tried = searched(lambda c: -50 + c.hidden / 100, reliable=lambda c: c.hidden <= 96)
     assert max(trial.candidate.hidden for trial in tried) > 96 == tried[-1].candidate.hidden

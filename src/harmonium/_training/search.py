@@ -72,6 +72,14 @@ def _refined(scouts: list[Trial]) -> Candidate:
     return replace(best, penalty=(best.penalty + toward) / 2)
 
 
+def _combined(finalists: list[Trial]) -> Candidate:
+    """Return the best one, with the finer penalty if that helped the first of them."""
+    (first, refined, *_), best = finalists, _best(finalists).candidate
+    alike = (best.coupled, best.penalty) == (first.candidate.coupled, first.candidate.penalty)
+    helped = alike and refined.merit > first.merit
+    return replace(best, penalty=refined.candidate.penalty) if helped else best
+
+
 def _size_near(units: float) -> int:
     return min(_SIZES[1:], key=lambda size: max(size / units, units / size))
 
@@ -129,4 +137,4 @@ class Search:
         larger = filter(self._affordable, _resized(ranked[0], 1))
         chosen = [ranked[0], _refined(scouts), *{*ranked[1:3]} & {*rivals[:1]}, *larger, *ranked]
         finalists = [self._tried(c, 1) for c in list(dict.fromkeys(chosen))[:_FINALISTS]]
-        return [*scouts, *finalists, self._tried(_best(finalists).candidate, 2)]
+        return [*scouts, *finalists, self._tried(_combined(finalists), 2)]
