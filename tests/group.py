@@ -18,7 +18,7 @@ LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 _PATIENCE = 240  # seconds, which allow for compiling the kernels
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["group_warm_up", "commands", "oracle", "harmonium.sklearn"])
+_CONTEXT.set_forkserver_preload(["warm_up", "commands", "oracle", "harmonium.sklearn"])
 
 
 def free_port():

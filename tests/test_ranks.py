@@ -138,6 +138,7 @@ def test_the_reduced_gradient_is_that_of_one_process(three, graph, method, tmp_p
     chains = container.under("training/trainer/method", container.read(path)[1])
     for walk in Walk, Ladders:  # one process, whose chains arrive where those of the ranks did
         monkeypatch.setattr(walk, "advance", lambda self, *_, **__: self.restore(chains))
+    monkeypatch.setattr("harmonium._training.trainer.fuses", lambda *_: False)
     hm.fit(model, rows, **settings)
     torch.testing.assert_close(shared.state_dict(), model.state_dict(), atol=1e-6, rtol=0)
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from harmonium._models.energy import Energy
 
 _MOST_ROWS = 256
+_NEGLIGIBLE = -60  # exp is many times slower where it underflows
 
 
 def can_jump(energy: Energy) -> bool:
@@ -24,7 +25,10 @@ def jumped(energy: Energy, v: Tensor, rows: Tensor, generator: torch.Generator) 
     normalisers = hidden.log_partition(fields).sum(-1)
 
     def log_weight(h: Tensor) -> Tensor:  # log p*(h) - log q(h), where q mixes the rows' posteriors
-        return energy.log_weight([h, h], [0]) - (h @ fields.T - normalisers).logsumexp(-1)
+        terms = h @ fields.T - normalisers
+        top = terms.amax(-1, keepdim=True)
+        mixture = terms.sub_(top).clamp_(min=_NEGLIGIBLE).exp_().sum(-1).log_() + top[:, 0]
+        return energy.log_weight([h, h], [0]) - mixture
 
     picks = torch.randint(len(fields), (len(v),), generator=generator, device=v.device)
     present = hidden.sample(energy.field(1, [v]), generator)

@@ -1,4 +1,4 @@
-"""Loads the kernels once, in the process that the ranks of group.py are forked from."""
+"""Compiles or loads the kernels once: before CI's tests, and before group.py forks its ranks."""
 
 import numpy as np
 import torch
@@ -6,6 +6,7 @@ import torch
 import harmonium as hm
 
 torch.set_num_threads(1)
+hm.fit(hm.RBM(2, 2), np.eye(2), steps=1)
 for units in 2, [hm.Gaussian(1), 1]:
     model = hm.DBM(units, [2, 2])
     hm.fit(model, np.eye(2), steps=1, method=hm.PCD(sampler=hm.ParallelTempering()))
