@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --no-compile -c constraints.txt
+# Modules are compiled when first imported, which is far fewer than are installed.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint docs gpu
 

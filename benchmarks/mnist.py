@@ -108,7 +108,7 @@ def trained_dbm(job: Job) -> Any:
 
 def rbm(job: Job) -> None:
     settings = {"method": hm.PCD(k=10, chains=256), "learning_rate": 5e-3, "l2": 3e-5}
-    job.score("RBM 500", job.fit("long-rbm", hm.RBM(784, 500), 70_000, **settings), "ais", "raise")
+    job.score("RBM 500", job.fit("long-rbm", hm.RBM(784, 500), 50_000, **settings), "ais", "raise")
 
 
 def bm(job: Job) -> None:

@@ -40,24 +40,35 @@ def peak(best):
 )
 def test_the_search_climbs_to_the_best_and_drops_a_hopeless_family(best):
     tried = searched(peak(best))
-    assert tried[-1].candidate == best
-    assert tried[-1].steps > 4 * max(trial.steps for trial in tried[:-1])
+    assert tried[-2].candidate == best
+    assert tried[-1].steps == tried[-2].steps > 2 * max(trial.steps for trial in tried[:-2])
     assert sum(trial.candidate.coupled != best.coupled for trial in tried) == 2
 
 
-def test_the_last_run_takes_both_changes_that_helped_in_longer_runs():
+def test_the_long_run_takes_both_changes_that_helped_in_longer_runs():
     def trial(candidate, steps):
         best = Candidate(False, 96, 0) if steps <= 1200 else Candidate(False, 256, 0.5)
         return Trial(candidate, steps, peak(best)(candidate) + candidate.penalty / 100, 0.0, True)
 
     tried = Search(trial, lambda _: 1e-5, 1.0, -100.0).trials(50, False)
-    assert Candidate(False, 256, 0.5) not in [each.candidate for each in tried[:-1]]
-    assert tried[-1].candidate == Candidate(False, 256, 0.5)
+    assert Candidate(False, 256, 0.5) not in [each.candidate for each in tried[:-2]]
+    assert tried[-2].candidate == Candidate(False, 256, 0.5)
+
+
+def test_the_penalty_rises_where_longer_runs_overfit():
+    score = peak(Candidate(False, 96, -0.1))
+
+    def trial(candidate, steps):
+        overfit = (steps - 1200) / 200 / 9**candidate.penalty
+        return Trial(candidate, steps, score(candidate) - overfit, 0, True)
+
+    tried = Search(trial, lambda _: 1e-5, 1.0, -100.0).trials(50, False)
+    assert [each.candidate.penalty for each in tried[-5:]] == [0, 0.5, 0, 0.5, 1]
 
 
 def test_an_unreliable_score_does_not_win():
     tried = searched(lambda c: -50 + c.hidden / 100, reliable=lambda c: c.hidden <= 96)
-    assert max(trial.candidate.hidden for trial in tried) > 96 == tried[-1].candidate.hidden
+    assert max(trial.candidate.hidden for trial in tried) > 96 == tried[-2].candidate.hidden
 
 
 def test_the_search_keeps_to_its_budget():
@@ -71,7 +82,7 @@ def test_the_search_keeps_to_its_budget():
 
 def test_rows_on_which_every_model_is_dear_still_get_a_search():
     tried = searched(lambda c: -50 + c.hidden / 100, lambda c: 1e-3 + 3e-6 * c.hidden + c.coupled)
-    assert tried[-1].candidate.hidden == 256
+    assert tried[-2].candidate.hidden == 256
 
 
 @pytest.fixture

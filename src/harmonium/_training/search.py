@@ -7,7 +7,7 @@ from typing import NamedTuple
 _SIZES = (0, 4, 12, 32, 96, 256, 768)  # of the hidden layer
 _MOST_PENALTY = 4  # powers of three, either way
 # For each round: one trial's share of the budget, and its most steps at an effort of 1.
-_ROUNDS = ((0.02, 1200), (0.09, 4000), (0.45, 24_000))
+_ROUNDS = ((0.02, 1200), (0.09, 4000), (0.22, 12_000))
 _MOST_SCOUTS = 12
 _DEAREST_SCOUT, _SCOUTING = 0.06, 0.28  # shares of the budget: for one of them, and for all
 _FINALISTS = 3
@@ -59,9 +59,18 @@ def _moves(family: list[Trial]) -> Iterator[Candidate]:
         yield from (c for c in _resized(best, step) if all(c.hidden != t.hidden for t in tried))
 
 
-def _refined(scouts: list[Trial]) -> Candidate:
-    """Return the best one, with a penalty halfway to the better of those on either side."""
+def _stricter(candidate: Candidate) -> Candidate:
+    return replace(candidate, penalty=candidate.penalty + 0.5)
+
+
+def _refined(scouts: list[Trial], longer: Trial) -> Candidate:
+    """Return the best one, with a penalty halfway to the better of those on either side.
+
+    A short run cannot overfit, so if a ``longer`` one of it did worse, the penalty rises.
+    """
     best = _best(scouts).candidate
+    if longer.merit < _best(scouts).merit:
+        return _stricter(best)
     beside = [
         trial
         for trial in scouts
@@ -135,6 +144,16 @@ class Search:
         rivals = [candidate for candidate in ranked if candidate.coupled != ranked[0].coupled]
         # A short run flatters small models, so a longer one looks past the best.
         larger = filter(self._affordable, _resized(ranked[0], 1))
-        chosen = [ranked[0], _refined(scouts), *{*ranked[1:3]} & {*rivals[:1]}, *larger, *ranked]
-        finalists = [self._tried(c, 1) for c in list(dict.fromkeys(chosen))[:_FINALISTS]]
-        return [*scouts, *finalists, self._tried(_combined(finalists), 2)]
+        finalists = [self._tried(ranked[0], 1)]
+        refined = _refined(scouts, finalists[0])
+        chosen = [ranked[0], refined, *{*ranked[1:3]} & {*rivals[:1]}, *larger, *ranked]
+        finalists += [self._tried(c, 1) for c in list(dict.fromkeys(chosen))[1:_FINALISTS]]
+        long = self._tried(_combined(finalists), 2)
+        last = self._tried(self._last([*scouts, *finalists], long), 2)
+        return [*scouts, *finalists, long, last]
+
+    def _last(self, earlier: list[Trial], long: Trial) -> Candidate:
+        """If the long run paid, try a larger model; if not, or if that is too dear, rein it in."""
+        larger = [c for c in _resized(long.candidate, 1) if self._affordable(c)]
+        paid = long.merit > _best(earlier).merit
+        return larger[0] if paid and larger else _stricter(long.candidate)

@@ -28,7 +28,7 @@ from harmonium._units.gaussian import Gaussian
 # A step's milliseconds on one core, as fitted to timings. A clock would make results differ
 # from run to run.
 _PER_STEP, _PER_SLOT, _PER_WEIGHT, _PER_FLIPPED_WEIGHT = 0.9, 4.4e-3, 1.1e-5, 1.7e-4
-_BUDGET = 380_000
+_BUDGET = 330_000
 _UNHURRIED, _MOST_BOOST = 6000, 6  # steps; times the default rate
 _MOST_TEMPERATURES = 100_000
 _RETRIES = 1, 4, 16  # times the temperatures, for an estimate that fails its checks
