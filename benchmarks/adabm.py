@@ -60,7 +60,7 @@ def fit(
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "family.fasta"
-        hm.write_alignment(path, X.iloc[first])
+        hm.write_alignment(X.iloc[first], path)
         # A run that is cancelled returns no model, so a trial turns the cap into steps.
         _, times = train(path, 2)
         result, times = train(path, max(1, round(cap / (times[-1] - times[-2]))))

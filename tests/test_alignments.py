@@ -138,7 +138,7 @@ def test_bad_files_are_refused_by_name(read, name):
 @pytest.mark.parametrize("name", ["out.fasta", "out.fa.gz"])
 @pytest.mark.parametrize("text", [">a one\nMKX-\n>a one\nMNLV\n", ">é\nACGUN-\n"])
 def test_what_is_read_is_written_back(read, tmp_path, text, name):
-    hm.write_alignment(tmp_path / name, read(text))
+    hm.write_alignment(read(text), tmp_path / name)
     written = (tmp_path / name).read_bytes()
     assert (gzip.decompress(written) if name.endswith("gz") else written).decode() == text
 
@@ -146,11 +146,11 @@ def test_what_is_read_is_written_back(read, tmp_path, text, name):
 def test_a_refused_frame_leaves_the_old_file(read, tmp_path):
     X, path = read(FASTA), tmp_path / "family.fasta"
     with pytest.raises(ValueError, match="Column 'id' holds 'ab'"):
-        hm.write_alignment(path, X.assign(id="ab"))
+        hm.write_alignment(X.assign(id="ab"), path)
     with pytest.raises(TypeError, match="frame of letters"):
-        hm.write_alignment(path, np.zeros((2, 2)))
+        hm.write_alignment(np.zeros((2, 2)), path)
     with pytest.raises(ValueError, match="not Stockholm"):
-        hm.write_alignment(tmp_path / "family.sto", X)
+        hm.write_alignment(X, tmp_path / "family.sto")
     assert path.read_text() == FASTA
 
 

@@ -226,6 +226,23 @@ def test_values_out_of_range_warn_and_are_used_as_they_are(X, seen):
     assert np.isfinite(rbm.components_).all()
 
 
+@pytest.mark.parametrize("value", [5, -2])
+def test_training_does_not_clip_values_out_of_range(value):
+    rbm = BernoulliRBM(3, learning_rate=1e-3, random_state=0).partial_fit(np.eye(2))
+    before = rbm.intercept_visible_.copy()
+    with pytest.warns(hm.ReliabilityWarning, match="used as they are"):
+        rbm.partial_fit(np.full((10, 2), value))
+    # The bias follows the rows' mean minus that of the chains, which lies between 0 and 1.
+    assert (rbm.intercept_visible_ - before) / 1e-3 == pytest.approx(value - 0.5, abs=0.6)
+
+
+def test_the_kept_trainer_carries_nothing_from_one_call_to_the_next():
+    rbm = BernoulliRBM(3, random_state=0).partial_fit(BITS[:10])
+    for memory in rbm._trainer._optimiser.tensors().values():
+        memory[:] = np.nan
+    assert np.isfinite(rbm.partial_fit(BITS[:10]).components_).all()
+
+
 def test_a_rate_far_too_high_warns():
     with pytest.warns(hm.ReliabilityWarning, match="Lower the learning rate from 100"):
         BernoulliRBM(learning_rate=100, n_iter=1, random_state=0).fit(BITS)

@@ -193,15 +193,15 @@ def check_alignment_output(path: str | os.PathLike[str]) -> None:
     check_writable(path)
 
 
-def write_alignment(path: str | os.PathLike[str], frame: pd.DataFrame) -> None:
+def write_alignment(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write aligned sequences as FASTA, atomically; gzipped if the name ends in .gz.
 
     Parameters
     ----------
-    path : path
     frame : data frame of shape (sequences, sites)
         One letter or "-" in each cell, as from `read_alignment`, `sample` or `impute`. Missing
         cells become X, or N in DNA and RNA. The index gives the names.
+    path : path
     """
     if not isinstance(frame, pd.DataFrame):
         raise TypeError(

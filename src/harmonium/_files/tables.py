@@ -308,7 +308,7 @@ def write_table(
     check_table_output(path, (table.shape[0], table.shape[1]))
     frame, suffix = pd.DataFrame(table, copy=False), suffixes(path)[0]
     if is_alignment(path):
-        write_alignment(path, frame)
+        write_alignment(frame, path)
         return
     with replacing(path) as temporary, temporary.open("wb") as file:
         if suffix in arrays.ARRAYS:

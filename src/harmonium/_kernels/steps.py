@@ -19,7 +19,7 @@ from harmonium._kernels.learning import BLOCK, Rule, Side, ascend, pair_sums, un
 from harmonium._kernels.packing import pack
 from harmonium._kernels.products import Floats
 from harmonium._kernels.rounded import bits_for, pack_rounded
-from harmonium._kernels.tickets import Counters, finish, take, wait_for
+from harmonium._kernels.tickets import Counters, finish, take
 from harmonium._kernels.vector import LANES, load_first, store, where
 
 
@@ -62,8 +62,8 @@ def _draw_rows(
         stream = open_stream(streams, 0)
         for unit in range(0, units, LANES):
             u, stream = uniform(stream)
-            on = u < load_first(rows, row * units + unit, units - unit)
-            store(data.states, row * pitch + unit, where(on, 1, 0))
+            x = load_first(rows, row * units + unit, units - unit)
+            store(data.states, row * pitch + unit, where(x * x < x, where(u < x, 1, 0), x))
 
 
 @part
@@ -122,18 +122,20 @@ def persistent_steps(
     unweighted, unmasked = np.empty(0), np.empty((0, 0), np.float32)
     gradient = np.empty((BLOCK, graph.layers[1, WIDTH]), np.float32)
     streams = np.empty(STREAM_WORDS, np.uint32)
-    phases = (data.states, scratch.up), (free.states, scratch.down)
+    cases = (data.states, scratch.up), (free.states, scratch.down)
 
     pieces = parts + 1 + blocks + 1
+    phases = np.arange(pieces)
+    for piece in range(pieces - 1):
+        phases[piece] = 0 if piece < parts else min(piece, parts + 1)
     while True:
-        ticket = take(counters)
-        if ticket >= pieces * len(steps.keys):
+        ticket = take(counters, phases, len(steps.keys))
+        if ticket < 0:
             return
         step, piece = divmod(ticket, pieces)
         key, fields = steps.keys[step], steps.rules[step]
         rule = Rule(fields[0], fields[1], fields[2], fields[3], fields[4], fields[5])
         if piece < parts:
-            wait_for(counters, ticket - piece)
             first, last = chains * piece // parts, chains * (piece + 1) // parts
             refresh(graph, free, first, last, yes)
             swept = False
@@ -147,7 +149,6 @@ def persistent_steps(
             refresh(graph, data, first, last, yes)
             take_means(graph, data, None, first, last)
         elif piece == parts:
-            wait_for(counters, ticket)
             unit_sums(scratch.means, data.states, scratch.up)
             unit_sums(scratch.drift, free.states, scratch.down)
             for unit in range(len(graph.bias)):
@@ -157,13 +158,11 @@ def persistent_steps(
                 learner.moments[height + unit] += steps.forgetting * gap
         elif piece < pieces - 1:
             block = piece - parts - 1
-            wait_for(counters, ticket - block)
             top = block * BLOCK
-            pair_sums(gradient[: height - top], zero, zero + 1, top, hidden, phases)
+            pair_sums(gradient[: height - top], zero, zero + 1, top, hidden, cases)
             ascend(W, block, block + 1, gradient, velocity, square, unmasked, left, right, rule)
             scratch.peaks[block] = _pack(graph, W, block, block + 1, large)
         else:
-            wait_for(counters, ticket)
             _step_biases(graph, learner, scratch, rule)
             if large is not None:
                 bits = bits_for(height, width, float(scratch.peaks.max()))

@@ -157,7 +157,7 @@ class Course:
         elif number:  # or else a stage that a callback has ended would be resumed
             self._save(trainer)
 
-        every = self._identity["record_every"] or max(100, steps // _RECORDS)
+        every = self._identity["record_every"] or max(100, -(-steps // _RECORDS))
         began = time.monotonic() - (history.seconds[-1] if history.seconds else 0)
         stop = trainer.step >= steps
         ranks.meet()

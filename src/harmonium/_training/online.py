@@ -59,6 +59,8 @@ class OnlineTrainer(Trainer):
         values = *energy.biases, energy.couplings[0, 1], moments
         for target, value in zip(targets, values, strict=True):
             target.numpy()[:] = value.numpy()  # PyTorch would wake its threads
+        for memory in self._optimiser.tensors().values():
+            memory.numpy()[:] = 0
         self._engine.reload()
         v = own.layers[0].sample(own.field(0, [h, h.to(own.like)]), self._generator)
         self._objective.restore({"layer0": v, "layer1": h, "steps": torch.tensor(0)})

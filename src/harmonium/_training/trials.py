@@ -70,7 +70,7 @@ class Trials:
         score = log_probability(units, self._valid.take(slice(None), like), field)
         self.independent = score + float(self._valid.log_jacobian().mean())
         self._spent = 0.0
-        self.table: list[dict[str, Any]] = []
+        self.table: dict[Trial, dict[str, Any]] = {}
         self.best: Outcome | None = None
 
     def cost(self, candidate: Candidate) -> float:
@@ -117,6 +117,9 @@ class Trials:
         return model, course.train(model, feed, wishes)
 
     def run(self, candidate: Candidate, steps: int) -> Trial:
+        for earlier in self.table:  # on a small budget, two rounds may have the same steps
+            if earlier[:2] == (candidate, steps):
+                return earlier
         trial, settings = Trial(candidate, steps, -math.inf, 0.0, False), {}
         # A short run must hurry to get as far as a long one would, unless that wrecks it.
         haste = min(_MOST_BOOST, (_UNHURRIED / steps) ** 0.75) / (3 if candidate.calm else 1)
@@ -130,7 +133,7 @@ class Trials:
                     self._shown.set_postfix_str(f"validation {score.value:.3f}", refresh=False)
                 break
         self._spent += self.cost(candidate) * steps
-        self.table.append(
+        self.table[trial] = (
             {"family": "BM" if candidate.coupled else "RBM", "hidden": candidate.hidden}
             | {"penalty": 3.0**candidate.penalty, "learning_rate": settings.get("learning_rate")}
             | dict(zip(trial._fields[1:], trial[1:], strict=True))

@@ -95,7 +95,7 @@ def autofit(
         The rows of a group are held out together. Such a column is not modelled.
     seed : int, optional
     effort : float
-        The time is in proportion to it. At 1 that is at most about five minutes on two cores.
+        The time is in proportion to it. At 1 that is about five minutes on two cores, or less.
     visible : units, optional
         By default ``units_for(X)``.
     sample_weight, progress, backend, device
@@ -137,7 +137,7 @@ def autofit(
             Feed(rows, weights, others), effort, resolved(seed) >> 1, backend, like, shown
         )
         search = Search(trials.run, trials.cost, effort, trials.independent)
-        tried = search.trials(rows.width, trials.couplable)
+        search.trials(rows.width, trials.couplable)
         shown.update(100 - shown.n)
     if (best := trials.best) is None:
         raise DivergenceError(
@@ -149,6 +149,6 @@ def autofit(
             ReliabilityWarning,
             stacklevel=2,
         )
-    table = pd.DataFrame(trials.table).assign(chosen=[trial is best.trial for trial in tried])
+    table = pd.DataFrame([line | {"chosen": x is best.trial} for x, line in trials.table.items()])
     score = replace(best.score, reliable=best.score.reliable and not others.leaves_a_constant)
     return Selection(best.model.cpu(), score, best.history, table)
