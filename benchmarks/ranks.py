@@ -62,7 +62,7 @@ def times(jobs: list[Job], repeats: int) -> list[list[float]]:
 
 
 def compare(job: Callable[[int], object], chains: int, target: float, repeats: int) -> list[float]:
-    """Print the speed-up, and return the seconds that one rank cannot share and those it can."""
+    """Print the speed-up. Return one rank's seconds, those that ranks share, and a rank's own."""
     jobs = [alone(partial(job, chains)), partial(job, chains), alone(partial(job, chains // 2))]
     taken = times(jobs, repeats)
     one, two, half = map(statistics.median, taken)
@@ -71,7 +71,7 @@ def compare(job: Callable[[int], object], chains: int, target: float, repeats: i
     verdict = "met" if one / two >= target else "MISSED"
     say(f"  speed-up {one / two:.2f}x: target {target:g}x {verdict}")
     shared = min(one, max(0, 2 * (one - half)))
-    return [one - shared, shared]
+    return [one, shared, max(one - shared, two - shared / 2)]
 
 
 def bytes_per_step(fit: Job) -> int:
@@ -80,17 +80,16 @@ def bytes_per_step(fit: Job) -> int:
     return int(spy.call_args.args[0].nbytes)
 
 
-def estimate(fixed: float, shared: float, size: int) -> None:
+def estimate(one: float, fixed: float, shared: float, size: int) -> None:
     """Print the speed-ups for a ring all-reduce that does not overlap with the computing."""
 
     def wire(ranks: int, bandwidth: float, latency: float) -> float:
         return 2 * (ranks - 1) * (latency + size / ranks / bandwidth)
 
     say(f"  {'ESTIMATE, for ranks:':44}" + "".join(f"{ranks:7}" for ranks in RANKS))
-    one = fixed + shared
     for name, network in NETWORKS.items():
         same = (one / (fixed + shared / n + wire(n, *network)) for n in RANKS)
-        more = (n * one / (one + wire(n, *network)) for n in RANKS)
+        more = (n * one / (fixed + shared + wire(n, *network)) for n in RANKS)
         for label, gains in ("the same chains in all", same), ("as many on each rank", more):
             say(f"  {name + ', ' + label:44}" + "".join(f"{gain:6.1f}x" for gain in gains))
 
@@ -109,15 +108,17 @@ def pcd25(X: Any, chains: int, steps: int, repeats: int) -> None:
         )
 
     say(f"\nPCD-25 on a fresh 784x500 RBM: {chains} chains and rows a step, {steps:,} steps.")
-    fixed, shared = (seconds / steps for seconds in compare(fit, chains, 1.6, repeats))
+    one, shared, own = (seconds / steps for seconds in compare(fit, chains, 1.6, repeats))
     size = bytes_per_step(partial(fit, chains, 1))
     flat = torch.zeros(size // 4)
     sums = times([lambda: [dist.all_reduce(flat) for _ in range(100)]], repeats)[0]
+    summing = statistics.median(sums) / 100
+    fixed = max(one - shared, own - summing)
     say(
         f"  A step: {1e3 * shared:.2f} ms that ranks share, {1e3 * fixed:.2f} ms that each repeats,"
-        f" and {size:,} bytes, summed in {10 * statistics.median(sums):.2f} ms on loopback."
+        f" and {size:,} bytes, summed in {1e3 * summing:.2f} ms on loopback."
     )
-    estimate(fixed, shared, size)
+    estimate(one, fixed, shared, size)
 
 
 def ais(folder: Path, X: Any, temperatures: int, repeats: int) -> None:
@@ -128,9 +129,9 @@ def ais(folder: Path, X: Any, temperatures: int, repeats: int) -> None:
         hm.log_partition(model, method="ais", base=X, seed=0, progress=False, **size)
 
     say(f"\nAIS on the published 784x500 RBM: {AIS_CHAINS} chains x {temperatures:,} temperatures.")
-    fixed, shared = compare(anneal, AIS_CHAINS, 1.8, repeats)
+    one, shared, fixed = compare(anneal, AIS_CHAINS, 1.8, repeats)
     say(f"  A run: {shared:.2f} s that ranks share, and {fixed:.2f} s that each repeats.")
-    gains = ((fixed + shared) / (fixed + shared / n) for n in RANKS)
+    gains = (one / (fixed + shared / n) for n in RANKS)
     say(f"  {'ESTIMATE, for ranks:':44}" + "".join(f"{ranks:7}" for ranks in RANKS))
     say(f"  {'the same chains in all':44}" + "".join(f"{gain:6.1f}x" for gain in gains))
 
