@@ -17,6 +17,7 @@ from torch import Tensor
 from harmonium._data.labels import coded, learned
 from harmonium._data.schema import Column, Schema
 from harmonium._data.table import refuse_dicts, some
+from harmonium._data.target_sequence import target_of
 
 Array = Any  # an array, tensor, sparse matrix, data frame or nested list
 Index = slice | NDArray[np.int64]
@@ -102,6 +103,8 @@ def _is_zero(value: object) -> bool:
 
 
 def _from_frame(frame: pd.DataFrame, schema: Schema, name: str, learn: bool) -> tuple[Any, Schema]:
+    if learn and schema.target is None:
+        schema = replace(schema, target=target_of(frame))
     frame, names = by_name(frame, name, schema.names)
     check_shape(frame.shape, schema.units.n, name)
     schema, dtypes = replace(schema, names=schema.names or names), set(frame.dtypes)

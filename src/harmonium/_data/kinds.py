@@ -15,6 +15,7 @@ from harmonium._data.labels import column_for, levels
 from harmonium._data.neighbours import with_neighbours
 from harmonium._data.schema import Column, Schema
 from harmonium._data.table import BLOCK_CELLS, names_of, some, table_of, whole_columns
+from harmonium._data.target_sequence import target_of
 from harmonium._errors import one_of
 from harmonium._ranks import ALONE, Ranks
 from harmonium._units.base import Units
@@ -217,7 +218,8 @@ def shared_units(X: Any, kinds: str | Mapping[Any, str] | None, ranks: Ranks) ->
         for site, guess in zip(sites, final, strict=True)
     )
     titles = tuple(titles[i] for i in kept)
-    units.schema = Schema(joined(sites), titles if names or units.left_out else None, coding)
+    named = titles if names or units.left_out else None
+    units.schema = Schema(joined(sites), named, coding, target_of(X))
     units.readings = list(zip(titles, map(_reading, final), strict=True))
     units.extend(units.schema.units.blocks)
     return units

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from harmonium._data.target_sequence import TargetSequence
 from harmonium._devices import wide
 from harmonium._units.base import Units
 from harmonium._units.gaussian import Gaussian
@@ -34,6 +35,7 @@ class Schema:
     units: Units
     names: tuple[str, ...] | None = None
     coding: tuple[Column, ...] | None = None
+    target: TargetSequence | None = None  # if the columns are the sites of an alignment
 
     @property
     def columns(self) -> tuple[Column, ...]:
