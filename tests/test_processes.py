@@ -99,3 +99,34 @@ def test_threads_get_what_they_would_get_alone(backend):
     for (model, rows), (expected, expected_rows) in zip(together, alone, strict=True):
         assert_equal_models(model, expected)
         np.testing.assert_array_equal(rows, expected_rows)
+
+
+# One product, on a host that claims the features in HOST. It imports neither PyTorch nor the rest
+# of the package, and prints the strip's width, the kernels loaded from the cache, and the error.
+PRODUCT = """
+import os, sys, types
+import numpy as np
+from llvmlite import binding
+
+host = binding.get_host_cpu_features()
+host["avx512f"] = os.environ["HOST"] == "avx512f"
+binding.get_host_cpu_features = lambda: host
+sys.modules["harmonium"] = package = types.ModuleType("harmonium")
+package.__path__ = [os.environ["PACKAGE"]]
+from harmonium._kernels.products import STRIP, Sparse, add_product
+
+W, out = np.arange(3 * 256, dtype="f4").reshape(3, 256), np.zeros(256, "f4")
+strips = np.stack(np.split(W, 256 // STRIP, axis=1)).ravel()
+ones = Sparse(np.arange(3, dtype="i4"), np.ones(3, "f4"), np.array([0, 3]))
+add_product(out, 0, 256, ones, 1, strips, 0, 256, 3, 0)
+print(STRIP, len(add_product.stats.cache_hits), abs(out - W.sum(0)).max())
+"""
+
+
+def test_machines_that_share_a_cache_get_the_same_product(tmp_path):
+    shared = {"PACKAGE": hm.__path__[0], "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert run(PRODUCT, HOST="avx512f", NUMBA_CPU_NAME="generic", **shared) == ["64", "0", "0.0"]
+    assert run(PRODUCT, HOST="avx2", NUMBA_CPU_NAME="generic", **shared) == ["64", "1", "0.0"]
+    # Another target has files of its own, and its strips follow it and not the host.
+    assert run(PRODUCT, HOST="avx512f", NUMBA_ENABLE_AVX="0", **shared) == ["64", "0", "0.0"]
+    assert len([*tmp_path.rglob("*add_product*.nbi")]) == 2

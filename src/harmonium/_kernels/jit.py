@@ -7,13 +7,19 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.registry import cpu_target
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _njit: Any = numba.njit
-_SOURCES = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-).hexdigest()[:12]
+
+# The triple, processor and features that Numba compiles for. Its settings can make them differ from
+# the host's. A cached kernel keeps the constants that it was compiled with, so each must follow
+# from this target and the sources in this folder alone.
+_TARGET: tuple[str, str, str] = cpu_target.target_context.codegen().magic_tuple()
+FEATURES = frozenset(_TARGET[2].split(","))
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_CACHE_KEY = hashlib.sha256(repr(_TARGET).encode() + _SOURCES).hexdigest()[:12]
 
 
 def part(function: Function) -> Function:
@@ -28,7 +34,8 @@ def part(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """Compile a serial function that releases the GIL, and cache it between processes."""
     # Numba names cache files after the function, and misses edits to helpers in other files.
-    function.__qualname__ += f"_{_SOURCES}"
+    # It numbers the targets under one name, so two machines that compile at once could swap theirs.
+    function.__qualname__ += f"_{_CACHE_KEY}"
     options = {"no_cfunc_wrapper": True, "_nrt": True}  # or it would inherit that from a part
     compiled: Any = _njit(nogil=True, error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):  # raised where no cache directory is writable

@@ -4,14 +4,12 @@ A matrix is stored in strips of columns, ``[strip][row][column]``. One strip of 
 summed in registers, and many output rows use a strip while it is in cache.
 """
 
-import os
 from typing import NamedTuple
 
 import numpy as np
-from llvmlite import binding
 from numpy.typing import NDArray
 
-from harmonium._kernels.jit import kernel, part
+from harmonium._kernels.jit import FEATURES, kernel, part
 from harmonium._kernels.vector import (
     LANES,
     Vector,
@@ -26,8 +24,7 @@ from harmonium._kernels.vector import (
 
 Floats = NDArray[np.float32]
 
-_FEATURES = os.environ.get("NUMBA_CPU_FEATURES", binding.get_host_cpu_features().flatten())
-STRIP = 128 if "+avx512f" in _FEATURES else 64  # as many columns as the registers can hold
+STRIP = 128 if "+avx512f" in FEATURES else 64  # as many columns as the registers can hold
 
 
 def padded(size: int) -> int:
