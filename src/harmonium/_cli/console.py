@@ -66,6 +66,9 @@ _FLAGS = {
 }
 
 
+_files: dict[str, object] = {}  # that the library's arguments came from, within `naming`
+
+
 def in_flags(message: str) -> str:
     for pattern, flag in _FLAGS.items():
         message = re.sub(pattern, flag, message)
@@ -117,25 +120,40 @@ def swap_rates(sampler: object) -> str | None:
 
 @contextmanager
 def plain_warnings() -> Iterator[None]:
-    """Print each warning as one line, without the place in the source that raised it."""
+    """Print each warning once, as one line, without the place in the source that raised it."""
+    said: set[str] = set()
+
+    def say(message: Warning | str, *_: object, **__: object) -> None:
+        if (text := in_flags(_with_files(str(message), _files))) not in said:
+            said.add(text)
+            note(f"Warning: {text}")
+
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {in_flags(str(message))}")
+        warnings.showwarning = say
         yield
+
+
+def _with_files(message: str, files: Mapping[str, object]) -> str:
+    def named(argument: re.Match[str]) -> str:
+        return str(files.get(re.sub(r"[][]", "", argument[0])) or argument[0])
+
+    subject = r"^[\w\[\]]+(?= (has|lacks|must|holds|repeats|names|is ))"
+    owner = r"(?<= of )[\w\[\]]+(?= (has|holds|seems|is|would|\(counting)\b)"
+    return re.sub(f"{subject}|{owner}", named, message, count=1)
 
 
 @contextmanager
 def naming(**files: object) -> Iterator[None]:
-    """Make an error about one of the library's arguments name the file that it came from."""
+    """Make an error or a warning about one of the library's arguments name its file."""
+    outer = dict(_files)
+    _files.update(files)
     try:
         yield
     except ValueError as error:
-
-        def named(argument: re.Match[str]) -> str:
-            return str(files.get(re.sub(r"[][]", "", argument[0])) or argument[0])
-
-        subject = r"^[\w\[\]]+(?= (has|lacks|must|holds|repeats|names|is ))"
-        owner = r"(?<= of )[\w\[\]]+(?= (has|holds|seems|is|would|\(counting)\b)"
-        if (message := re.sub(f"{subject}|{owner}", named, str(error), count=1)) != str(error):
+        if (message := _with_files(str(error), files)) != str(error):
             raise ValueError(message) from error
         raise
+    finally:
+        _files.clear()
+        _files.update(outer)

@@ -82,5 +82,6 @@ def evaluate(
         return
     facts = {name: getattr(estimate, name) for name in ("stderr", "kind", "reliable", "ess")}
     if data:
-        facts |= {"rows": X.shape[0], "row_stderr": estimate.row_stderr}
+        facts |= {"rows": X.shape[0] - estimate.left_out, "left_out": estimate.left_out}
+        facts["row_stderr"] = estimate.row_stderr
     show_json({key: estimate.value, **facts})

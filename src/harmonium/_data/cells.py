@@ -102,7 +102,9 @@ def _is_zero(value: object) -> bool:
     return not pd.isna(value) and value == 0
 
 
-def _from_frame(frame: pd.DataFrame, schema: Schema, name: str, learn: bool) -> tuple[Any, Schema]:
+def _from_frame(
+    frame: pd.DataFrame, schema: Schema, name: str, learn: bool, lenient: bool
+) -> tuple[Any, Schema]:
     if learn and schema.target is None:
         schema = replace(schema, target=target_of(frame))
     frame, names = by_name(frame, name, schema.names)
@@ -120,7 +122,7 @@ def _from_frame(frame: pd.DataFrame, schema: Schema, name: str, learn: bool) -> 
         where = f"Column {repr(names[index]) if names else index + 1} of {name}"
         if learn:
             coding[index] = learned(cells, site, where)
-        columns.append(coded(cells, site, coding[index], where))
+        columns.append(coded(cells, site, coding[index], where, lenient))
     if any(column != Column() for column in coding):
         schema = replace(schema, coding=tuple(coding))
     return ByColumn(columns) if apart else ByColumn(columns)[:], schema
@@ -177,6 +179,12 @@ def as_frame(source: Array, name: str) -> pd.DataFrame:
     return pd.DataFrame(cells, copy=False).infer_objects()
 
 
+def as_written(source: Array, schema: Schema, name: str) -> pd.DataFrame:
+    """Return the source's own cells, with a column for each unit."""
+    frame = source if isinstance(source, pd.DataFrame) else as_frame(source, name)
+    return by_name(frame, name, schema.names)[0]
+
+
 def has_text(source: Array) -> bool:
     if isinstance(source, list | tuple | np.ndarray | pd.Series):
         with suppress(ValueError):  # ragged rows, of which `to_numpy` has more to say
@@ -187,7 +195,9 @@ def has_text(source: Array) -> bool:
     return False
 
 
-def cells_of(source: Array, schema: Schema, name: str, learn: bool) -> tuple[Any, Schema]:
+def cells_of(
+    source: Array, schema: Schema, name: str, learn: bool, lenient: bool = False
+) -> tuple[Any, Schema]:
     """Return a matrix of values, and the schema with what it has learnt from the source.
 
     The matrix is an array, a CSR matrix or `ByColumn`. One row may be given as a vector.
@@ -200,7 +210,7 @@ def cells_of(source: Array, schema: Schema, name: str, learn: bool) -> tuple[Any
     if not isinstance(cells, pd.DataFrame) and (schema.labelled or has_text(cells)):
         cells = as_frame(cells, name)
     if isinstance(cells, pd.DataFrame):
-        cells, schema = _from_frame(cells, schema, name, learn)
+        cells, schema = _from_frame(cells, schema, name, learn, lenient)
     if scipy.sparse.issparse(cells):
         cells = scipy.sparse.csr_array(cells.reshape(1, -1) if cells.ndim == 1 else cells)
         if not cells.has_canonical_format:

@@ -17,6 +17,7 @@ from harmonium._data.spelling import (
     truth,
 )
 from harmonium._data.table import are_whole, declared, distinct, numbers, some
+from harmonium._data.unseen import UNSEEN
 from harmonium._units.base import Units
 from harmonium._units.bernoulli import Bernoulli
 from harmonium._units.categorical import Categorical
@@ -96,12 +97,19 @@ def _as_they_are(cells: "pd.Series[Any]", site: Units, column: Column) -> NDArra
     return numbers(cells) if plain else None
 
 
-def coded(cells: "pd.Series[Any]", site: Units, column: Column, where: str) -> NDArray[Any]:
-    """Return the unit's value in each row, with NaN where the cell is missing."""
+def coded(
+    cells: "pd.Series[Any]", site: Units, column: Column, where: str, lenient: bool = False
+) -> NDArray[Any]:
+    """Return the unit's value in each row, with NaN where the cell is missing.
+
+    A label that the unit lacks is an error or, if ``lenient``, the value `UNSEEN`.
+    """
     if (values := _as_they_are(cells, site, column)) is not None:
         return values
     seen = distinct(cells, where)
     meanings = _meanings(seen.cells, site, column.labels)
+    if lenient and not site.allows(np.array([UNSEEN])).all():  # else it takes any number
+        meanings = [UNSEEN if value is None else value for value in meanings]
     if None in meanings:
         cell = seen.cite(meanings.index(None))
         if column.labels is None:
@@ -188,7 +196,8 @@ def _filled_labels(
         # The column's own commonest spelling comes before the model's.
         by_count = np.argsort(seen.counts, kind="stable").tolist()
         for value, index in {meanings[index]: index for index in by_count}.items():
-            new[values == value] = seen.cells[index]
+            if value is not None:
+                new[values == value] = seen.cells[index]
     if isinstance(cells.dtype, pd.CategoricalDtype):
         own = {as_label(category): category for category in cells.dtype.categories}
         cells = cells.cat.add_categories([cell for cell in pd.unique(new) if cell not in own])

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._data.cells import as_frame, has_text
+from harmonium._data.cells import as_frame, as_written, has_text
 from harmonium._data.labels import filled, restored
 from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Column, Schema
@@ -39,8 +39,9 @@ def as_table(values: Tensor, schema: Schema) -> Array:
 
 
 def _completed_frame(
-    frame: pd.DataFrame, schema: Schema, values: NDArray[Any], chances: bool
+    frame: pd.DataFrame, rows: Rows, values: NDArray[Any], chances: bool
 ) -> pd.DataFrame:
+    schema, unseen = rows.schema, rows.unseen()
     frame, places = frame.copy(), {str(label): i for i, label in enumerate(frame.columns)}
     named = schema.names is not None and {*schema.names} <= {*places}
     for index, (site, column) in enumerate(zip(schema.units.sites, schema.columns, strict=True)):
@@ -49,7 +50,8 @@ def _completed_frame(
         if not chances:
             frame.isetitem(place, filled(cells, values[:, index], site, column).array)
         elif not np.isnan(values[:, index]).all():
-            frame.isetitem(place, values[:, index])
+            new, kept = values[:, index], unseen[:, index]
+            frame.isetitem(place, np.where(kept, cells, new) if kept.any() else new)
     return frame
 
 
@@ -60,9 +62,9 @@ def completed(rows: Rows, values: Tensor, chances: bool) -> Array:
     """
     source, schema = rows.source, rows.schema
     if isinstance(source, pd.DataFrame):
-        return _completed_frame(source, schema, values.cpu().numpy(), chances)
+        return _completed_frame(source, rows, values.cpu().numpy(), chances)
     if has_text(source):
-        frame = _completed_frame(as_frame(source, rows.name), schema, values.cpu().numpy(), chances)
+        frame = _completed_frame(as_frame(source, rows.name), rows, values.cpu().numpy(), chances)
         return frame.to_numpy(object).reshape(np.shape(source))
     if chances:
         known = torch.from_numpy(np.array(rows.values(slice(None)), np.float64)).to(values)
@@ -70,4 +72,7 @@ def completed(rows: Rows, values: Tensor, chances: bool) -> Array:
         values = torch.where(values.isnan(), as_numbers(known.nan_to_num(0), schema), values)
     else:
         values = as_numbers(values, schema)
+    if rows.has_unseen:
+        written = as_written(source, schema, rows.name).to_numpy(np.float64, na_value=np.nan)
+        values = torch.from_numpy(np.where(rows.unseen(), written, values.cpu().numpy()))
     return rows.give_back(values[0] if np.ndim(source) == 1 else values)

@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
 from copy import copy
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -12,10 +13,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from harmonium._data.cells import Array as Array
-from harmonium._data.cells import Index, cells_of, framed
+from harmonium._data.cells import Index, as_written, cells_of, framed
 from harmonium._data.cells import to_numpy as to_numpy
 from harmonium._data.faults import fault
 from harmonium._data.schema import Schema
+from harmonium._data.spelling import as_label
+from harmonium._data.unseen import UNSEEN, Tally, is_another_table, unseen_among, warning
 from harmonium._devices import uploaded
 from harmonium._errors import ReliabilityWarning
 from harmonium._ranks import ALONE, Ranks
@@ -34,11 +37,16 @@ class Rows:
 
     ``fractions`` admits values between 0 and 1 for Bernoulli units, and ``missing`` admits NaN.
     With ``learn``, the schema takes on the labels of the rows, unless it has a coding already.
+
+    With ``missing``, a label or a count that its unit lacks is unobserved too, and is counted in
+    one warning, unless ``unseen`` says to "ignore" it or to "raise" an error. Summing out such a
+    cell would raise its row's likelihood, so whatever scores rows takes the `readable` ones.
     """
 
     _index: NDArray[np.int64] | None = None  # of the rows that count, if not all do
     ranks: Ranks = ALONE  # among which the rows are shared
     _left: int | None = None  # a column that never varied in training, and has another value
+    _unseen: Any = None  # a sparse mask of the source's cells, if any are unseen
 
     def __init__(
         self,
@@ -49,13 +57,23 @@ class Rows:
         fractions: bool = False,
         missing: bool = False,
         learn: bool = False,
+        unseen: Literal["warn", "ignore", "raise"] = "warn",
     ) -> None:
         self.name, self.source = name, framed(source, schema, name)
-        self._cells, self.schema = cells_of(self.source, schema, name, learn and not schema.coding)
+        learn = learn and not schema.coding
+        lenient = missing and not learn and unseen != "raise"
+        self._cells, self.schema = cells_of(self.source, schema, name, learn, lenient)
         self._binary = type(schema.units) is Bernoulli
         self.has_fractions = self.has_missing = False
-        for chunk in self.slices():
-            self._check_values(chunk, fractions, missing)
+        with suppress(ValueError) if lenient else nullcontext():
+            self._check(fractions, missing)
+            lenient = False  # only rows with a fault pay for a second look
+        if lenient:
+            if not self._set_aside_unseen():  # so name the first such cell as it was written
+                self._cells, self._unseen = cells_of(self.source, schema, name, learn)[0], None
+            self._check(fractions, missing)
+        if self.has_unseen and unseen == "warn":
+            self.warn_of_unseen()
         if self.schema.constant.any():
             self._check_constants()
 
@@ -91,6 +109,82 @@ class Rows:
         rows.has_missing = self.has_missing and bool(rows.gaps().any())
         return rows
 
+    @property
+    def has_unseen(self) -> bool:
+        return self._unseen is not None
+
+    def unseen(self) -> NDArray[np.bool_]:
+        """Return which cells hold a label or a count that their unit lacks. `gaps` has them too."""
+        if self._unseen is None:
+            return np.zeros((len(self), self.width), bool)
+        return np.asarray(self._own_unseen().toarray())
+
+    def unread(self) -> NDArray[np.bool_]:
+        """Return which rows have an `unseen` cell."""
+        if self._unseen is None:
+            return np.zeros(len(self), bool)
+        return np.diff(self._own_unseen().indptr) > 0
+
+    def readable(self) -> "Rows":
+        """Return the rows that are not `unread`. `Estimate._among` puts their scores in place."""
+        if not (unread := self.unread()).any():
+            return self
+        if unread.all():
+            raise ValueError(
+                f"{self.name} has a label or count that was not seen in training in every row, so "
+                "none can be scored. Correct those cells, or leave them empty."
+            )
+        return self._without_unread()
+
+    def _without_unread(self) -> "Rows":
+        rows = self.only(np.flatnonzero(~self.unread()))
+        rows._unseen = None
+        return rows
+
+    def _own_unseen(self) -> Any:
+        return self._unseen if self._index is None else self._unseen[self._index]
+
+    def _set_aside_unseen(self) -> bool:
+        """Make the unseen cells unobserved. Return False if so many are that the table is wrong."""
+        places, read = [], 0
+        for chunk in self.slices():
+            x = self.values(chunk).astype(np.float64, copy=False)
+            allowed = self.schema.units.allows(x)
+            read += np.count_nonzero(allowed)
+            if (wrong := ~allowed & ~np.isnan(x)).any():
+                found = np.flatnonzero(unseen_among(x, wrong, self.schema))
+                places.append(found + chunk.start * self.width)
+        if not sum(map(len, places)):
+            return True
+        rows, columns = np.divmod(np.concatenate(places), self.width)
+        marks = np.ones(len(rows), bool), (rows, columns)
+        self._unseen = scipy.sparse.csr_array(marks, shape=(len(self), self.width))
+        return not is_another_table(np.bincount(columns), read)
+
+    def _tallies(self) -> dict[int, Tally]:
+        if self._unseen is None:
+            return {}
+        rows, columns = self._own_unseen().nonzero()
+        rows = rows if self._index is None else self._index[rows]
+        found, written = {}, None
+        each = np.unique(columns, return_index=True, return_counts=True)
+        for column, first, count in zip(*(x.tolist() for x in each), strict=True):
+            if (cell := self._cells[rows[[first]]][0, column]) == UNSEEN:
+                if written is None:
+                    written = as_written(self.source, self.schema, self.name)
+                cell = written.iat[rows[first], column]
+            found[column] = Tally(self._title(column), count, as_label(cell))
+        return found
+
+    def warn_of_unseen(self) -> None:
+        columns: dict[int, Tally] = {}
+        for tallies in self.by_rank(lambda rows, _: rows._tallies()):
+            for column, tally in tallies.items():
+                before = columns.get(column, tally._replace(cells=0))
+                columns[column] = before._replace(cells=before.cells + tally.cells)
+        words = warning(self.name, [columns[j] for j in sorted(columns)], int(self.unread().sum()))
+        warnings.warn(words, ReliabilityWarning, stacklevel=6)
+
     def rescale(self, schema: Schema) -> None:
         """Take on the shifts and scales that `standardise` found in other rows."""
         self.schema = schema
@@ -107,7 +201,12 @@ class Rows:
         return np.flatnonzero(kept := block != 0), block[kept]
 
     def _block(self, index: Index) -> Any:
-        return self._cells[index if self._index is None else self._index[index]]
+        index = index if self._index is None else self._index[index]
+        block = self._cells[index]
+        if self._unseen is None:
+            return block
+        block = block.toarray() if scipy.sparse.issparse(block) else block
+        return np.where(self._unseen[index].toarray(), np.nan, block)
 
     def _entries(self, chunk: slice) -> NDArray[Any]:
         """Return the cells, but for the zeros that a sparse matrix leaves out."""
@@ -120,6 +219,10 @@ class Rows:
         block = self._block(index)
         dense: NDArray[Any] = block.toarray() if scipy.sparse.issparse(block) else block
         return dense
+
+    def _check(self, fractions: bool, missing: bool) -> None:
+        for chunk in self.slices():
+            self._check_values(chunk, fractions, missing)
 
     def _check_values(self, chunk: slice, fractions: bool, missing: bool) -> None:
         units = self.schema.units

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from harmonium._data.cells import Array, Index
@@ -98,6 +99,17 @@ class Shared(Rows):
         places, blocks = zip(*self.by_rank(held), strict=True)
         return np.concatenate(blocks)[np.argsort(np.concatenate(places))]
 
+    @property
+    def has_unseen(self) -> bool:
+        return bool(self.unread().any())
+
+    def unread(self) -> NDArray[np.bool_]:
+        return np.concatenate(self.by_rank(lambda rows, _: rows.unread()))
+
+    def _without_unread(self) -> Rows:
+        own = self.own[0]._without_unread() if self._own and not self._own.unread().all() else None
+        return Shared(own, self.source, self.name, self.ranks)
+
     def log_jacobian(self) -> Tensor:
         return torch.cat(self.by_rank(lambda rows, _: rows.log_jacobian()))
 
@@ -112,13 +124,19 @@ def _is_matrix(source: Array) -> bool:
 
 def shared_rows(source: Array, schema: Schema, ranks: Ranks, name: str, **allowed: bool) -> Rows:
     """Return the rows of a table that every rank was given, or of which each has a `Share`."""
+    if ranks.size == 1:
+        return Rows(source, schema, name=name, unseen="warn", **allowed)
+    rows = _shared(source, schema, ranks, name, **allowed)
+    if rows.has_unseen:
+        rows.warn_of_unseen()
+    return rows
 
+
+def _shared(source: Array, schema: Schema, ranks: Ranks, name: str, **allowed: bool) -> Shared:
     def checked(table: Array, start: int = 0) -> Rows:
         with counting_from(start):
-            return Rows(table, schema, name=name, **allowed)
+            return Rows(table, schema, name=name, unseen="ignore", **allowed)
 
-    if ranks.size == 1:
-        return checked(source)
     if isinstance(source, Share):
         own = checked(source.table, source.span.start) if source.table.shape[0] else None
         return Shared(own, source, name, ranks)

@@ -2,8 +2,12 @@
 
 import html
 import math
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
 
 Kind = Literal["exact", "estimate", "bound", "estimated bound"]
 _DOUBTED = "NOT RELIABLE"
@@ -25,9 +29,11 @@ class Estimate:
     ess : float or None
         The effective sample size of the importance weights, if there were any.
     per_row : array or None
-        The log-likelihood of each row.
+        The log-likelihood of each row; NaN for one that was left out.
     row_stderr : float or None
         The error that comes from the finite number of rows; NaN for a single row.
+    left_out : int
+        How many rows were not scored, for holding a label or a count that the model lacks.
     """
 
     value: float
@@ -37,6 +43,17 @@ class Estimate:
     ess: float | None = None
     per_row: Any = None
     row_stderr: float | None = None
+    left_out: int = 0
+
+    def _among(self, unread: NDArray[np.bool_]) -> Self:
+        """Return this score of the readable rows, with a place for each one that is ``unread``."""
+        if not unread.any():
+            return self
+        known = self.per_row
+        full: Any = known.new_full if isinstance(known, torch.Tensor) else np.full
+        per_row = full(unread.shape, math.nan)
+        per_row[np.flatnonzero(~unread)] = known
+        return replace(self, per_row=per_row, left_out=int(unread.sum()))
 
     def __float__(self) -> float:
         return self.value
@@ -53,7 +70,11 @@ class Estimate:
         if self.ess is not None:
             notes.append(f"effective sample size {self.ess:.0f}")
         if self.row_stderr is not None and math.isfinite(self.row_stderr):
-            notes.append(f"± {self.row_stderr:.2g} from the choice of {len(self.per_row):,} rows")
+            scored = len(self.per_row) - self.left_out
+            notes.append(f"± {self.row_stderr:.2g} from the choice of {scored:,} rows")
+        if self.left_out:
+            rows = f"{self.left_out:,} of {len(self.per_row):,} rows"
+            notes.append(f"{rows} left out for an unseen label or count")
         if not self.reliable:
             notes.append(_DOUBTED)
         unit = "nats" if self.per_row is None else "nats per row"

@@ -75,7 +75,8 @@ def impute(
     ----------
     model : RBM, BM or DBM
     X : rows
-        A data frame comes back with its index, its labels and its other columns.
+        A data frame comes back with its index, its labels and its other columns. A label or a
+        count that the model lacks is unobserved, and stays as it is.
     output : {"mode", "probability", "draws"}
         Each cell's likeliest value, or its mean if it is real; its probability of being in the
         upper of two states; or a list of completed tables, each with its rows drawn jointly.
@@ -103,7 +104,7 @@ def impute(
     engine, generator = engine_for(machine._energy(), backend), generator_for(seed, like.device)
     schema, cells = rows.schema, np.array(rows.values(slice(None)), np.float64)
     known = torch.from_numpy(cells).to(torch.float64 if schema.real.any() else like.dtype)
-    filled, gaps = known.repeat(tables, 1, 1), known.isnan()
+    filled, gaps = known.repeat(tables, 1, 1), known.isnan() & torch.from_numpy(~rows.unseen())
     if output == "probability":
         _require_two_states(rows, gaps.any(0))
     counts = gaps.sum(1).numpy()

@@ -39,7 +39,7 @@ class Request:
         self._rbms = energies(model.rbms) if isinstance(model, DBN) else []
         top, self.schema = machines(model)[-1], model._schema
         self.n, self.like = whole("n", n), top._biases[0].detach()
-        self._given = self._one_or_n(model, given, name="given", missing=True)
+        self._given = self._one_or_n(model, given, name="given", missing=True, unseen="raise")
         self._start = self._one_or_n(model, start, name="start", fractions=True)
         self.generator = generator_for(seed, self.like.device)
         engine = engine_for(top._energy(), backend)

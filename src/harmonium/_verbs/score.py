@@ -152,7 +152,8 @@ def log_likelihood(
     ----------
     model : RBM, BM, DBM or DBN
     X : rows
-        Missing cells are summed out. Real-valued ones have a density, in the user's units.
+        Missing cells are summed out. Real-valued ones have a density, in the user's units. A row
+        with a label or a count that the model lacks is not scored: see ``Estimate.left_out``.
     method : {"auto", "exact", "ais", "raise", "bound", "importance"}
         "auto" is exact where that takes no more than some seconds; otherwise it is "ais" or, for a
         DBN, "bound". "ais" errs high, and "raise", which anneals backwards from the rows, errs
@@ -178,7 +179,8 @@ def log_likelihood(
     found = placed(checked(model), device)
     if method == "raise":
         undirected(found, "RAISE", "Use method 'bound' or 'importance'.")
-    rows = shared_rows(X, found._schema, present(), "X", missing=True)
+    given = shared_rows(X, found._schema, present(), "X", missing=True)
+    rows = given.readable()
     effort = _effort(found, chains, temperatures, precision)
     require_agreement("hm.log_likelihood", found, method=method, base=base is None, **vars(effort))
     scorer, generator = _scorer(found, base, effort, backend, seed, progress)
@@ -187,4 +189,4 @@ def log_likelihood(
     else:
         estimate = scorer.log_likelihood(rows, "auto" if method == "importance" else method)
     _warn(scorer)
-    return estimate
+    return estimate._among(given.unread())

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
@@ -121,18 +122,22 @@ class BoltzmannDensity(DensityMixin, TableEstimator):  # type: ignore[misc]
     def score_samples(self, X: Array) -> NDArray[np.float64]:
         """Return the log-likelihood of each row in nats; for a DBM, its mean-field lower bound.
 
-        Real columns have a density, in their own units. Missing cells are summed out.
+        Real columns have a density, in their own units. Missing cells are summed out. A row with a
+        label that the model lacks gets NaN, with a warning.
         """
         table = self._conformed(self._table(X))
         model = undirected(self.model_, "A density")
         scorer = _Scorer(model, Effort(), self._seed, self._log_z)
-        found = scorer.log_likelihood(model._rows(table, missing=True), "bound", cross_check=False)
+        rows = model._rows(table, missing=True)
+        if (unread := rows.unread()).all():
+            return np.full(len(rows), np.nan)
+        found = scorer.log_likelihood(rows.readable(), "bound", cross_check=False)
         scorer.warn()
-        return np.asarray(found.per_row)
+        return np.asarray(found._among(unread).per_row)
 
     def score(self, X: Array, y: object = None) -> float:
-        """Return the mean of `score_samples`, in nats per row."""
-        return float(self.score_samples(X).mean())
+        """Return the mean of `score_samples` over the rows that have one, in nats per row."""
+        return float(pd.Series(self.score_samples(X)).mean())
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
         """Draw rows: a data frame if the columns have names or text labels, and else an array.

@@ -1,0 +1,48 @@
+"""Cells that hold a label or a count which their unit lacks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harmonium._data.schema import Label, Schema
+
+UNSEEN = -float(1 << 24)  # stands for such a label among a column's values
+
+_LARGEST_COUNT = 10  # in a column of bits; beyond it lie grey values
+_TELLING = 10  # cells, below which even a table that is mostly unseen may be the right one
+_NAMED = 8
+
+
+class Tally(NamedTuple):
+    """One column's unseen cells."""
+
+    title: str
+    cells: int
+    first: Label
+
+
+def unseen_among(x: NDArray[Any], wrong: NDArray[np.bool_], schema: Schema) -> NDArray[np.bool_]:
+    """Return which ``wrong`` values are new labels or counts, and not another way to code bits."""
+    bits = np.array([site.count == 2 and site.width == 1 for site in schema.units.sites])
+    table = schema.names is not None or schema.labelled or not bits.all()
+    counts = np.isin(x, range(2, _LARGEST_COUNT + 1)) & table
+    return np.asarray(wrong & np.isfinite(x) & (~bits | counts | (x == UNSEEN)))
+
+
+def is_another_table(unseen: NDArray[np.int64], read: int) -> bool:
+    """Judge by the unseen cells of each column, and the number of cells that could be read."""
+    return np.count_nonzero(unseen) > 1 and unseen.sum() >= max(_TELLING, read + 1)
+
+
+def warning(name: str, columns: list[Tally], rows: int) -> str:
+    cells = sum(column.cells for column in columns)
+    each = [f"{x.cells:,} in column {x.title} (such as {x.first!r:.40})" for x in columns[:_NAMED]]
+    if len(columns) > _NAMED:
+        each.append(f"others in {len(columns) - _NAMED:,} more columns")
+    return (
+        f"{name} has {cells:,} cell{'s' * (cells > 1)} with a label or count that was not seen in "
+        f"training: {', '.join(each)}. Such cells count as unobserved and stay as they are, and a "
+        f"likelihood leaves out the {f'{rows:,} rows' if rows > 1 else 'row'} that they are in. "
+        "Correct them, or train a new model on rows that have them."
+    )
