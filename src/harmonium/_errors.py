@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from numbers import Integral, Real
 
-import psutil
+from harmonium._memory import memory_limit
 
 
 class ReliabilityWarning(UserWarning):
@@ -46,9 +46,8 @@ def one_of(name: str, value: object, choices: Collection[str]) -> None:
 
 def require_memory(size: int, job: str, remedy: str) -> None:
     """Refuse a job of ``size`` bytes before the system would kill the process for it."""
-    total = psutil.virtual_memory().total
-    if size > total:
+    if size > (limit := memory_limit()):
         raise MemoryError(
-            f"{job} needs about {size / 1e9:,.0f} GB, and this machine has "
-            f"{total / 1e9:,.0f} GB of memory. {remedy}"
+            f"{job} needs about {size / 1e9:,.1f} GB, and this process can have "
+            f"{limit / 1e9:,.1f} GB of memory. {remedy}"
         )

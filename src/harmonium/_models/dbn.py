@@ -5,7 +5,7 @@ from copy import deepcopy
 from itertools import pairwise
 from typing import Any, NoReturn, Self
 
-from torch import nn
+from torch import Tensor, nn
 
 from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Schema
@@ -145,12 +145,17 @@ def machines(model: Model) -> Sequence[Machine]:
     return model.rbms if isinstance(model, DBN) else [model]
 
 
+def _is_finite(values: Tensor) -> bool:
+    # isfinite would take more memory than the values do.
+    return not values.numel() or all(extreme.isfinite() for extreme in values.detach().aminmax())
+
+
 def checked(model: object) -> Model:
     """Return the model or, for a DBN with one hidden layer, the RBM that it is."""
     if not isinstance(model, Model):
         remedy = " Open the file with hm.load." if isinstance(model, str) else ""
         raise TypeError(f"model must be an RBM, BM, DBM or DBN, not {model!r:.80}.{remedy}")
-    if not all(values.isfinite().all() for values in model.parameters()):
+    if not all(_is_finite(values) for values in model.parameters()):
         raise ValueError("The model has NaN or infinite parameters. Load or fit it again.")
     return model.rbms[0] if isinstance(model, DBN) and len(model.rbms) == 1 else model
 

@@ -68,7 +68,9 @@ class Machine(nn.Module):
                 )
 
         def zeros(*shape: int) -> nn.Parameter:
-            return nn.Parameter(torch.zeros(shape, dtype=torch.float32), requires_grad=False)
+            # NumPy's zeros take no memory until written, so a later refusal costs nothing.
+            blank = torch.from_numpy(np.zeros(shape, np.float32))
+            return nn.Parameter(blank, requires_grad=False)
 
         self._biases = nn.ParameterList(zeros(size) for size in sizes)
         self._weights = nn.ParameterDict(
@@ -76,7 +78,8 @@ class Machine(nn.Module):
         )
         # The mean of every slot on the training rows; NaN until the model is fitted.
         self.register_buffer("_moments", torch.full((sum(sizes),), torch.nan, dtype=torch.float32))
-        self._clear()
+        for bias, units in zip(self._biases, self.layers, strict=True):
+            bias.copy_(units.rest(bias))
 
     @property
     def _schema(self) -> Schema:

@@ -45,7 +45,8 @@ class Trainer:
         chains = (
             min(settings.batch_size, len(feed.rows)) + settings.method._chains()
         ) // ranks.size
-        cells = 8 * sum(values.numel() for values in model.parameters()) + 4 * chains * sum(sizes)
+        cells = 8 * sum(values.numel() for values in model.parameters())
+        cells += 6 * chains * sum(size + 16 for size in sizes)  # the kernels pad each layer
         remedy = "Use fewer units, fewer chains or a smaller batch."
         require_memory(like.element_size() * cells, f"Training {model!r}", remedy)
 

@@ -13,6 +13,8 @@ from torch import Tensor
 from harmonium._devices import constant
 from harmonium._errors import whole
 
+MOST_UNITS = 10_000_000
+
 
 class Slots(NamedTuple):
     """For each slot, its unit, and its statistic of that unit's value x: ax + bx² + [x = level]."""
@@ -35,6 +37,10 @@ class Units(ABC):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "n", whole("The number of units", self.n, least=0))
+        if self.n > MOST_UNITS:
+            raise ValueError(
+                f"A layer can have at most {MOST_UNITS:,} units, not {self.n:,}. Use fewer units."
+            )
 
     @abstractmethod
     def mean(self, field: Tensor) -> Tensor: ...

@@ -8,7 +8,7 @@ from harmonium._data.rows import Array
 from harmonium._data.shares import shared_rows
 from harmonium._deep.greedy import pretrain_dbm, train_dbn
 from harmonium._devices import Device, device_for, visiting, within_memory
-from harmonium._errors import ReliabilityWarning
+from harmonium._errors import ReliabilityWarning, require_memory
 from harmonium._files.container import FilePath
 from harmonium._models.dbm import DBM
 from harmonium._models.dbn import DBN, Model, checked, machines
@@ -120,6 +120,8 @@ def fit(
     """
     checked(model)
     bottom = machines(model)[0]
+    size = max(sum(values.nbytes for values in each.parameters()) for each in machines(model))
+    require_memory(8 * size, f"Training {model!r}", "Use fewer units.")
     wishes = Wishes(
         method, steps, batch_size, optimizer, learning_rate, schedule, l1, l2, centering, backend
     )
