@@ -102,7 +102,7 @@ def test_every_form_of_a_table_scores_the_same(model, form):
 @pytest.mark.parametrize(
     ("X", "error", "message"),
     [
-        (PLAIN.assign(ward="d", smokes="x", dose=9), ValueError, "of X has the label '.' in row 1"),
+        (PLAIN.map(lambda _: "d").assign(kg=1), ValueError, "of X has .*'d' in row 1"),
         (PLAIN.assign(smokes=-1), ValueError, "-1 in row 1, column 'smokes'.* knows 'no', 'yes'"),
         (PLAIN.assign(kg=9.97e36), ValueError, r"9.97e\+36 in column 'kg'.* use NaN"),
         (PLAIN.drop(columns="dose"), ValueError, "lacks the model's columns 'dose'"),
