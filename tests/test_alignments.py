@@ -1,6 +1,7 @@
 """Reading and writing alignments, and weighting their sequences."""
 
 import gzip
+import lzma
 
 import numpy as np
 import pandas as pd
@@ -55,6 +56,9 @@ SAVED = {
     "subset.a2m": ">one\nMK.-LVE\n>two\nMR.QL-E\n>three\n-K.QIVD\n",
     "colabfold.a3m": "#6\t1\n" + A3M + "\0",
     "hhsuite.a3m": ">ss_pred PSIPRED\nCCHHHC\n>ss_conf\n987789\n>sa_dssp\nABCDEA\n" + A3M,
+    "consensus.a3m": "#one\n>aa_pred\nMKALVE\n>family_consensus\nmkQlVx\n" + A3M,
+    "consensus.fasta": ">one_consensus\nMKQLVX\n" + FASTA,
+    "packed.a3m.xz": lzma.compress(A3M.encode()),
     "seed.sto": stockholm("#=GF ID x", "one MK.LVE", "two\tMRQL.E", "three  .KQIVD"),
     "small.sto": stockholm("one mk.lve", "two mrql-e", "three .kqivd"),
     "full.sto": stockholm("one MK..-LVE", "two MRgsQL-E", "three -Ka.QIVD").replace("\n", "\r\n"),
@@ -78,6 +82,12 @@ def test_files_as_they_are_saved_give_the_same_frame(read, name):
 def test_small_letters_among_dashes_are_insertions_but_could_be_masked_sites(read):
     with pytest.warns(UserWarning, match="3 columns of small letters were dropped.*capitals"):
         assert letters(read(A2M.replace(".", "-"), "dashes.fasta")) == CLEAN
+
+
+def test_consensus_genomes_are_sequences(read):
+    assert len(read(">a_consensus\nACGT\n>b_consensus\nACGA\n", "genomes.a2m")) == 2
+    assert len(read(">clade_consensus\nACGT\n>b\nACGA\n")) == 2
+    assert "x_consensus" in read(">x_consensus\nACGT\n>b\nACGA\n", "x.a3m").attrs["dropped"]
 
 
 def test_a_site_of_gaps_stays_and_an_empty_insert_column_goes(read):
@@ -114,9 +124,9 @@ REFUSED = {
     "ragged.sto": (stockholm("a MKL", "b MK", "c MKV"), "'b', has 2 sites"),
     "bare.fa": (FASTA + ">four\n", "'four', has 0 sites"),
     "names.fa": (">a\n>b\n", "no aligned sites"),
-    "digit.fa": (">a\nMKL\n>b\nM1L\n", "'b' has '1' at site 2"),
-    "dash.fa": (">a\nMKL\n>b\nMK–\n", "'b' has '–' at site 3"),
-    "stray.fa": (">a\n" + "ACGT" * 5 + "E\n", "'E' at site 21.*alphabet='protein'"),
+    "digit.fa": (">a\nMKL\n>b\nM1L\n", "'b' has '1' in aligned column 2"),
+    "dash.fa": (">a\nMKL\n>b\nMK–\n", "'b' has '–' in aligned column 3"),
+    "stray.fa": (">a\n" + "ACGT" * 5 + "E\n", "'E' in aligned column 21.*alphabet='protein'"),
     "empty.fa": ("", "starts with neither"),
     "clustal.fa": ("CLUSTAL W\n\na MKL\n", "starts with neither"),
     "wide.fa": (FASTA.encode("utf-16"), "plain text"),

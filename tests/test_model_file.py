@@ -1,4 +1,4 @@
-"""Model files: round trips, damage, and the files in tests/files that format 1 wrote."""
+"""Model files: round trips, damage, and the files in tests/files that each format wrote."""
 
 import hashlib
 import json
@@ -87,7 +87,7 @@ def test_the_file_is_as_the_documentation_says(path):
     digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):
         digest.update(json.dumps([name, array.dtype.name, array.shape]).encode() + array.tobytes())
-    assert (header["format"], stated) == (1, digest.hexdigest())
+    assert (header["format"], stated) == (2, digest.hexdigest())
 
 
 @pytest.mark.parametrize("failure", [OSError("No space left"), KeyboardInterrupt()], ids=repr)
@@ -161,8 +161,8 @@ def test_another_programs_safetensors_are_refused(metadata, path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):
-    save_file({"anything": np.eye(2)}, path, {"harmonium": json.dumps({"format": 2})})
-    with pytest.raises(ValueError, match=r"format version 2.*reads up to 1\. Upgrade"):
+    save_file({"anything": np.eye(2)}, path, {"harmonium": json.dumps({"format": 3})})
+    with pytest.raises(ValueError, match=r"format version 3.*reads up to 2\. Upgrade"):
         hm.load(path)
 
 
@@ -223,6 +223,16 @@ def test_a_model_of_a_mixed_table_of_format_1_opens():
     pulses = X.groupby("smokes", observed=True)["pulse"]
     assert pulses.mean().to_dict() == pytest.approx({"no": 70, "yes": 85}, abs=1.5)
     assert pulses.std().to_dict() == pytest.approx({"no": 5, "yes": 5}, abs=1)
+
+
+def test_a_model_of_an_alignment_of_format_2_opens():
+    """Its target is t/31-34, aC-gT, and its biases count up from -0.5 in steps of 0.25."""
+    path = STORED / "format2-alignment.safetensors"
+    model = hm.load(path)
+    assert (container.read(path)[0]["format"], model.columns) == (2, ("1", "2", "3"))
+    changes = hm.mutations(model)
+    assert (changes.index.tolist(), changes.attrs["wild_type"]) == (["32", "col2", "34"], "C-T")
+    np.testing.assert_allclose(changes, (np.array([[2], [0], [4]]) - np.arange(5)) / 4)
 
 
 FIXED = {"optimizer": "adam", "schedule": "cosine", "centering": True, "backend": "numba"}

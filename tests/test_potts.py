@@ -155,8 +155,8 @@ def test_a_sequence_is_text_or_a_row(family):
     ("sequence", "message"),
     [
         ("ACGT", "4 letters, but the model has 9 sites"),
-        ("ACNTACGTA", "no known letter at site 3"),
-        ("ACGTACGTE", "'E' at site 9"),
+        ("ACNTACGTA", "no known letter at site [ACGT]3"),
+        ("ACGTACGTE", "'E' in aligned column 9"),
         ([list("ACGTACGTA")] * 2, "2 rows"),
     ],
 )
@@ -182,7 +182,9 @@ def command(family, monkeypatch, capsys):
 def test_the_contacts_command(family, command):
     command("contacts potts.safetensors -o pairs.csv")
     pairs = pd.read_csv("pairs.csv")
-    assert pairs.columns.tolist() == ["site_1", "site_2", "score"]
+    assert pairs.columns.tolist() == [
+        *("site_1", "site_2", "score", "wild_type_1", "wild_type_2", "column_1", "column_2")
+    ]
     assert len(pairs) == 4 + 3 + 2 + 1
     assert {*zip(pairs.site_1[:2], pairs.site_2[:2], strict=True)} == {(1, 7), (3, 8)}
     scores = hm.contacts(family[2])
@@ -195,7 +197,7 @@ def test_the_mutations_command(family, command):
     typed = "".join(X.iloc[4])
     for source, row in ("family.fa", 0), ("family.fa --name s2", 2), (typed, 4):
         command(f"mutations potts.safetensors {source} -o changes.csv")
-        written = pd.read_csv("changes.csv", index_col="site")
+        written = pd.read_csv("changes.csv", index_col="site").iloc[:, -5:]
         assert written.columns.tolist() == ["gap", *"ACGT"]
         np.testing.assert_allclose(written, hm.mutations(model, X.iloc[row]), rtol=1e-5)
     (family[0] / "long.fa").write_text(">a\nACGTACGTAC\n")

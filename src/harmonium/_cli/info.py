@@ -1,6 +1,7 @@
 """``harmonium info``."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +18,7 @@ def info(
 ) -> None:
     """Describe a model file or a checkpoint."""
     from harmonium._cli import files, kinds
+    from harmonium._data.sites import sites_of, titled
     from harmonium._data.table import some
     from harmonium._files import container
 
@@ -36,10 +38,13 @@ def info(
     schema = (loaded if files.is_model(loaded) else loaded.network)._schema
     if parameters:
         files.write_arrays(parameters, arrays)
+    sites = sites_of(schema)
     facts = {
         "model": kind,
         "layers": [units.n for units in layers],
         "columns": loaded.columns,
+        "sites": sites and sites.labels,
+        "target": schema.target and asdict(schema.target),
         "kinds": kinds.of_columns(schema),
         "hidden_kinds": [kinds.of_layer(units) for units in layers[1:]],
         "classes": classes,
@@ -56,13 +61,14 @@ def info(
         {
             "Model": f"{kind} {'-'.join(str(units.n) for units in layers)}",
             "Hidden units": ", ".join(facts["hidden_kinds"]) or None,
+            "Target": sites and sites.summary(),
             "Classes": classes and some(classes),
             "Parameters": f"{', '.join(shapes)} ({facts['dtype']})",
             "File": f"{'checkpoint' if facts['checkpoint'] else 'model'}, format version "
             f"{facts['format']}, checksum correct",
         }
     )
-    print(f"\n{kinds.listing(schema)}")
+    print(f"\n{kinds.listing(titled(schema))}")
 
 
 def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:

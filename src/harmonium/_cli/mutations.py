@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument
 
@@ -15,53 +15,71 @@ from harmonium._cli.options import file, option, refuse
 
 def mutations(
     model: options.Model,
-    sequence: Annotated[
-        str, Argument(metavar="SEQUENCE", help="An alignment file, or the aligned letters.")
-    ],
     output: Annotated[Path, file("The table to write, such as a .csv file.", "--output", "-o")],
+    sequence: Annotated[
+        str | None,
+        Argument(
+            metavar="[SEQUENCE]",
+            help="An alignment file, or the letters. By default the model's target.",
+        ),
+    ] = None,
     name: Annotated[
-        str | None, option("Which sequence of the file. By default the first.", metavar="TEXT")
+        str | None,
+        option("Which sequence of the file. By default the target, or the first.", metavar="TEXT"),
     ] = None,
     device: options.Device = "cpu",
 ) -> None:
     """Write the energy change of every single mutation. Positive means less likely."""
-    from harmonium._cli import files
-    from harmonium._files.tables import is_array, write_table
+    import pandas as pd
 
-    # Path.is_file would raise for letters too many to be the name of a file.
-    typed = re.fullmatch(r"[A-Za-z\s*?~-]+|[A-Z\s*?~.-]+", sequence)
-    path = None if typed and not os.path.isfile(sequence) else Path(sequence)  # noqa: PTH113
+    from harmonium._cli import files, sites
+    from harmonium._data.sites import sites_of, with_target
+    from harmonium._files.alignments import read_sequence
+    from harmonium._files.tables import is_array, write_table
+    from harmonium._verbs.mutations import aligned
+
+    path = _file_in(sequence)
     if is_array(output):
         raise ValueError(f"{output} cannot hold the names of sites and letters. End it in .csv.")
     files.check_output(output, model, path)
     machine = files.load_model(model, device)
+    schema, record = machine._schema, None
     if path:
-        name, sequence = _chosen(path, name, machine)
+        record = read_sequence(path, name, schema.target and schema.target.name)
+        if not schema.target:
+            schema = with_target(schema, record if name is None else read_sequence(path, None))
+        name, sequence = record.name, record.aligned
     else:
         refuse("is for a SEQUENCE that is a file", name=name)
     with naming(sequence=path and f"{path}: sequence {name!r}"):
         changes = hm.mutations(machine, sequence)
     # A spreadsheet could take a bare - for the start of a formula.
-    write_table(output, changes.rename(columns={"-": "gap"}).reset_index())
-    sites = counted(len(changes), "site")
-    show({"Sequence": name, "Written to": f"{output}: {sites}, with a column for each letter"})
+    table = changes.rename(columns={"-": "gap"}).reset_index()
+    facts = {"Sequence": name}
+    if found := sites_of(schema):
+        letters = aligned(sequence, schema.units.n, found) if sequence else None
+        described = sites.table(found, letters, record)
+        table = pd.concat([described, table.drop(columns="site")], axis=1)
+        facts["Target"] = found.summary()
+        if found.target and "sequence_letter" in described:
+            facts["Sequence"] = (
+                f"{name or 'as typed'}, which is not the target: the changes are from the letters "
+                "under sequence_letter"
+            )
+    write_table(output, table)
+    written = f"{output}: {counted(len(changes), 'site')}, with a column for each letter"
+    show({**facts, "Written to": written})
 
 
-def _chosen(path: Path, name: str | None, model: Any) -> tuple[str, str]:
-    """Return the name and the letters of one sequence in a file."""
-    from harmonium._data.alphabets import alphabet_of, spelled
-    from harmonium._models.dbn import machines
+def _file_in(sequence: str | None) -> Path | None:
+    from harmonium._files.alignments import is_alignment
+    from harmonium._files.tables import is_table
 
-    X = hm.read_alignment(path, alphabet_of(machines(model)[0]._schema.columns[0].labels))
-    rows = [0]
-    if name is not None:
-        rows = [row for row, title in enumerate(X.index) if title == name] or [
-            row for row, title in enumerate(X.index) if title.split()[:1] == [name]
-        ]
-    found = set(spelled(X.iloc[rows])) if rows else set()
-    if len(found) != 1:
-        raise ValueError(
-            f"{path} has {len(rows) or 'no'} sequences named {name!r}. Give --name a name that "
-            f"comes once, as the file has it; its first is {X.index[0]!r}."
-        )
-    return X.index[rows[0]], found.pop()
+    if sequence is None:
+        return None
+    path = Path(sequence)
+    typed = re.fullmatch(r"[A-Za-z\s*?~.-]+", sequence) and not (
+        is_alignment(path) or is_table(path)
+    )
+    # Path.is_file would raise for letters too many to be the name of a file.
+    return None if typed and not os.path.isfile(sequence) else path  # noqa: PTH113

@@ -26,11 +26,12 @@ def identity_for(
     wanted: bool | None,
     identity: float | None,
     alphabet: str | None,
+    target: str | None = None,
 ) -> float | None:
     """Return the identity by which sequences are to be weighted, if they are."""
     if not is_alignment(data):
         unused = chosen(identity=identity, alphabet=alphabet, sequence_weights=wanted or None)
-        refuse("is for an alignment", **unused)
+        refuse("is for an alignment", **unused, target=target)
     elif weights:
         refuse("has no effect beside --weights", identity=identity, sequence_weights=wanted or None)
     elif wanted is False:

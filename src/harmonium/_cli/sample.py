@@ -20,8 +20,8 @@ def sample(
     given: Annotated[
         list[str] | None,
         option(
-            "A cell to clamp, as in party=democrat; may be repeated. Or a table of one row or N, "
-            "with NA in the free cells.",
+            "A cell to clamp, as in party=democrat or C33=A; may be repeated. Or a table of one "
+            "row or N, with NA in the free cells.",
             metavar="COLUMN=VALUE|FILE",
         ),
     ] = None,
@@ -44,7 +44,8 @@ def sample(
     """Draw rows from a model, each from a chain of its own."""
     import pandas as pd
 
-    from harmonium._cli import clamps, files
+    from harmonium._cli import clamps, files, sites
+    from harmonium._data.sites import sites_of
     from harmonium._errors import require_memory
     from harmonium._files.tables import format_of, write_table
     from harmonium._ranks import present
@@ -60,8 +61,11 @@ def sample(
         files.Reader(header, encoding, sheet, decimal),
     )
     tables = {"given": None, "start": reader.rows(start, machine)}
+    found, held = sites_of(machine._schema), None
     if given_file:
         tables["given"] = clamps.from_file(given_file, machine, reader)
+    elif given and found:
+        tables["given"], held = sites.given(given, found, machine)
     elif given:
         tables["given"] = clamps.from_flags(given, machine, model, decimal)
     lengths = [table.shape[0] for table in tables.values() if table is not None]
@@ -84,7 +88,8 @@ def sample(
     if format_of(output) == "alignment":
         X.index = pd.Index([f"sample_{row + 1}" for row in range(rows)])
     write_table(output, files.compact(X))
-    show({"Swap rates": swap_rates(walk), "Written to": f"{output}: {counted(rows, 'row')}"})
+    written = f"{output}: {counted(rows, 'row')}"
+    show({"Given": held, "Swap rates": swap_rates(walk), "Written to": written})
 
 
 def _labelled(trajectory: Iterable[list[Any]], model: Any) -> Any:

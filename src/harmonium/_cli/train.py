@@ -109,6 +109,12 @@ def train(
         Literal["protein", "dna", "rna"] | None,
         option("That of an alignment. By default it is judged from the letters."),
     ] = None,
+    target: Annotated[
+        str | None,
+        option(
+            "The sequence whose residues number the sites. By default the first.", metavar="NAME"
+        ),
+    ] = None,
     identity: options.Identity = None,
     sequence_weights: options.SequenceWeights = None,
     ignore: options.Ignore = None,
@@ -118,13 +124,16 @@ def train(
     decimal: options.Decimal = None,
 ) -> None:
     """Train a model on a table or an alignment."""
-    from harmonium._cli import auto, columns, files, kinds, models, parts, shares
+    from harmonium._cli import auto, columns, files, kinds, models, parts, shares, sites
     from harmonium._cli.run import Run
     from harmonium._data.kinds import shared_units
+    from harmonium._data.sites import titled
     from harmonium._devices import device_for
     from harmonium._ranks import present
 
-    run = Run(output, checkpoint, resume, [data, valid, group, weights, mask, stored])
+    # The output may be the model in --from, as it is replaced whole and only at the end.
+    run = Run(output, checkpoint, resume, [data, valid, group, weights, mask])
+    files.check_output(checkpoint or Path(f"{output}.checkpoint"), stored, table=False)
     device_for(device)  # an absent one is refused before the table is read
     graph = chosen(
         visible_couplings=visible_couplings, hidden_couplings=hidden_couplings, mask=mask
@@ -138,7 +147,7 @@ def train(
         refuse("is for --model bm", **graph)
     if valid:
         refuse("is for choosing held-out rows, which --valid gives", holdout=holdout, group=group)
-    identity = parts.identity_for(data, weights, sequence_weights, identity, alphabet)
+    identity = parts.identity_for(data, weights, sequence_weights, identity, alphabet, target)
     sizes = (
         models.sizes_in("--add-layer", add_layers)
         if stored
@@ -162,6 +171,10 @@ def train(
         files.load_model(stored), kinds.hidden_layers(sizes, hidden_kind)
     )
     table, part = shares.read(reader, data, machine, alphabet)
+    numbering = sites.of_training(table, data, target, machine)
+    if numbering:
+        ignore = [sites.column(name, numbering, "--ignore") for name in ignore or ()]
+        kind = [sites.kind(flag, numbering) for flag in kind or ()]
     groups = columns.read(group, table, reader, "--group", data, part) if group else None
     sample_weight = parts.weights_in(weights, table, reader, data, part) if weights else None
     aside = {
@@ -173,7 +186,7 @@ def train(
         table = columns.without(
             table, [x for names in aside.values() for x in names], machine, data
         )
-        readings = kinds.listing(machine._schema)
+        readings = kinds.listing(titled(machine._schema))
     else:
         asked = kinds.asked(kind or [], aside, table, data)
         if "ignore" in asked.values():
@@ -185,8 +198,9 @@ def train(
         with naming(mask=mask):
             machine, readings = (
                 models.new(model or "rbm", units, sizes, hidden_kind, graph),
-                str(units),
+                sites.listing(units, numbering),
             )
+    facts = sites.facts(table, numbering)
     X, table = files.columns_for(machine, table, data), None
     held_out = shares.rows(reader, valid, machine)
     searches_groups = model == "auto" and holdout is None  # it then holds out its own rows
@@ -201,6 +215,7 @@ def train(
     if identity is not None:
         sample_weight = hm.sequence_weights(X, identity)
         effective = f"{sample_weight.sum():,.0f} effective, at identity {identity}"
+    show(facts)
     print(in_flags(readings), end="\n\n", flush=True)
 
     shared = {"valid": held_out, "sample_weight": sample_weight, "seed": seed}
@@ -225,6 +240,8 @@ def train(
         )
         if present().rank:
             return
+        if numbering:  # a checkpoint brings back the target that it had, or none
+            sites.renumber(machine, numbering.target)
         hm.save(machine, output)
     show(
         {

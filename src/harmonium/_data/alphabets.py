@@ -55,8 +55,8 @@ def framed(names: Sequence[str], sequences: Sequence[str], alphabet: str | None)
         sign = sequences[row][site]
         other = ", or give alphabet='protein'" * (sign in string.ascii_letters)
         raise ValueError(
-            f"sequence {names[row]!r} has {sign!r} at site {site + 1}, which is not in the "
-            f"{alphabet} alphabet. Write X for an unknown letter and - for a gap{other}."
+            f"sequence {names[row]!r} has {sign!r} in aligned column {site + 1}, which is not in "
+            f"the {alphabet} alphabet. Write X for an unknown letter and - for a gap{other}."
         )
     dtype = pd.CategoricalDtype(list(letters))
     columns = {

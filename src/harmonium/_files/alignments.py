@@ -1,39 +1,95 @@
 """Alignment files: FASTA, A2M, A3M and Stockholm in, and FASTA out."""
 
-import gzip
 import io
 import os
 import re
 import string
 import warnings
-import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from harmonium._data.alphabets import ALPHABETS, characters, framed, spelled
+from harmonium._data.alphabets import ALPHABETS, GAP, characters, framed, spelled
+from harmonium._data.sites import ranges
+from harmonium._data.target_sequence import RANGE, TargetSequence
 from harmonium._errors import one_of
 from harmonium._files.atomic import check_writable, replacing
+from harmonium._files.compression import DAMAGED, suffixes, unpacked
 
 _CASED = (".a2m", ".a3m")
 _STOCKHOLM = (".sto", ".stk", ".sth", ".stockholm")
 _FASTA = (".fasta", ".fa", ".fas", ".fst", ".faa", ".fna", ".afa", ".mfa", *_CASED)
 _INSERTIONS = str.maketrans("", "", string.ascii_lowercase + ".")
 _ANNOTATION = re.compile(r"(ss|sa|aa)_(pred|conf|dssp)\b")  # HH-suite stores these as sequences
+_CONSENSUS = re.compile(r"(\S*_consensus|Consensus)(?!\S)")
+_GAPS = "-.~_"
+
+
+class _Records(NamedTuple):
+    names: list[str]
+    rows: list[str]  # as the file has them
+    kept: NDArray[np.bool_] | None  # which columns are sites; None if each letter's case says so
+    passed: Sequence[str] = ()  # the records that are no sequences
+
+    def sequences(self) -> list[str]:
+        if self.kept is None:
+            return [row.translate(_INSERTIONS) for row in self.rows]
+        flags = self.kept.tolist()
+        return self.rows if all(flags) else ["".join(compress(row, flags)) for row in self.rows]
+
+    def target(self, name: str | None) -> TargetSequence:
+        index = 0 if name is None else _named(self.names, self.rows, name)
+        row = self.rows[index]
+        kept = [not (x.islower() or x == ".") for x in row] if self.kept is None else self.kept
+        signs = (
+            GAP * bool(site) if sign in _GAPS else sign.upper() if site else sign.lower()
+            for sign, site in zip(re.sub(rf"[^{_GAPS}A-Za-z]", "X", row), kept, strict=True)
+        )
+        stop = row.rstrip(_GAPS).endswith("*")
+        return TargetSequence.of(self.names[index], "".join(signs), stop)
+
+    def dropped(self) -> str:
+        """Say what the file holds and the frame does not."""
+        parts = []
+        if self.kept is None:
+            parts += ["the insertions, which are the small letters and dots"]
+        elif len(columns := np.flatnonzero(~self.kept) + 1):
+            count = f"{len(columns):,} of the file's {len(self.kept):,} columns"
+            parts += [f"{count}, as insertions: {ranges(columns.tolist())}"]
+        if self.passed:
+            parts += [f"HH-suite's records {', '.join(dict.fromkeys(self.passed))}"]
+        return "; ".join(parts)
+
+
+def _named(titles: Sequence[str], rows: Sequence[str], name: str) -> int:
+    """Return the record with this title, or first word, or that less its range, or accession."""
+    words = [(title.split() or [""])[0] for title in titles]
+    bare = [RANGE.sub("", word) for word in words]
+    found = next(
+        filter(
+            None, ([i for i, x in enumerate(each) if x == name] for each in (titles, words, bare))
+        ),
+        [i for i, word in enumerate(bare) if name in word.split("|")],
+    )
+    if len({(words[i], rows[i]) for i in found}) != 1:
+        example = f"one is {titles[found[0]]!r}" if found else f"its first is {titles[0]!r}"
+        raise ValueError(
+            f"it has {len(found) or 'no'} sequences named {name!r}. Give a name that comes once, "
+            f"as the file has it; {example}."
+        )
+    return found[0]
 
 
 def _suffix(path: str | os.PathLike[str]) -> str:
-    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
-
-
-def _gzipped(path: str | os.PathLike[str]) -> bool:
-    return Path(path).suffix.lower() == ".gz"
+    return suffixes(Path(path))[0]
 
 
 def is_alignment(path: str | os.PathLike[str]) -> bool:
@@ -41,61 +97,95 @@ def is_alignment(path: str | os.PathLike[str]) -> bool:
     return _suffix(path) in {*_FASTA, *_STOCKHOLM}
 
 
-def read_alignment(path: str | os.PathLike[str], alphabet: str | None = None) -> pd.DataFrame:
+def read_alignment(
+    path: str | os.PathLike[str], alphabet: str | None = None, *, target: str | None = None
+) -> pd.DataFrame:
     """Read aligned sequences, without their insertions.
 
     Parameters
     ----------
     path : path
-        FASTA, A2M, A3M or Stockholm, gzipped if the name ends in .gz.
+        FASTA, A2M, A3M or Stockholm, compressed if the name ends in .gz, .xz or the like.
     alphabet : {"protein", "dna", "rna"}, optional
         By default it is judged from the letters.
+    target : str, optional
+        The name of the sequence whose residues number the sites. By default the first.
 
     Returns
     -------
     data frame of shape (sequences, sites)
         The index holds the names (in FASTA, the whole line after ``>``). The columns "1", "2", …
         are categoricals over the gap "-" and the whole alphabet. Ambiguous letters are missing.
+        ``attrs`` holds the "target", which a model fitted to the frame remembers, and says what
+        was "dropped".
     """
     if alphabet is not None:
         alphabet = alphabet.lower() if isinstance(alphabet, str) else alphabet
         one_of("alphabet", alphabet, ALPHABETS)
+    with _blaming(path):
+        records = _records(Path(path))
+        frame = framed(records.names, records.sequences(), alphabet)
+        frame.attrs = {"target": asdict(records.target(target)), "dropped": records.dropped()}
+        return frame
+
+
+def read_sequence(path: Path, name: str | None, preferred: str | None = None) -> TargetSequence:
+    """Return the named sequence of a file, or else the preferred one if it has it, or its first."""
+    with _blaming(path):
+        records = _records(path)
+        if name is None and preferred:
+            with suppress(ValueError):
+                return records.target(preferred)
+        return records.target(name)
+
+
+@contextmanager
+def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
-        # Only names can hold other characters than ASCII, so their encoding is no reason to stop.
-        opener = gzip.open if _gzipped(path) else open
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            text = file.read().lstrip()
-        if text.startswith("# STOCKHOLM"):
-            names, sequences = _stockholm(text)
-        else:
-            names, sequences = _fasta(text, cased=_suffix(path) in _CASED)
-        if not sequences[0]:
-            raise ValueError("its sequences have no aligned sites. Give a whole alignment.")
-        return framed(names, sequences, alphabet)
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        yield
+    except (*DAMAGED, OSError) as error:
+        if getattr(error, "strerror", None):  # which comes from the system, not a decompressor
+            raise
         raise ValueError(
-            f"{path}: the file is cut off, damaged or not a .gz file. Save it again."
+            f"{path}: the file is cut off, damaged or not a {Path(path).suffix} file. "
+            "Save it again."
         ) from error
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
 
-def _fasta(text: str, cased: bool) -> tuple[list[str], list[str]]:
+def _records(path: Path) -> _Records:
+    with (
+        path.open("rb") as file,
+        unpacked(file, path, "r") as content,
+        # Only names can hold other characters than ASCII, so their encoding is no reason to stop.
+        io.TextIOWrapper(content, "utf-8-sig", "replace") as stream,
+    ):
+        text = stream.read().lstrip()
+    cased = _suffix(path) in _CASED
+    records = _stockholm(text) if text.startswith("# STOCKHOLM") else _fasta(text, cased)
+    if records.kept is not None and not records.kept.any():
+        raise ValueError("its sequences have no aligned sites. Give a whole alignment.")
+    return records
+
+
+def _fasta(text: str, cased: bool) -> _Records:
     from Bio.SeqIO.FastaIO import SimpleFastaParser
 
     # MMseqs2 ends each record of its databases with a NUL, which ColabFold's files keep.
     text = re.sub(r"(?m)^[#;].*|^[ \t]+", "", text.replace("\0", "")).lstrip()
-    records = [
-        (name.strip(), sequence)
-        for name, sequence in SimpleFastaParser(io.StringIO(text))  # type: ignore[no-untyped-call]
-        if not _ANNOTATION.match(name)
-    ]
+    parsed = SimpleFastaParser(io.StringIO(text))  # type: ignore[no-untyped-call]
+    every = [(name.strip(), sequence) for name, sequence in parsed]
+    records = [record for record in every if not _ANNOTATION.match(record[0])]
     if not records or not text.startswith(">"):
         raise ValueError(
             "it starts with neither a sequence ('>name') nor '# STOCKHOLM 1.0'. Save the "
             "alignment as FASTA, A2M, A3M or Stockholm, in plain text."
         )
     names, whole = [name for name, _ in records], [sequence for _, sequence in records]
+    passed = [name.split()[0] for name, _ in every if _ANNOTATION.match(name)]
+    if _has_consensus(names, from_hhsuite=cased or bool(passed)):
+        passed, names, whole = [*passed, names[0].split()[0]], names[1:], whole[1:]
     # A last * ends a sequence, unless the aligner gave it a column that others have letters in.
     ended = [sequence.removesuffix("*") for sequence in whole]
     plain = min(ended, whole, key=_odd_ones)
@@ -107,10 +197,32 @@ def _fasta(text: str, cased: bool) -> tuple[list[str], list[str]]:
     else:  # the reading that makes an alignment of it; in a tie, the one that the name suggests
         sequences = min((matched, plain) if cased else (plain, matched), key=_odd_ones)
     _require_one_length(names, sequences)
-    return names, _without_insert_columns(plain) if sequences is plain else matched
+    if sequences is plain:
+        return _Records(names, plain, _site_columns(plain), passed)
+    return _Records(names, ended, _match_columns(ended), passed)
 
 
-def _stockholm(text: str) -> tuple[list[str], list[str]]:
+def _has_consensus(names: Sequence[str], from_hhsuite: bool) -> bool:
+    """Return whether the first record is the consensus that HH-suite puts before the sequences.
+
+    Where others are named so too, as genomes assembled from reads are, all are sequences.
+    """
+    first = _CONSENSUS.match(names[0])
+    if not first or len(names) < 2 or any(map(_CONSENSUS.match, names[1:])):
+        return False
+    return from_hhsuite or names[1].split()[:1] == [first[1].removesuffix("_consensus")]
+
+
+def _match_columns(rows: Sequence[str]) -> NDArray[np.bool_] | None:
+    """Return the columns without small letters or dots, if the others have nothing else."""
+    if _odd_ones(rows):
+        return None
+    signs = characters(rows)
+    inserted = ((signs >= ord("a")) & (signs <= ord("z"))) | (signs == ord("."))
+    return ~inserted[0] if (inserted == inserted[0]).all() else None
+
+
+def _stockholm(text: str) -> _Records:
     from Bio.AlignIO.StockholmIO import StockholmIterator
 
     # Of the annotations only RF matters, so a flaw in another is no reason to stop.
@@ -137,8 +249,8 @@ def _stockholm(text: str) -> tuple[list[str], list[str]]:
     names = [record.id for record in alignment]
     sequences = [str(record.seq).replace("~", ".") for record in alignment]
     if reference := alignment.column_annotations.get("reference_annotation"):
-        return names, _at(sequences, np.array([sign not in ".-_~" for sign in reference]))
-    return names, _without_insert_columns(sequences)
+        return _Records(names, sequences, np.array([sign not in _GAPS for sign in reference]))
+    return _Records(names, sequences, _site_columns(sequences))
 
 
 def _odd_ones(sequences: Sequence[str]) -> int:
@@ -158,8 +270,8 @@ def _require_one_length(names: Sequence[str], sequences: Sequence[str]) -> None:
         )
 
 
-def _without_insert_columns(sequences: list[str]) -> list[str]:
-    """Drop the columns of small letters and dots, if the case is what marks insertions.
+def _site_columns(sequences: list[str]) -> NDArray[np.bool_]:
+    """Return all columns but those of small letters and dots, if the case is what marks insertions.
 
     It is not where a column mixes the cases, as masked repeats do, where there are no capitals,
     or where no sequence lacks the small letters.
@@ -171,19 +283,14 @@ def _without_insert_columns(sequences: list[str]) -> list[str]:
 
     small, capital = columns_with("a", "z"), columns_with("A", "Z")
     if (small & capital).any() or not (capital.any() and (small & columns_with("-", ".")).any()):
-        return sequences
+        return np.ones_like(small)
     if not (signs == ord(".")).any():
         warnings.warn(
             f"The {small.sum():,} columns of small letters were dropped as insertions. If they are "
             "masked sites, save the alignment in capitals.",
             stacklevel=2,
         )
-    return _at(sequences, ~small & (signs != ord(".")).any(0))
-
-
-def _at(sequences: Sequence[str], kept: NDArray[np.bool_]) -> list[str]:
-    flags = kept.tolist()
-    return ["".join(compress(sequence, flags)) for sequence in sequences]
+    return np.asarray(~small & (signs != ord(".")).any(0))
 
 
 def check_alignment_output(path: str | os.PathLike[str]) -> None:
@@ -194,7 +301,7 @@ def check_alignment_output(path: str | os.PathLike[str]) -> None:
 
 
 def write_alignment(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write aligned sequences as FASTA, atomically; gzipped if the name ends in .gz.
+    """Write aligned sequences as FASTA, atomically; compressed as the name says.
 
     Parameters
     ----------
@@ -214,5 +321,9 @@ def write_alignment(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     names = (" ".join(str(name).splitlines()) for name in frame.index)
     records = (f">{name}\n{row}\n" for name, row in zip(names, spelled(frame), strict=True))
     content = "".join(records).encode()
-    with replacing(path) as temporary:
-        temporary.write_bytes(gzip.compress(content, 6, mtime=0) if _gzipped(path) else content)
+    with (
+        replacing(path) as temporary,
+        temporary.open("wb") as file,
+        unpacked(file, Path(path), "w") as stream,
+    ):
+        stream.write(content)

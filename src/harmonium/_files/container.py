@@ -14,7 +14,7 @@ from torch import Tensor
 
 from harmonium._files.atomic import replacing
 
-FORMAT = 1
+FORMAT = 2
 _KEY = "harmonium"  # one key, as safetensors writes several in a random order
 
 FilePath = str | os.PathLike[str]

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from harmonium._data.schema import Column, Schema
+from harmonium._data.target_sequence import TargetSequence
 from harmonium._data.targets import Targets
 from harmonium._devices import Device, moved
 from harmonium._files import container
@@ -60,8 +61,9 @@ def _units(described: Any) -> Units:
 
 def _outline(schemas: Sequence[Schema]) -> dict[str, Any]:
     outline = {"layers": [_described(s.units) for s in schemas], "columns": schemas[0].names}
+    target = {"target": asdict(schemas[0].target)} if schemas[0].target else {}
     coding = [[asdict(column) for column in schema.coding or ()] for schema in schemas]
-    return outline | ({"coding": coding} if any(coding) else {})
+    return outline | target | ({"coding": coding} if any(coding) else {})
 
 
 def _schemas(description: Mapping[str, Any]) -> list[Schema]:
@@ -71,7 +73,8 @@ def _schemas(description: Mapping[str, Any]) -> list[Schema]:
         coding = tuple(replace(c, labels=c.labels and tuple(c.labels)) for c in columns)
         schemas[layer] = replace(schemas[layer], coding=coding or None)
     names = description["columns"]
-    return [replace(schemas[0], names=names and tuple(names)), *schemas[1:]]
+    target = TargetSequence(**description["target"]) if "target" in description else None
+    return [replace(schemas[0], names=names and tuple(names), target=target), *schemas[1:]]
 
 
 def _network_tensors(network: FeedForward) -> Tensors:

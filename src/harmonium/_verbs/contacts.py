@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harmonium._data.alphabets import GAP
+from harmonium._data.schema import Schema
+from harmonium._data.sites import sites_of
 from harmonium._models.dbn import Model, undirected
 from harmonium._units.categorical import Categorical
 
@@ -27,7 +29,7 @@ def contacts(model: Model, *, gaps: bool = False) -> NDArray[np.float64]:
     Returns
     -------
     array of shape (sites, sites)
-        Symmetric, with a zero diagonal.
+        Symmetric, with a zero diagonal. The sites are in the order of the rows of `mutations`.
     """
     machine = undirected(model, "contacts", _REMEDY)
     energy, units = machine._energy(), machine.layers[0]
@@ -52,6 +54,15 @@ def contacts(model: Model, *, gaps: bool = False) -> NDArray[np.float64]:
         squares = np.square(blocks[counted[first : first + q]]).sum(0) * counted
         norms[site] = np.sqrt(np.add.reduceat(squares, firsts))
     return _corrected((norms + norms.T) / 2)
+
+
+def pairs_apart(schema: Schema, separation: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return the pairs of sites that are at least so far apart along the target."""
+    if not (sites := sites_of(schema)):
+        i, j = np.triu_indices(schema.units.n, separation)
+    else:
+        i, j = np.nonzero(np.triu(sites.separations() >= separation, 1))
+    return i, j
 
 
 def _corrected(norms: NDArray[np.float64]) -> NDArray[np.float64]:

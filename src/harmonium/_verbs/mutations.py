@@ -1,5 +1,7 @@
 """``hm.mutations``."""
 
+import re
+
 import pandas as pd
 import torch
 from torch import Tensor
@@ -7,6 +9,7 @@ from torch import Tensor
 from harmonium._data.alphabets import alphabet_of, framed
 from harmonium._data.rows import Array
 from harmonium._data.schema import Schema
+from harmonium._data.sites import Sites, sites_of
 from harmonium._devices import Device, placed, within_memory
 from harmonium._models.dbn import Model, undirected
 
@@ -14,7 +17,7 @@ _REMEDY = "Score the mutants with log_likelihood."
 
 
 @within_memory()
-def mutations(model: Model, sequence: Array, *, device: Device = None) -> pd.DataFrame:
+def mutations(model: Model, sequence: Array = None, *, device: Device = None) -> pd.DataFrame:
     """Return the change of free energy that each single mutation makes, in nats.
 
     An entry is F(mutant) - F(sequence) = log p(sequence) - log p(mutant), exactly. It is positive
@@ -23,15 +26,18 @@ def mutations(model: Model, sequence: Array, *, device: Device = None) -> pd.Dat
     Parameters
     ----------
     model : RBM, or BM without hidden couplings
-    sequence : text, or one row
-        Aligned to the model's sites, with no missing cell.
+    sequence : text, or one row, optional
+        Aligned to the model's sites, with no missing cell; text may have insertions in small
+        letters. By default the model's target, which may also be given as its bare residues.
     device
         As for `sample`.
 
     Returns
     -------
     data frame of shape (sites, letters)
-        NaN where a site has no such letter. Real-valued columns have no row.
+        NaN where a site has no such letter. Real-valued columns have no row. The sites of
+        an alignment are named by the target's residue numbers, as "33", and those that have none
+        by their columns, as "col5". ``attrs["wild_type"]`` has the target's letter at each.
 
     Examples
     --------
@@ -49,12 +55,17 @@ def mutations(model: Model, sequence: Array, *, device: Device = None) -> pd.Dat
         )
     if schema.real.all():
         raise ValueError("mutations needs a model with discrete columns, but all are real-valued.")
-    row = _row(sequence, schema) if isinstance(sequence, str) else sequence
+    sites = sites_of(schema)
+    if sequence is None:
+        if not (sites and sites.target):
+            raise ValueError("This model stores no target sequence. Give the sequence to mutate.")
+        sequence = sites.target.aligned
+    row = _row(sequence, schema, sites) if isinstance(sequence, str) else sequence
     rows = machine._rows(row, name="sequence", missing=True)
     if len(rows) != 1:
         raise ValueError(f"sequence has {len(rows):,} rows. Give one, such as X.iloc[0].")
     v = rows.take(slice(None), energy.like)[0]
-    names = schema.names or range(schema.units.n)
+    names = sites.labels if sites else schema.names or range(schema.units.n)
     if unknown := v.isnan().nonzero().flatten().tolist():
         raise ValueError(
             f"sequence has no known letter at site {names[schema.units.slots.unit[unknown[0]]]}. "
@@ -79,22 +90,44 @@ def mutations(model: Model, sequence: Array, *, device: Device = None) -> pd.Dat
         if not schema.real[index]:
             options = site.listed(torch.arange(site.count)).to(v)
             letters = column.labels or site.values(options).flatten().long().tolist()
-            changes = cost(slots, options - v[slots]).tolist()
-            table[names[index]] = dict(zip(letters, changes, strict=True))
-    return pd.DataFrame(list(table.values()), pd.Index(list(table), name="site"))
+            costs = cost(slots, options - v[slots]).tolist()
+            table[names[index]] = dict(zip(letters, costs, strict=True))
+    changes = pd.DataFrame(list(table.values()), pd.Index(list(table), name="site"))
+    if sites and sites.target:
+        each = zip(sites.numbers, sites.labels, strict=True)
+        changes = changes.rename({label: str(n) for n, label in each if n is not None})
+        changes.attrs["wild_type"] = "".join(filter(None, sites.letters))
+    return changes
 
 
-def _row(text: str, schema: Schema) -> pd.DataFrame:
+def aligned(text: str, count: int, sites: Sites | None) -> str:
+    """Return a sequence's letter at each of ``count`` sites, from the forms that files have."""
+    whole, target = "".join(text.split()), sites and sites.target
+    ended = whole.removesuffix("*")
+    bare = re.sub(r"[-.~_]", "", ended).upper()
+    readings = [whole, ended]
+    if sites and ended.lower() != ended:
+        # Small letters are insertions, unless there are then too few sites, as in masked repeats.
+        readings.append(re.sub(r"[a-z.]", "", ended))
+    if target and (threaded := target.threaded(bare)):
+        # Bare residues can be as many as the columns, if as many were dropped as there are gaps.
+        readings.insert(0 if bare == ended.upper() else len(readings), threaded)
+    for letters in readings:
+        if sites and len(letters) == (len(target.places) if target else max(sites.columns)):
+            return "".join(letters[column - 1] for column in sites.columns)
+        if len(letters) == count:
+            return letters
+    raise ValueError(
+        f"sequence has {len(ended):,} letters, but the model has {count:,} sites. Align it to "
+        "them: write insertions in small letters or leave them out, and write - for a gap."
+    )
+
+
+def _row(text: str, schema: Schema, sites: Sites | None) -> pd.DataFrame:
     """Return typed letters as a row, read as they would be from a file."""
-    letters, sites = "".join(text.split()), schema.units.n
-    letters = letters.removesuffix("*") if len(letters) == sites + 1 else letters
-    if len(letters) != sites:
-        raise ValueError(
-            f"sequence has {len(letters):,} letters, but the model has {sites:,} sites. Align it "
-            "to them: leave out insertions, and write - for a gap."
-        )
+    letters = aligned(text, schema.units.n, sites)
     alphabet = alphabet_of(label for column in schema.columns for label in column.labels or ())
     row = (
         framed([f"{letters:.20}"], [letters], alphabet) if alphabet else pd.DataFrame([[*letters]])
     )
-    return row.set_axis(pd.Index(schema.names or range(sites)), axis=1)
+    return row.set_axis(pd.Index(schema.names or range(len(letters))), axis=1)
