@@ -49,7 +49,10 @@ def diagnose(
     findings = [replace(finding, remedy=in_flags(finding.remedy)) for finding in found.findings]
     found = replace(found, findings=findings)
     if json:
-        show_json({"healthy": found.healthy, **asdict(found)})
+        facts = asdict(found)
+        for finding in facts["findings"]:
+            del finding["_slots"]
+        show_json({"healthy": found.healthy, **facts})
     else:
         print(found)
         show({"Swap rates": swap_rates(walk)})

@@ -47,7 +47,7 @@ def report(
         raise ValueError(f"{output} is to hold a web page. End its name in .html.")
     picture = _shape(shape)
 
-    from harmonium._cli import files, parts
+    from harmonium._cli import files, parts, sites
     from harmonium._files.atomic import replacing
     from harmonium._report.page import Settings, page
 
@@ -58,6 +58,7 @@ def report(
     )
     identity = parts.identity_for(data, weights, sequence_weights, identity, None)
     X, sample_weight = parts.weighted_rows(reader, data, machine, weights, identity)
+    sites.adopt(machine, X)
     held_out = reader.rows(valid, machine)
     walk = sampler_for(sampler, temperatures)
     given = chosen(n=n, sweeps=sweeps, sampler=walk, seed=seed, backend=backend)

@@ -25,15 +25,15 @@ class Features:
     """What is compared of a layer: a 0 or 1 for each bit, spin and category, and real values."""
 
     def __init__(self, units: Units) -> None:
-        self._slots = np.flatnonzero(~units.slots.square)
+        self.slots = np.flatnonzero(~units.slots.square)
         self.column, self.level, self.real, self.spin = (
-            torch.from_numpy(each[self._slots])
+            torch.from_numpy(each[self.slots])
             for each in (units.slots.unit, units.slots.level, units.are(Gaussian), units.are(Spin))
         )
         self.two_state = (self.level < 0) & ~self.real
 
     def of(self, states: Tensor) -> Tensor:
-        x = states[:, self._slots] if self.real.any() else states
+        x = states[:, self.slots] if self.real.any() else states
         return torch.where(self.spin, (x + 1) / 2, x) if self.spin.any() else x
 
 

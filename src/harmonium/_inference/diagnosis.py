@@ -1,7 +1,7 @@
 """What `diagnose` reports."""
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Fault = Literal[
@@ -16,6 +16,8 @@ class Finding:
     kind: Fault
     problem: str
     remedy: str
+    # The visible slots that the problem names, so that a plot can mark the same ones.
+    _slots: tuple[int, ...] = field(default=(), repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.problem} {self.remedy}"

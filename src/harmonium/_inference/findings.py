@@ -7,6 +7,7 @@ from torch import Tensor
 
 from harmonium._data.labels import levels
 from harmonium._data.schema import Schema
+from harmonium._data.sites import sites_of
 from harmonium._inference.comparison import Features, Gaps
 from harmonium._inference.copies import Copies
 from harmonium._inference.diagnosis import Finding
@@ -38,8 +39,11 @@ def of_mixing(mixing: Mixing, sampler: Sampler | None) -> Iterator[Finding]:
 class Moments:
     """Puts differences in the user's names, labels and units."""
 
-    def __init__(self, schema: Schema, features: Features, *, mixed: bool, filled: bool) -> None:
-        self._schema, self._features = schema, features
+    def __init__(
+        self, schema: Schema, features: Features, *, mixed: bool, filled: bool, hidden: bool
+    ) -> None:
+        self._schema, self._features, self._hidden = schema, features, hidden
+        self._sites = sites_of(schema)
         self._train = "Train" if mixed else "Poor mixing may be the cause; if it is not, train"
         self._data = (
             "the data, with its missing cells drawn from the model" if filled else "the data"
@@ -48,7 +52,12 @@ class Moments:
 
     def _name(self, feature: int) -> str:
         index, names = int(self._features.column[feature]), self._schema.names
+        if self._sites:
+            return self._sites.labels[index]
         return repr(names[index]) if names else str(index + 1)
+
+    def _slots(self, gaps: Gaps) -> tuple[int, ...]:
+        return tuple(int(self._features.slots[feature]) for feature in gaps.worst)
 
     def _label(self, feature: int) -> str | None:
         """Return the label that a feature stands for, unless it is the cell's own value."""
@@ -62,7 +71,7 @@ class Moments:
         data, drawn = (value * scale + shift for value in gaps.values)
         size = max(abs(data), abs(drawn))
         # Enough digits to show the difference, and to write thousands in full.
-        digits = max(3, min(9, 1 + int(math.log10(size / min(1, abs(data - drawn) / 10)))))
+        digits = max(3, min(15, 1 + int(math.log10(size / min(1, abs(data - drawn) / 10)))))
         return f"{drawn:,.{digits}g} against {data:,.{digits}g} in {self._data}"
 
     def _clearest(self, gaps: Gaps, shifted: bool) -> str:
@@ -70,7 +79,8 @@ class Moments:
         column, label = self._schema.columns[self._features.column[feature]], self._label(feature)
         share = "" if label is None else f"the share of {label} in "
         values = self._values(gaps, column.shift * shifted, column.scale)
-        return f"The clearest is {share}column {self._name(feature)}{self._counting}: {values}."
+        where = f"{'site' if self._sites else 'column'} {self._name(feature)}{self._counting}"
+        return f"The clearest is {share}{where}: {values}."
 
     def of_means(self, means: Gaps, totals: Gaps) -> Iterator[Finding]:
         if means.wrong:
@@ -81,7 +91,8 @@ class Moments:
         else:
             return
         remedy = f"{self._train} for more steps, with hm.PCD and a larger k or with tempering."
-        yield Finding("means", f"Fresh samples have the wrong {problem}", remedy)
+        slots = self._slots(means) if means.wrong else ()
+        yield Finding("means", f"Fresh samples have the wrong {problem}", remedy, slots)
 
     def of_spreads(self, spreads: Gaps) -> Iterator[Finding]:
         if spreads.wrong:
@@ -89,8 +100,8 @@ class Moments:
                 "spread",
                 f"Fresh samples have the wrong standard deviation in {spreads.wrong:,} of "
                 f"{spreads.tested:,} real columns. {self._clearest(spreads, shifted=False)}",
-                f"{self._train} for more steps or with more hidden units, and take the logarithm "
-                "of a column that has a long tail.",
+                f"{self._train} for more steps{' or with more hidden units' * self._hidden}, and "
+                "take the logarithm of a column that has a long tail.",
             )
 
     def of_pairs(self, pairs: Gaps, *, coupled: bool) -> Iterator[Finding]:
@@ -104,8 +115,11 @@ class Moments:
             "correlations",
             f"Fresh samples have the wrong correlation in {pairs.wrong:,} of {pairs.tested:,} "
             f"pairs of columns. The clearest is {worst}{self._counting}: {self._values(pairs)}.",
-            f"{self._train} for more steps, with more hidden units or a smaller penalty"
+            f"{self._train} for more steps"
+            + (", with more hidden units or" if self._hidden else " or with")
+            + " a smaller penalty"
             + ("." if coupled else ", or with visible couplings (hm.BM)."),
+            self._slots(pairs),
         )
 
 
@@ -125,23 +139,26 @@ def of_stuck(dead: list[Tensor], saturated: list[Tensor]) -> Iterator[Finding]:
         yield Finding("saturated", problem, remedy)
 
 
-def of_overfitting(gap: float, stderr: float, entropy: float) -> Iterator[Finding]:
+def _restraints(hidden: bool) -> str:
+    return f"a larger l2 penalty{', fewer hidden units' * hidden} or more rows"
+
+
+def of_overfitting(gap: float, stderr: float, entropy: float, hidden: bool) -> Iterator[Finding]:
     if gap > max(4 * stderr, _LARGE_GAP * entropy):
         yield Finding(
             "overfitting",
             f"The model overfits: it scores its training rows {gap:.3g} nats higher than the "
             "validation rows.",
-            "Give valid= to fit, so that it keeps the best model, and try a larger l2 penalty, "
-            "fewer hidden units or more rows.",
+            f"Give valid= to fit, so that it keeps the best model, and try {_restraints(hidden)}.",
         )
 
 
-def of_copying(copies: Copies) -> Iterator[Finding]:
+def of_copying(copies: Copies, hidden: bool) -> Iterator[Finding]:
     if copies.excessive:
         yield Finding(
             "copying",
             f"The model copies its training rows: {copies.drawn:.0%} of fresh samples repeat one, "
             f"nearly or exactly, where {copies.natural:.0%} of held-out rows do.",
-            "Unless the training rows are all that can occur, use a larger l2 penalty, fewer "
-            "hidden units or more rows, and do not release these samples as synthetic data.",
+            f"Unless the training rows are all that can occur, use {_restraints(hidden)}, and do "
+            "not release these samples as synthetic data.",
         )

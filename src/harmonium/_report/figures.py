@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,12 +14,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from harmonium import plot
-from harmonium._data.alphabets import alphabet_of
 from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Schema
+from harmonium._data.sites import is_alignment
+from harmonium._inference.diagnosis import Finding
 from harmonium._models.dbn import Model
 from harmonium._units.categorical import Categorical
-from harmonium.plot._text import column_name
+from harmonium.plot._comparisons import marked_moments
 from harmonium.plot._tiles import Shape, picture_shape
 from harmonium.plot._weights import pairs
 
@@ -56,10 +57,6 @@ def _picture(
     return Picture(ax.get_title(), caption, source, size == _WIDE)
 
 
-def is_alignment(schema: Schema) -> bool:
-    return all(alphabet_of(labels) for labels in {column.labels for column in schema.columns})
-
-
 def shape_of(rows: Rows, shape: Shape) -> tuple[int, int] | None:
     """Return the shape of the pictures in the rows. A guess must be borne out by the data."""
     schema = rows.schema
@@ -87,7 +84,7 @@ class Gallery:
     samples: Array
     shape: tuple[int, int] | None
 
-    def _compared(self, draw: Callable[..., Axes], *column: int, **settings: int) -> Any:
+    def _compared(self, draw: Callable[..., Axes], *column: int, **settings: Any) -> Any:
         return partial(draw, self.model, self.X, *column, samples=self.samples, **settings)
 
     def sheets(self, data: Array, samples: Array) -> Iterator[Picture]:
@@ -100,14 +97,17 @@ class Gallery:
         ):
             yield _picture(partial(plot.samples, rows, shape=self.shape), _HALF, words, title)
 
-    def fit(self, mixing: Callable[..., Axes]) -> Iterator[Picture]:
+    def fit(self, mixing: Callable[..., Axes], findings: Sequence[Finding]) -> Iterator[Picture]:
+        named = {finding.kind: finding._slots for finding in findings}
+        means = self._compared(marked_moments, order=1, named=named.get("means", ()))
+        joint = self._compared(marked_moments, order=2, named=named.get("correlations", ()))
         caption = "A point for each column or category. A good model's lie on the diagonal."
         if self.schema.real.any():
             caption += " Real columns count in standard deviations."
-        yield _picture(self._compared(plot.moments), _HALF, caption)
+        yield _picture(means, _HALF, caption)
         if self.model.layers[0].n > 1:
             caption = "A point for each pair. Independent columns would give a level line at zero."
-            yield _picture(self._compared(plot.moments, order=2), _HALF, caption)
+            yield _picture(joint, _HALF, caption)
             caption = "A cluster of one colour is a mode that the model lacks or has invented."
             yield _picture(self._compared(plot.pca), _HALF, caption)
         caption = "Six chains. Lines that cross have mixed; lines that keep apart have not."
@@ -125,7 +125,7 @@ class Gallery:
         )
         distances = np.array(list(map(_distance, x, y)))
         for column in wanted[np.argsort(-distances, kind="stable")[:_HISTOGRAMS]].tolist():
-            name: Any = column_name(schema, column) if schema.names else column
+            name: Any = schema.names[column] if schema.names else column
             yield _picture(self._compared(plot.histogram, name), _LOW, "")
 
     def parameters(self) -> Iterator[Picture]:

@@ -43,6 +43,11 @@ class Score:
             return 3
         return min(4, max(0, 1 - math.floor(math.log10(self.gain_stderr))))
 
+    @property
+    def shown_gain(self) -> float:
+        """The difference of the two figures as they are printed, so that it can be checked."""
+        return round(self.model.value, self.digits) - round(self.baseline.value, self.digits)
+
 
 def _independent(rows: Rows, mean: Tensor, bias: Tensor) -> NDArray[np.float64]:
     """Score the observed cells of each row, as independent columns with this mean.

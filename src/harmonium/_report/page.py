@@ -22,13 +22,15 @@ from harmonium._data.alphabets import spelled
 from harmonium._data.batches import checked_weights
 from harmonium._data.results import as_table
 from harmonium._data.rows import Array, Rows
+from harmonium._data.sites import is_alignment, sites_of
 from harmonium._models.dbn import Model, checked
-from harmonium._report.figures import Gallery, is_alignment, shape_of
+from harmonium._report.figures import Gallery, shape_of
 from harmonium._report.likelihood import score
 from harmonium._report.subset import some_rows
 from harmonium._report.verdict import FAULTS, Verdict, verdict
 from harmonium._sampling.mixing import R_HAT_LIMIT
 from harmonium._sampling.plan import Sampler
+from harmonium.plot._text import figures
 from harmonium.plot._tiles import Shape
 
 _PLOTTED_ROWS = 4096
@@ -46,12 +48,9 @@ class Settings:
     backend: str = "auto"
 
 
-def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, float) and not (value.is_integer() and abs(value) < 1e15):
-        return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
-    return f"{value:.0f}" if isinstance(value, float) else str(value)
+def _cells(column: "pd.Series[Any]") -> list[str]:
+    texts = figures(column.tolist(), 4) if column.dtype.kind == "f" else map(str, column)
+    return ["" if gap else text for text, gap in zip(texts, column.isna(), strict=True)]
 
 
 def _listing(title: str, frame: pd.DataFrame, sequences: bool) -> dict[str, Any]:
@@ -61,7 +60,7 @@ def _listing(title: str, frame: pd.DataFrame, sequences: bool) -> dict[str, Any]
     if sequences:
         return listing | {"sequences": spelled(shown)}
     names = [str(name + 1) if isinstance(name, int) else name for name in shown.columns]
-    cells = [[_cell(value) for value in row] for row in shown.itertuples(index=False)]
+    cells = list(zip(*(_cells(column) for _, column in shown.items()), strict=True))
     return listing | {"names": names, "rows": cells}
 
 
@@ -88,6 +87,7 @@ def _facts(model: Model, data: Rows) -> dict[str, Any]:
     missing = int(np.bitwise_count(data.gaps()).sum()) if data.has_missing else 0
     return {
         "kinds": ", ".join(f"{count:,} {_KINDS[kind]}" for kind, count in kinds.items()),
+        "target": (sites := sites_of(data.schema)) and sites.summary(),
         "rows": len(data),
         "missing": missing / cells,
     }
@@ -172,7 +172,7 @@ def page(
         tempered=isinstance(settings.sampler, hm.ParallelTempering),
         weighted=weights is not None,
         real=data.schema.real.any(),
-        fit=list(gallery.fit(mixing)),
+        fit=list(gallery.fit(mixing, diagnosis.findings)),
         columns=list(gallery.columns()),
         parameters=list(gallery.parameters()),
         data=_facts(model, data),

@@ -45,14 +45,14 @@ def verdict(score: Score, findings: Sequence[Finding], held_out: bool) -> Verdic
     margin = least(score.gain_stderr)
     bound, rows = "bound" in score.model.kind, "held-out rows" if held_out else "these rows"
     rows = "its training rows" if score.trained else rows
-    size = f"{abs(score.gain):,.{score.digits}f} nats per row"
+    size = f"{abs(score.shown_gain):,.{score.digits}f} nats per row"
     if (
         score.gain > margin
         and score.dependence
         and score.dependence[0] <= least(score.dependence[1])
     ):
         reason = (
-            f"On {rows} it beats independent normal columns by {size}, but it scores them no "
+            f"On {rows} it beats independent columns by {size}, but it scores them no "
             f"better than it does with each column shuffled. {diagnosis}"
         )
         return Verdict(

@@ -10,7 +10,9 @@ from torch import Tensor
 from harmonium._backends.choice import engine_for
 from harmonium._data.batches import checked_weights
 from harmonium._data.rows import CHUNK_CELLS, Array, Rows, to_numpy
+from harmonium._data.sites import with_target
 from harmonium._data.table import are_whole
+from harmonium._data.target_sequence import target_of
 from harmonium._deep import belief
 from harmonium._deep.belief import _log_weights, upward
 from harmonium._devices import Device, placed, within_memory
@@ -202,7 +204,8 @@ def diagnose(
     means = comparison.means(features, seen, draws)
     pairs = comparison.correlations(features, seen, draws)
     totals = comparison.totals(seen[:, features.two_state], draws[:, features.two_state])
-    moments = findings.Moments(rows.schema, features, mixed=mixing.mixed, filled=filled)
+    schema, hidden = with_target(rows.schema, target_of(X)), any(h.n for h in model.layers[1:])
+    moments = findings.Moments(schema, features, mixed=mixing.mixed, filled=filled, hidden=hidden)
 
     few = len(v) < _FEWEST_ROWS  # so few rows could miss a live unit by chance
     scores, activities = _explained(model, torch.cat([fresh, v]) if few else v, generator)
@@ -222,11 +225,11 @@ def diagnose(
         train, others = _equally_complete(train, new)
         scores = _explained(model, train, generator)[0] if few or train is not v else scores
         gap, stderr = _gap(scores, _explained(model, others, generator)[0])
-        found += findings.of_overfitting(gap, stderr, _entropy(units, train))
+        found += findings.of_overfitting(gap, stderr, _entropy(units, train), hidden)
     strangers = None if new is None or repeats is not None else features.of(new)
     if strangers is not None or features.real.any() or units.count > _LISTABLE:
         copied = copies(features, data, draws, strangers)
-        found += findings.of_copying(copied)
+        found += findings.of_copying(copied, hidden)
     return Diagnosis(
         findings=found,
         chains=len(draws),

@@ -102,7 +102,7 @@ def label_cells(ax: Axes, axis: Axis, labels: Sequence[object] | None, longest: 
     if labels is None or all(str(label) == str(i) for i, label in enumerate(labels, 1)):
         return
     step = 1 if len(labels) <= MOST_LABELS else -(-len(labels) // 16)
-    texts, across = legible(labels[::step], longest), axis is ax.xaxis
+    texts, across = legible(labels, longest)[::step], axis is ax.xaxis
     each = _room(ax)[0 if across else 1] / len(texts)
     size = float(np.clip(0.8 * each, _SMALLEST_TYPE, 9))
     turned = across and 0.7 * size * max(map(len, texts)) > each
@@ -121,9 +121,9 @@ def write_cells(ax: Axes, image: AxesImage, texts: Mapping[tuple[int, int], str]
         return
     longest = max(4, int(width / (0.62 * min(size, 7))))
     shown = legible(texts.values(), longest)
+    # What cannot be cut without misleading, such as a long number, is left out if it is too wide.
+    shown = [text if 0.62 * _SMALLEST_TYPE * len(text) <= width else "" for text in shown]
     size = min(size, width / (0.62 * max(1, *map(len, shown))))
-    if size < _SMALLEST_TYPE:
-        return
     dark = image.to_rgba(np.asarray(image.get_array()))[..., :3] @ (0.3, 0.6, 0.1) < 0.5
     style: dict[str, Any] = LITERAL | {
         "ha": "center",

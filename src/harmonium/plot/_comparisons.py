@@ -11,7 +11,9 @@ from torch import Tensor
 from harmonium._data.labels import levels
 from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Schema
+from harmonium._data.sites import sites_of, with_target
 from harmonium._data.table import some
+from harmonium._data.target_sequence import target_of
 from harmonium._errors import whole
 from harmonium._inference.comparison import _pair_sums, _pearson, deviation, with_gaps_of
 from harmonium._models.dbn import Model, checked
@@ -20,7 +22,7 @@ from harmonium._units.gaussian import Gaussian
 from harmonium._units.spin import Spin
 from harmonium._verbs.sample import sample
 from harmonium.plot._canvas import DATA, GUIDE, MODEL, Floats, axes, chart, key_above
-from harmonium.plot._text import LITERAL, column_name, legible, slot_name
+from harmonium.plot._text import LITERAL, column_names, legible, slot_names
 
 _CHAINS = 1024
 _MOST_ROWS, _FEWEST_ROWS, _CELLS = 4096, 256, 1 << 23
@@ -47,14 +49,17 @@ def _states(rows: Rows, most: int = _MOST_ROWS) -> Tensor:
     return rows.drawn(v, random) if rows.has_fractions else v
 
 
-def _pairs(data: Rows, draws: Rows) -> tuple[Floats, Floats, NDArray[np.int64]]:
+def _pairs(
+    data: Rows, draws: Rows, named: tuple[int, ...]
+) -> tuple[Floats, Floats, NDArray[np.int64]]:
     """Return correlations in the data and in the draws, and the two slots of each."""
     units, x, y = data.schema.units, _states(data), _states(draws)
     variance, count = deviation(x).nan_to_num(0).square().numpy(), min(len(x), len(y))
     # The correlations of a state that hardly occurs are noise, and would be the furthest off.
     least = np.where(units.are(Gaussian), 1e-20, min(_FEWEST_CASES / count, 0.05))
     kept = np.flatnonzero((variance > least) & ~units.slots.square)
-    kept = np.sort(kept[np.argsort(-variance[kept], kind="stable")[:_PAIRED_SLOTS]])
+    kept = kept[np.argsort(-variance[kept], kind="stable")[:_PAIRED_SLOTS]]
+    kept = np.union1d(kept, np.array(named, int))
     i, j = np.nonzero(units.slots.unit[kept, None] < units.slots.unit[kept])
     r, s = (
         _pearson(_pair_sums(rows[:, kept], torch.from_numpy(i), torch.from_numpy(j)))[0].numpy()
@@ -105,12 +110,26 @@ def moments(
     """
     if whole("order", order) > 2:
         raise ValueError(f"order must be 1 (means) or 2 (correlations), not {order}.")
+    return marked_moments(model, X, order=order, samples=samples, seed=seed, ax=ax)
+
+
+def marked_moments(
+    model: Model,
+    X: Array,
+    *,
+    order: int,
+    samples: Array,
+    named: tuple[int, ...] = (),
+    seed: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw `moments`, marking the slots that a finding ``named``, or the point furthest off."""
     data, draws = _both(model, X, samples, seed)
     if order == 1:
         slots = np.flatnonzero(~data.schema.units.slots.square)[:, None]
         x, y = (rows.mean().numpy()[slots[:, 0]] for rows in (data, draws))
     else:
-        x, y, slots = _pairs(data, draws)
+        x, y, slots = _pairs(data, draws, named)
     known = np.isfinite(x) & np.isfinite(y)
     x, y, slots = x[known], y[known], slots[known]
 
@@ -129,12 +148,13 @@ def moments(
     ax.plot(limits, limits, color=GUIDE, linewidth=0.8, zorder=0)
     ax.set(xlim=limits, ylim=limits)
     ax.locator_params(nbins=6)
-    worst = np.abs(x - y).argmax()
-    names = [slot_name(data.schema, slot) for slot in slots[worst]]
+    marked = np.flatnonzero((slots == named).all(1)) if named else np.zeros(0, int)
+    worst = marked[0] if len(marked) else np.abs(x - y).argmax()
+    names = slot_names(with_target(data.schema, target_of(X)), slots[worst])
     names = [f"column {name}" if name[:1].isdigit() else name for name in names]
     above = y[worst] >= x[worst]
     ax.annotate(
-        "Furthest off:\n" + " and\n".join(names),
+        ("The clearest fault:\n" if len(marked) else "Furthest off:\n") + " and\n".join(names),
         (x[worst], y[worst]),
         (0.03, 0.97) if above else (0.97, 0.03),
         textcoords="axes fraction",
@@ -204,6 +224,8 @@ def _position(schema: Schema, column: str | int) -> int:
     names, count = schema.names or (), schema.units.n
     if str(column) in names:
         return names.index(str(column))
+    if isinstance(column, str) and (sites := sites_of(schema)) and not column.isdecimal():
+        return sites.place(column)
     if isinstance(column, int | np.integer) and 0 <= column < count:
         return int(column)
     known = f"one of {some(names, 12)}, or " if names else ""
@@ -225,6 +247,10 @@ def _densities(ax: Axes, cells: list[Floats], rounded: bool) -> None:
     data, drawn = (np.histogram(x, edges)[0] / max(1, len(x)) for x in cells)
     ax.stairs(data, edges, fill=True, color=DATA, alpha=0.45, label="Data")
     ax.stairs(drawn, edges, color=MODEL, linewidth=1.8, label="Model")
+    # An offset in the corner would leave latitudes as 0.002, 0.004 and so on.
+    ax.ticklabel_format(axis="x", useOffset=False)
+    if np.ptp(edges) < 0.01 * np.abs(edges).max():
+        ax.locator_params(axis="x", nbins=4)
 
 
 def _shares(ax: Axes, cells: list[Floats], schema: Schema, column: int) -> None:
@@ -240,7 +266,7 @@ def _shares(ax: Axes, cells: list[Floats], schema: Schema, column: int) -> None:
     places, labels = np.arange(len(kept)), schema.columns[column].labels or values.tolist()
     ax.bar(places - 0.2, shares[0, kept], 0.4, color=DATA, label="Data")
     ax.bar(places + 0.2, shares[1, kept], 0.4, color=MODEL, label="Model")
-    texts = legible((labels[state] for state in kept), 16)
+    texts = np.array(legible(labels, 16), object)[kept].tolist()
     crowded = len(texts) * max(map(len, texts)) > 36
     ax.set_xticks(places, texts, rotation=90 * crowded, fontsize="small", **LITERAL)
     if len(kept) < len(values):
@@ -264,7 +290,7 @@ def histogram(
     X : rows
         Missing cells are left out.
     column : str or int
-        A name, or else a position from 0.
+        A name, a site such as "C33", or else a position from 0.
     samples : rows, optional
         The model's samples. By default 1,024 are drawn with `harmonium.sample`.
     seed : int, optional
@@ -275,10 +301,10 @@ def histogram(
     matplotlib.axes.Axes
     """
     data, draws = _both(model, X, samples, seed)
-    schema = data.schema
+    schema = with_target(data.schema, target_of(X))
     index = _position(schema, column)
     cells, ax = [_cells(data, index), _cells(draws, index)], axes(ax, 5, 3.6)
-    name = legible([column_name(schema, index)], 36)[0]
+    name = legible(column_names(schema), 36)[index]
     chart(ax, name if schema.names else f"Column {name}", "", "Share of rows")
     if schema.real[index]:
         _densities(ax, cells, schema.columns[index].whole)

@@ -8,12 +8,13 @@ from matplotlib.colors import Normalize
 from numpy.typing import NDArray
 
 from harmonium._data.schema import Schema
+from harmonium._data.sites import titled
 from harmonium._errors import whole
 from harmonium._models.dbn import Model, checked
 from harmonium._units.categorical import Categorical
 from harmonium.plot import _canvas as canvas
 from harmonium.plot._canvas import MOST_LABELS, SIGNED, Floats
-from harmonium.plot._text import slot_name, state_name
+from harmonium.plot._text import slot_names, state_name
 from harmonium.plot._tiles import Shape, picture_shape, sheet
 from harmonium.plot._weights import between_slots, firsts
 
@@ -85,7 +86,7 @@ def filters(
         raise ValueError("This model has no hidden units, so no filters. Use plot.couplings.")
     if whole("layer", layer) >= len(model.layers):
         raise ValueError(f"layer must be from 1 to {len(model.layers) - 1}, not {layer}.")
-    schema, W = model._schema, between_slots(model, (0, 1)).T
+    schema, W = titled(model._schema), between_slots(model, (0, 1)).T
     for above in range(1, layer):
         W = between_slots(model, (above, above + 1)).T @ W
     hidden = np.flatnonzero(~model.layers[layer].slots.square)
@@ -103,7 +104,7 @@ def filters(
         return ax
 
     chosen = _chosen(W, units, _LINES)
-    lines = [slot_name(Schema(model.layers[layer]), slot) for slot in hidden[chosen]]
+    lines = slot_names(Schema(model.layers[layer]), hidden[chosen].tolist())
     ax, columns = canvas.axes(ax, 7.5, 4.8), "" if schema.names else "Column"
     if len(seen) > MOST_LABELS:
         _favourites(ax, W[chosen], schema)
@@ -113,7 +114,5 @@ def filters(
     image = canvas.matrix(ax, W, cmap=SIGNED, norm=canvas.around_zero(W))
     canvas.colour_bar(ax, image, "Weight")
     canvas.label_cells(ax, ax.xaxis, lines)
-    canvas.label_cells(
-        ax, ax.yaxis, [slot_name(schema, slot) for slot in seen.tolist()], longest=44
-    )
+    canvas.label_cells(ax, ax.yaxis, slot_names(schema, seen.tolist()), longest=44)
     return canvas.chart(ax, title, "Hidden unit", columns)

@@ -10,7 +10,7 @@ from harmonium._errors import whole
 from harmonium._models.dbn import DBN, Model, checked, machines
 from harmonium._models.energy import Pair
 from harmonium.plot._canvas import GUIDE, SIGNED, UNSIGNED, Floats, axes
-from harmonium.plot._text import LITERAL, column_name, legible
+from harmonium.plot._text import LITERAL, column_names, legible
 from harmonium.plot._weights import between_units, layer_name, pairs
 
 Indices = NDArray[np.int64]
@@ -148,7 +148,8 @@ def graph(model: Model, *, n: int = 12, ax: Axes | None = None) -> Axes:
         ax.scatter(x, y, _NODE**2, shade, edgecolors="0.15", zorder=3, clip_on=False)
         count = f"{len(where)} of {units.n:,}" if len(where) < units.n else f"{units.n:,}"
         captions.append(f"{layer_name(model, layer)}\n{count} unit{'s' * (units.n > 1)}")
-    _names(ax, legible(column_name(model._schema, unit) for unit in shown[0]), places[0], ring)
+    names = legible(column_names(model._schema))
+    _names(ax, [names[unit] for unit in shown[0]], places[0], ring)
     title = f"{kind} {'-'.join(str(units.n) for units in model.layers)}"
     ax.spines[:].set_visible(False)
     ax.grid(False)

@@ -10,12 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, to_rgb
 
 from harmonium._data.rows import Array
+from harmonium._data.sites import sites_in, sites_of
 from harmonium._data.table import distinct, names_of, numbers, table_of
 from harmonium._errors import whole
 from harmonium._models.dbn import Model
 from harmonium._ranks import alone
 from harmonium._verbs.sample import sample
 from harmonium.plot._canvas import MISSING, Floats, axes, chart, label_cells, matrix, write_cells
+from harmonium.plot._text import figures
 from harmonium.plot._tiles import Shape, picture_shape, sheet
 
 _PICTURES, _TABLE_ROWS = 64, 20
@@ -29,10 +31,6 @@ def _greys(values: Floats) -> dict[str, Any]:
         low, high = 0, 1
     shades = colormaps["gray_r"].with_extremes(bad=MISSING)
     return {"cmap": shades, "norm": Normalize(low, high if high > low else low + 1)}
-
-
-def _number(value: float) -> str:
-    return f"{value:.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.3g}"
 
 
 def _table(ax: Axes, frame: pd.DataFrame) -> None:
@@ -49,7 +47,10 @@ def _table(ax: Axes, frame: pd.DataFrame) -> None:
         elif len(rows := np.flatnonzero(np.isfinite(values))):
             x = values[rows].astype(float)
             colours[rows, column] = (0.97 - 0.45 * (x - x.min()) / (np.ptp(x) or 1))[:, None]
-            texts |= {(row, column): _number(values[row]) for row in rows.tolist()}
+            texts |= {
+                (int(row), column): text
+                for row, text in zip(rows, figures(x.tolist(), 3), strict=True)
+            }
     # Yellow marks the missing cells, and greys the numbers.
     palette = np.delete(colormaps["tab20"](range(20))[:, :3], [2, 3, 14, 15, 16, 17], 0)
     palette = 0.45 + 0.55 * np.concatenate([palette[::2], palette[1::2], palette[::2] / 2])
@@ -92,6 +93,7 @@ def samples(
     matplotlib.axes.Axes
     """
     count, title = _PICTURES if n is None else whole("n", n), ""
+    sites = sites_of(X._schema) if isinstance(X, Model) else sites_in(X)
     if isinstance(X, Model):
         with alone():
             X, title = sample(X, count, seed=seed), "Samples"
@@ -116,5 +118,6 @@ def samples(
         matrix(ax, values, **_greys(values))
     else:
         _table(ax, frame.iloc[: n or _TABLE_ROWS])
-    label_cells(ax, ax.xaxis, names)
-    return chart(ax, title, "" if names else "Column", "Row")
+    label_cells(ax, ax.xaxis, sites.labels if sites else names)
+    counted = not sites and all(map(str.isdecimal, names or ()))
+    return chart(ax, title, "Column" * counted, "Row")
