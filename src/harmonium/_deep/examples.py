@@ -1,4 +1,4 @@
-"""Labelled rows as a network reads them, with a DBM's marginals computed once."""
+"""Labelled rows as a network reads them, with their mean field computed once."""
 
 import tempfile
 from dataclasses import dataclass, replace
@@ -19,14 +19,20 @@ Index = NDArray[np.int64]
 _MOST_HELD_OUT = 5000
 
 
-def _marginals(network: FeedForward, rows: Rows, progress: bool | None) -> NDArray[np.float16]:
-    """Return μ for every row. It lies in a nameless file, as it can be far larger than the rows."""
-    if network.dbm is None:
+def _means(network: FeedForward, rows: Rows, progress: bool | None) -> NDArray[np.float16]:
+    """Return μ for every row and then, if cells are missing, the row with those filled.
+
+    They lie in a nameless file, as they can be far larger than the rows.
+    """
+    if network.dbm is None and not rows.has_missing:
         return np.empty((len(rows), 0), np.float16)
+    most = torch.finfo(torch.float16).max
     with tempfile.TemporaryFile() as file, bar(progress, "Mean field", len(rows), "rows") as shown:
         for chunk in rows.slices(sum(units.width for units in network.layers)):
             v = rows.take(chunk, network._like)
-            file.write(torch.cat(network._marginals(v), 1).half().cpu().numpy().tobytes())
+            filled = [v := network.filled(v)] if rows.has_missing else []
+            means = torch.cat([*network._marginals(v), *filled], 1).clamp_(-most, most)
+            file.write(means.half().cpu().numpy().tobytes())
             shown.update(len(v))
         file.flush()
         return np.memmap(file, np.float16, "c").reshape(len(rows), -1)
@@ -38,12 +44,12 @@ class Examples:
 
     rows: Rows
     targets: Tensor
-    marginals: NDArray[np.float16]
+    means: NDArray[np.float16]
     index: Index
 
     @classmethod
     def of(cls, network: FeedForward, rows: Rows, targets: Tensor, progress: bool | None) -> Self:
-        return cls(rows, targets, _marginals(network, rows, progress), np.arange(len(rows)))
+        return cls(rows, targets, _means(network, rows, progress), np.arange(len(rows)))
 
     def only(self, index: Index) -> Self:
         return replace(self, index=index)
@@ -52,9 +58,11 @@ class Examples:
         """Return some rows, their marginals and their targets, ready for the network."""
         like, y = network._like, self.targets[torch.from_numpy(index)]
         sizes = [units.width for units in network.layers[2:]] if network.down else []
-        marginals = uploaded(torch.from_numpy(self.marginals[index]), like.device).to(like)
+        means = uploaded(torch.from_numpy(self.means[index]), like.device).to(like)
+        *marginals, filled = means.split([*sizes, means.shape[1] - sum(sizes)], 1)
+        v = self.rows.take(index, like)
         y = uploaded(y.to(like.dtype) if y.is_floating_point() else y, like.device)
-        return self.rows.take(index, like), list(marginals.split(sizes, 1)), y
+        return v.where(~v.isnan(), filled) if self.rows.has_missing else v, marginals, y
 
 
 def hold_out(targets: Tensor, seed: int) -> tuple[Index, Index]:

@@ -71,6 +71,12 @@ def settle(
     )
 
 
+def column_means(rows: Rows, like: Tensor) -> Tensor:
+    """Return the mean of each slot. A column that no row has is at rest."""
+    units, means = rows.schema.units, rows.mean().to(like)
+    return means.where(~means.isnan(), units.mean(units.rest(like)))
+
+
 @torch.no_grad()
 def starting_point(
     machines: Sequence[Machine], rows: Rows, generator: torch.Generator
@@ -89,7 +95,7 @@ def starting_point(
                 W.normal_(0, gain * math.sqrt(2 / sum(W.shape)), generator=generator)
                 W[torch.tensor(machine.layers[lower].slots.square)] = 0
             means = energy.at_rest()
-            means[0] = means[0] if index else rows.mean().to(energy.like)
+            means[0] = means[0] if index else column_means(rows, energy.like)
             for layer in energy.hidden:
                 energy.biases[layer].sub_(energy.field(layer, means))
     return start

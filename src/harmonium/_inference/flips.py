@@ -26,12 +26,6 @@ def is_binary(energy: Energy) -> bool:
     return bool(energy.layers[0].slots.linear.all())
 
 
-def log_conditionals(energy: Energy, v: Tensor) -> Tensor:
-    """Return Σᵢ log p(vᵢ | the other units) for each row, in a machine with no hidden units."""
-    field = energy.field(0, [v])
-    return (v * field - energy.layers[0].log_partition(field)).sum(1)
-
-
 class Flips:
     """Every single flip of some binary rows, under a machine that factorises.
 

@@ -6,14 +6,11 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from harmonium._devices import GPU_PASSES
 from harmonium._errors import real, whole
+from harmonium._models.filling import Filler, expected, fixed_point, like_the_row
 from harmonium._models.machine import Machine
 
 Dropout = float | Sequence[float]
-
-_ITERATIONS = 1000
-_SETTLED = 1e-5  # float32 cannot be relied on for less
 
 
 def dropout_rates(dropout: Dropout, layers: int) -> tuple[float, ...]:
@@ -39,6 +36,11 @@ def _linear(W: Tensor, bias: Tensor | None) -> nn.Linear:
     return linear
 
 
+def _start(machine: Machine) -> list[Tensor]:
+    """Return the means from which mean field starts, as it does in `infer`."""
+    return machine._known_moments() or machine._energy().at_rest()
+
+
 def _dropped(x: Tensor, rate: float, generator: torch.Generator | None) -> Tensor:
     # Random bits are most of the cost of a mask, so one 64-bit draw serves four units.
     words = torch.empty(-(-x.numel() // 4), dtype=torch.int64, device=x.device)
@@ -58,7 +60,9 @@ class FeedForward(nn.Module):
         The weights W with the biases, and the weights U.
     output : Linear or Identity
     dbm : DBM or None
-        The frozen copy that gives μ.
+        The frozen copy that gives μ, and the means of missing cells.
+    filler : Filler or None
+        What gives those means in its place: a frozen copy of the lowest RBM.
     dropout : tuple of float
         The rate of each layer in training mode, the visible one first. μₗ has that of layer l.
     """
@@ -80,6 +84,10 @@ class FeedForward(nn.Module):
                 if lower:
                     self.down.append(_linear(W.T, None))
         self.dbm = deepcopy(machines[0]).requires_grad_(False) if self.down else None
+        self.filler: Filler | None = None
+        lowest = machines[0]._energy()
+        if self.dbm is None and (W := lowest.couplings[0, 1]).any():
+            self.filler = Filler(torch.cat(_start(machines[0])), torch.cat(lowest.biases), W)
         self.output: nn.Module = nn.Identity()
         if outputs is not None:
             zeros = self._like.new_zeros(self.layers[-1].width, whole("outputs", outputs))
@@ -94,9 +102,27 @@ class FeedForward(nn.Module):
         return next(self.up.parameters()).detach()
 
     def forward(self, v: Tensor) -> Tensor:
-        """Map a tensor of shape (rows, visible units) to the outputs, or else to the top layer."""
+        """Map a tensor of shape (rows, visible units) to the outputs, or else to the top layer.
+
+        NaN is a missing cell.
+        """
         v = self._schema.expanded(self._schema.standardised(v).to(self._like.dtype))
+        v = self.filled(v)
         return self._pass(v, self._marginals(v), drop=self.training)
+
+    def filled(self, v: Tensor) -> Tensor:
+        """Return states in which each missing cell is at its mean, given the rest of its row."""
+        if not (gaps := v.isnan()).any():
+            return v
+        rows = v.detach().reshape(-1, v.shape[-1]).clone()
+        index = rows.isnan().any(1).nonzero()[:, 0]
+        if self.filler is not None:
+            rows[index] = self.filler(self.layers, rows[index])
+        elif self.dbm is not None:
+            rows[index] = expected(self.dbm._energy(), _start(self.dbm), rows[index])
+        else:
+            rows[index] = like_the_row(self.layers[0], rows[index])
+        return v.where(~gaps, rows.view(v.shape))
 
     def _pass(
         self,
@@ -121,29 +147,9 @@ class FeedForward(nn.Module):
         result: Tensor = self.output(x)
         return result
 
-    @torch.no_grad()
     def _marginals(self, v: Tensor) -> list[Tensor]:
-        """Return μ, as a recurrent layer whose input from ``v`` is computed once."""
+        """Return μ for complete rows."""
         if self.dbm is None:
             return []
-        energy, rows = self.dbm._energy(), v.reshape(-1, v.shape[-1])
-        # The start and the order are those of `infer`, so that both reach the same fixed point.
-        start = self.dbm._known_moments() or energy.at_rest()
-        means = [rows @ energy.couplings[0, 1], *(mean.repeat(len(rows), 1) for mean in start[1:])]
-        moving = torch.arange(len(rows), device=v.device)
-        live = None  # those of them that have not settled since the last look
-        for done in range(1, _ITERATIONS + 1):
-            x, unsettled = [mean[moving] for mean in means], torch.zeros_like(moving).bool()
-            for layer in filter(None, energy.order):
-                field = energy.field(layer, x, without=[0])
-                new = self.layers[layer].mean(field + x[0] if layer == 1 else field)
-                new = new if live is None else new.where(live[:, None], x[layer])
-                unsettled |= (new - x[layer]).abs_().amax(1) > _SETTLED
-                x[layer] = means[layer][moving] = new.to(x[layer].dtype)
-            if not v.is_cpu and done % GPU_PASSES:
-                live = unsettled
-                continue
-            moving, live = moving[unsettled], None
-            if not len(moving):
-                break
+        means = fixed_point(self.dbm._energy(), _start(self.dbm), v.reshape(-1, v.shape[-1]))
         return [mean.reshape(*v.shape[:-1], mean.shape[1]) for mean in means[2:]]

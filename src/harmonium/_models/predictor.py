@@ -82,7 +82,10 @@ class Predictor(nn.Module):
         return self._restored(self.network(v))
 
     def predict(self, X: Array, *, device: Device = None) -> Array:
-        """Return the likeliest label of each row, or its quantities, shaped like ``y``."""
+        """Return the likeliest label of each row, or its quantities, shaped like ``y``.
+
+        A missing cell enters as its mean, given the rest of its row.
+        """
         rows, outputs = self._outputs(X, device)
         if (classes := self.classes) is None:
             values = self._restored(outputs.cpu().double())
@@ -108,10 +111,11 @@ class Predictor(nn.Module):
     def _outputs(self, X: Array, device: Device) -> tuple[Rows, Tensor]:
         network = placed(self.network, device)
         like, width = network._like, self._targets.width
-        rows = Rows(X, network._schema, fractions=True)
+        rows = Rows(X, network._schema, fractions=True, missing=True)
         require_memory(8 * len(rows) * width, "The predictions", "Give fewer rows at a time.")
         outputs = like.new_empty(len(rows), width)
         for chunk in rows.slices(width + sum(units.width for units in network.layers)):
             v = rows.take(chunk, like)
+            v = network.filled(v) if rows.has_missing else v
             outputs[chunk] = network._pass(v, network._marginals(v), drop=False)
         return rows, outputs

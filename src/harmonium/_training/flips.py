@@ -34,7 +34,8 @@ class PseudoLikelihood(_Flipwise):
 
     It suits binary models whose hidden units are not coupled to each other, and models of any
     kind that have none. It sees only the rows and their neighbours, so it cannot weigh one distant
-    mode against another.
+    mode against another. Missing cells are drawn afresh for each batch, and then count as the
+    others do.
 
     Examples
     --------

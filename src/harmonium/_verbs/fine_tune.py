@@ -10,12 +10,13 @@ from harmonium._backends.choice import generator_for, resolved
 from harmonium._data.rows import Array, Rows
 from harmonium._data.targets import targets_for
 from harmonium._deep.examples import Examples, hold_out
-from harmonium._deep.supervised import Tuner, settle, starting_point
+from harmonium._deep.supervised import Tuner, column_means, settle, starting_point
 from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import require_memory
 from harmonium._files.container import FilePath
 from harmonium._models.dbm import DBM
 from harmonium._models.dbn import DBN, checked
+from harmonium._models.filling import Filler
 from harmonium._models.machine import Machine
 from harmonium._models.mlp import Dropout, FeedForward
 from harmonium._models.predictor import Curve, Predictor
@@ -69,7 +70,8 @@ def fine_tune(
     ----------
     model : RBM, DBN or DBM
     X : array, tensor, sparse matrix or data frame, of shape (rows, visible units)
-        Values from 0 to 1. It is converted a batch at a time.
+        It is converted a batch at a time. A missing cell (NaN) enters as its mean under the model,
+        given the rest of its row.
     y : array of shape (rows,) or (rows, targets)
         Labels, or quantities on any scale.
     valid : (X, y) or False, optional
@@ -111,15 +113,15 @@ def fine_tune(
     home = _machines(model)[0]._biases[0].device
     machines = _machines(placed(model, device))
     sizes, like = [units.width for units in model.layers], machines[0]._energy().like
-    rows = model._rows(X, fractions=True, learn=True)
-    if machines[0]._untouched:
+    rows = model._rows(X, fractions=True, missing=True, learn=True)
+    if untrained := machines[0]._untouched:
         rows.standardise()
     targets = targets_for(y, len(rows), task)
     coded = [(rows, targets.encode(y, len(rows), "y"))]
     if valid is not None and valid is not False:
         if not isinstance(valid, tuple | list) or len(valid) != 2:
             raise TypeError(f"valid must be a pair (X, y), None or False, not {valid!r:.80}.")
-        others = Rows(valid[0], rows.schema, name="valid[0]", fractions=True)
+        others = Rows(valid[0], rows.schema, name="valid[0]", fractions=True, missing=True)
         coded.append((others, targets.encode(valid[1], len(others), "valid[1]")))
     wishes = dropout, epochs, patience, batch_size, learning_rate
     settings = settle(sizes, len(rows), targets.labels is not None, *wishes)
@@ -145,6 +147,8 @@ def fine_tune(
     start = starting_point(machines, rows, generator_for(key, like.device))
     network = FeedForward(start, targets.width, settings.dropout)
     network._schema = rows.schema
+    if untrained:  # random weights know nothing of how the columns go together
+        network.filler = Filler(column_means(rows, like))
     result = Predictor(network, targets, history)
     file = Checkpoint(cast("Any", result), checkpoint, None, resume)
     if notes:

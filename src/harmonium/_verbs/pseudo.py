@@ -2,14 +2,15 @@
 
 import math
 
+import numpy as np
 import torch
-from torch.nn.functional import logsigmoid
 
 from harmonium._backends.choice import engine_for
 from harmonium._data.rows import Array
 from harmonium._devices import Device, placed, within_memory
 from harmonium._inference.estimate import Estimate
-from harmonium._inference.flips import Flips, is_binary, log_conditionals, require_closed_form
+from harmonium._inference.flips import require_closed_form
+from harmonium._inference.pseudo import log_conditionals, with_gaps
 from harmonium._models.dbn import Model, undirected
 
 _SMALL = 4096  # weights, up to which plain PyTorch in float64 is quick enough
@@ -28,14 +29,19 @@ def pseudo_likelihood(
 ) -> Estimate:
     """Return the mean over the rows of Σᵢ log p(vᵢ | the other visible units), in nats.
 
-    Every unit counts, and nothing is sampled. The score needs no log Z, but it is not a
+    Every unit counts. The score needs no log Z, but it is not a
     log-likelihood, and is usually much higher than one.
+
+    A row with missing cells gets the sum over its observed ones, each given the other observed
+    ones. The gaps are summed out exactly where that is quick, and otherwise by chains, which
+    makes the ``kind`` "estimate". The row itself seeds them, so it always gets the same score.
 
     Parameters
     ----------
     model : RBM, or BM without hidden couplings
         With hidden units, the visible ones must have two states.
-    X : complete rows
+    X : rows
+        One with a label or a count that the model lacks is not scored: see ``Estimate.left_out``.
     backend : {"auto", "numba", "torch"}
         "torch" computes in float64 and "numba" in float32, which is good to about six digits.
         "auto" takes the kernels for over 4,096 weights to hidden units.
@@ -52,19 +58,23 @@ def pseudo_likelihood(
     machine = placed(undirected(model, "pseudo_likelihood", remedy), device)
     energy = machine._energy().to(torch.float64)
     require_closed_form(energy, "pseudo_likelihood", remedy)
-    rows = machine._rows(X)
+    given = machine._rows(X, missing=True)
+    rows = given.readable()
     small = energy.sizes[0] * sum(energy.sizes[1:]) <= _SMALL
     engine = engine_for(energy, "torch" if small and backend == "auto" else backend)
-    per_row = energy.like.new_empty(len(rows))
+    per_row, error = energy.like.new_empty(len(rows)), None
     for chunk in rows.slices(sum(energy.sizes)):
-        if not is_binary(energy):
-            per_row[chunk] = log_conditionals(energy, rows.take(chunk, energy.like))
-            continue
-        gains = Flips(engine.energy, rows.take(chunk, engine.energy.like), engine.name).gains
-        per_row[chunk] = logsigmoid(-gains.double()).sum(1)
+        v = rows.take(chunk, energy.like)
+        if len(complete := (~v.isnan().any(1)).nonzero()[:, 0]):
+            per_row[chunk][complete] = log_conditionals(energy, engine, v[complete])
+    if rows.has_missing:
+        index = np.flatnonzero(rows.gaps().any(1))
+        per_row[index], error = with_gaps(energy, engine_for(energy, backend), rows.only(index))
     per_row += rows.log_jacobian().to(per_row)
     return PseudoEstimate(
         value=float(per_row.mean()),
+        stderr=(error or 0.0) / len(rows),
+        kind="exact" if error is None else "estimate",
         per_row=rows.give_back(per_row),
         row_stderr=float(per_row.std()) / math.sqrt(len(rows)) if len(rows) > 1 else math.nan,
-    )
+    )._among(given.unread())

@@ -52,11 +52,6 @@ class _FineTuned(TableEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "predictor_")
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = False
-        return tags
-
     def _targets(self, table: Array, y: Array, dtype: Any) -> NDArray[Any]:
         if y is None:
             raise ValueError(
