@@ -137,6 +137,15 @@ def test_given_names_residues():
         assert message in attempt(f"{line} --given {flag}").err
 
 
+@pytest.mark.parametrize(
+    "text", ["C33,D37\nW,Y\n", "33,37\nW,Y\n", "1,2,3,4,5,6,7\nW,NA,NA,Y,NA,NA,NA\n"]
+)
+def test_a_given_table_names_residues_or_has_all_the_columns(text):
+    Path("given.csv").write_text(text)
+    run(f"sample potts -n 5 -o s.fasta --given given.csv {DRAW}")
+    assert {row[:4:3] for row in Path("s.fasta").read_text().split()[1::2]} == {"WY"}
+
+
 def test_a_model_without_a_target_gives_no_residue_numbers_until_it_has_an_alignment():
     assert "site" not in table(f"mutations old {TARGET}")
     assert table("contacts old").columns.tolist() == ["column_1", "column_2", "score"]

@@ -62,7 +62,9 @@ def sample(
     )
     tables = {"given": None, "start": reader.rows(start, machine)}
     found, held = sites_of(machine._schema), None
-    if given_file:
+    if given_file and found:
+        tables["given"] = sites.given_in(reader.table(given_file, machine), given_file, machine)
+    elif given_file:
         tables["given"] = clamps.from_file(given_file, machine, reader)
     elif given and found:
         tables["given"], held = sites.given(given, found, machine)

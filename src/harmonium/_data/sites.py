@@ -6,11 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from harmonium._data.alphabets import GAP, alphabet_of
 from harmonium._data.schema import Schema
 from harmonium._data.target_sequence import TargetSequence, target_of
+
+_NAME = re.compile(r"(col|[a-z])?(\d{1,15})")
 
 
 class Sites:
@@ -47,7 +50,7 @@ class Sites:
 
     def place(self, name: str) -> int:
         """Return which site a user means by C33, 33 or col5."""
-        found = re.fullmatch(r"(col|[a-z])?(\d{1,15})", name.strip().lower())
+        found = _NAME.fullmatch(name.strip().lower())
         if found and (found[1] == "col" or not (found[1] or self.numbered)):
             if int(found[2]) in self.columns:
                 return self.columns.index(int(found[2]))
@@ -122,6 +125,20 @@ def sites_in(table: Any) -> Sites | None:
 def titled(schema: Schema) -> Schema:
     """Return a schema whose columns have the names that users are shown."""
     return replace(schema, names=sites.labels) if (sites := sites_of(schema)) else schema
+
+
+def by_columns(table: Any, schema: Schema) -> Any:
+    """Return a table that is headed by sites under the names that a model has for them.
+
+    Bare numbers are residues, as in options, unless they are all the model's own column names.
+    """
+    if not isinstance(table, pd.DataFrame) or isinstance(table.columns, pd.RangeIndex):
+        return table
+    if {*(schema.names or ())} <= {*map(str, table.columns)} or not (sites := sites_of(schema)):
+        return table
+    whole = Sites(range(1, len(sites.target.places) + 1), sites.target) if sites.target else sites
+    named = (title for title in table.columns if _NAME.fullmatch(str(title).strip().lower()))
+    return table.rename(columns={x: str(whole.columns[whole.place(str(x))]) for x in named})
 
 
 def with_target(schema: Schema, target: TargetSequence | None) -> Schema:
