@@ -71,7 +71,7 @@ def test_cells_become_values_and_come_back(cells, site, labels, values):
         (("n", "y"), ["YES", "false", True], [1, 0, 1]),
         (("yes", "no"), [True, False], [0, 1]),
         (("left", "right"), [1, 0, nan], [1, 0, nan]),
-        (("left", "right"), [1, " LEFT"], [1, 0]),
+        (("left", "right"), ["Right", " LEFT"], [1, 0]),
         ((1, 2), ["2.0", "1"], [1, 0]),
         (("1", "2+"), [1.0], [0]),
         (None, ["Yes", "no", "1"], [1, 0, 1]),

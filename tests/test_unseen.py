@@ -119,3 +119,33 @@ def test_the_estimators(table):
     coder = BoltzmannTransformer(**settings).fit(table)
     gaps = new.mask(UNSEEN.assign(pets=False))
     np.testing.assert_allclose(warned(coder.transform, new)[0], coder.transform(gaps))
+
+
+def test_a_number_among_words_is_a_new_label(model):
+    X = NEW.iloc[[0, 3]].assign(plan=["basic", 1])
+    found, message = warned(hm.log_likelihood, model, X)
+    assert found.left_out == 1
+    assert "column 'plan' (such as 1)" in message
+
+
+def test_a_column_of_numbers_for_words_is_not_read_in_silence(model):
+    X = NEW.iloc[[0, 3]]
+    with pytest.warns(hm.ReliabilityWarning, match="positions .* 'basic', 'family', 'plus'"):
+        (found,) = hm.infer(model, X.assign(plan=[0, 1]))
+    np.testing.assert_array_equal(found, hm.infer(model, X)[0])
+
+
+@pytest.mark.parametrize("label", [int, str])
+def test_a_model_without_names_follows_reordered_number_labels(label):
+    model = hm.RBM.from_parameters(W=np.zeros((3, 1)), b=[-9.0, 0, 9], c=[0])
+    X = pd.DataFrame([[0, 1, 1], [NAN, 0, NAN]])
+    moved = X[[2, 0, 1]].rename(columns=label)
+    assert hm.log_likelihood(model, moved).value == hm.log_likelihood(model, X).value
+    assert hm.impute(model, moved, seed=0).to_numpy().tolist() == [[1, 0, 1], [1, 0, 0]]
+
+
+def test_a_letter_is_its_answer_beside_other_answers():
+    X = pd.DataFrame({"a": ["yes", "yes", "Y", "N", "N", "no", "unsure"] * 3})
+    model = hm.RBM(units := hm.units_for(X), 0)
+    assert units.schema.columns[0].labels == ("N", "unsure", "yes")
+    assert model._rows(X[:7]).values(slice(None))[:, 0].tolist() == [2, 2, 2, 0, 0, 0, 1]

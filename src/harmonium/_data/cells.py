@@ -1,6 +1,7 @@
 """Any container of rows, turned into the values of a model's units with as few copies as can be."""
 
 import os
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,10 +15,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._data.labels import coded, learned
+from harmonium._data.labels import coded, holds_positions, learned
 from harmonium._data.schema import Column, Schema
 from harmonium._data.table import refuse_dicts, some
 from harmonium._data.target_sequence import target_of
+from harmonium._errors import ReliabilityWarning
 
 Array = Any  # an array, tensor, sparse matrix, data frame or nested list
 Index = slice | NDArray[np.int64]
@@ -102,12 +104,32 @@ def _is_zero(value: object) -> bool:
     return not pd.isna(value) and value == 0
 
 
+def names_for(frame: pd.DataFrame, schema: Schema) -> tuple[str, ...] | None:
+    """Return a model's names. Without any, it takes the labels 2, 0, 1 as positions reordered."""
+    places = tuple(map(str, range(schema.units.n)))
+    labels = tuple(map(str, frame.columns))
+    return schema.names or (places if labels != places and {*labels} == {*places} else None)
+
+
+def _warn_of_positions(frame: pd.DataFrame, coding: Sequence[Column], name: str) -> None:
+    each = zip(frame.items(), coding, strict=True)
+    if found := {label: x.labels for (label, cells), x in each if holds_positions(cells, x)}:
+        label, labels = next(iter(found.items()))
+        warnings.warn(
+            f"{name} has numbers in {some([*found])}, where the model has words. They are read as "
+            f"positions among its labels, from 0: in {label!r}, {some(labels or ())}. If they mean "
+            "something else, write the labels.",
+            ReliabilityWarning,
+            stacklevel=8,
+        )
+
+
 def _from_frame(
     frame: pd.DataFrame, schema: Schema, name: str, learn: bool, lenient: bool
 ) -> tuple[Any, Schema]:
     if learn and schema.target is None:
         schema = replace(schema, target=target_of(frame))
-    frame, names = by_name(frame, name, schema.names)
+    frame, names = by_name(frame, name, schema.names if learn else names_for(frame, schema))
     check_shape(frame.shape, schema.units.n, name)
     schema, dtypes = replace(schema, names=schema.names or names), set(frame.dtypes)
     sparse = all(isinstance(kind, pd.SparseDtype) and _is_zero(kind.fill_value) for kind in dtypes)
@@ -121,8 +143,10 @@ def _from_frame(
     for index, ((_, cells), site) in enumerate(zip(frame.items(), schema.units.sites, strict=True)):
         where = f"Column {repr(names[index]) if names else index + 1} of {name}"
         if learn:
-            coding[index] = learned(cells, site, where)
+            coding[index] = learned(cells, site, where, names[index] if names else None)
         columns.append(coded(cells, site, coding[index], where, lenient))
+    if names:
+        _warn_of_positions(frame, coding, name)
     if any(column != Column() for column in coding):
         schema = replace(schema, coding=tuple(coding))
     return ByColumn(columns) if apart else ByColumn(columns)[:], schema

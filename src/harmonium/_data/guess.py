@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from harmonium._data.free_text import OTHER, pooled
 from harmonium._data.labels import coded
+from harmonium._data.personal import names_things, numbers_accounts, why_personal, words_of
 from harmonium._data.schema import Column, Label
 from harmonium._data.spelling import PADDED, are_truths, are_words, as_label, number, states_of
 from harmonium._data.table import Distinct, are_whole, declared, distinct, numbers, some
@@ -39,6 +41,7 @@ _DATE = re.compile(
     rf"|(\w+, )?(\d\d?[ -]{_MONTH}|{_MONTH}( \d\d?,?)?)[ -]\d\d(\d\d)?)([ t]{_TIME})?|{_TIME}",
     re.IGNORECASE,
 )
+_NO_QUANTITY = re.compile(r"0\d|\+\d{9}")
 _DRESSED = re.compile(r"[<>~≤≥$€£]? ?[+-]?\d+([.,' ]\d+)*( ?[%$€£]| [^\W\d]{1,5}|[kmc]?[gml])?")
 
 
@@ -50,12 +53,15 @@ class Guess:
     note: str = ""  # for an ignored column, the reason
     settled: bool = False  # by its dtype or its kind, so that its neighbours have no say
     extremes: float | None = None  # for fractions within [0, 1], the share that are 0 or 1
+    pooled: bool = False  # as in `Column`
 
 
 EMPTY = Guess("ignore", note="empty")
 PROBABILITIES = Guess("binary", (0, 1), note="fractions read as probabilities")
 _DATES = Guess("ignore", note="a date or time")
 _NAMED = Guess("ignore", note="an identifier, by its name")
+_FREE_TEXT = Guess("ignore", note="free text")
+_SELDOM = Guess("ignore", note="an identifier or free text: its cells seldom repeat")
 
 
 def discrete(labels: tuple[Label, ...]) -> Guess:
@@ -68,10 +74,6 @@ def discrete(labels: tuple[Label, ...]) -> Guess:
     return Guess("binary" if len(labels) == 2 else "categorical", labels)
 
 
-def _words(name: str | None) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name or ""))).lower()
-
-
 def _few_values(values: NDArray[Any], most: int) -> tuple[Label, ...] | None:
     if len(values) > 2000 and len(np.unique(values[: 2 * most + 100])) > most:
         return None
@@ -81,7 +83,7 @@ def _few_values(values: NDArray[Any], most: int) -> tuple[Label, ...] | None:
 
 def _named_identifier(name: str | None, kinds: int, rows: int) -> bool:
     """A clinic_id with a few values is a category; a patient_id is none, however few they are."""
-    words = _words(name)
+    words = words_of(name)
     if _CASE_NAME.fullmatch(words):
         return kinds > (FEW if words == "subject" else 2) or kinds == rows
     return bool(_ID_NAME.fullmatch(words)) and (kinds > FEW or kinds == rows)
@@ -91,7 +93,7 @@ def _numbers_the_rows(values: NDArray[Any], name: str) -> bool:
     # Measurements that crowd so narrow a range would repeat.
     span, rows = int(values.max()) - int(values.min()) + 1, len(values)
     crowded = rows <= span <= 1.5 * rows if rows >= _MANY else rows == span >= FEW
-    suspect = crowded or bool(_SERIAL_NAME.fullmatch(_words(name)))
+    suspect = crowded or bool(_SERIAL_NAME.fullmatch(words_of(name)))
     return suspect and pd.Index(values.astype(np.int64)).is_unique
 
 
@@ -105,9 +107,11 @@ def _from_numbers(values: NDArray[Any], name: str | None) -> Guess:
     kinds = len(labels) if labels else FEW + 1
     if (whole or float(values.min()) >= 2**53) and _named_identifier(name, kinds, len(values)):
         return _NAMED
+    if whole and name and numbers_accounts(name, float(values.min())):
+        return _NAMED
     if labels and (2 * kinds <= len(values) or {*labels} <= {-1, 0, 1}):
         return discrete(labels)
-    if _DATE_NAME.fullmatch(_words(name)):
+    if _DATE_NAME.fullmatch(words_of(name)):
         return Guess("ignore", note="a date or time, by its name")
     if whole and name is not None and _numbers_the_rows(values, name):
         return Guess("ignore", note="an identifier: it numbers the rows")
@@ -148,26 +152,52 @@ def _from_words(seen: Distinct, name: str | None, where: str) -> Guess:
     if np.mean([bool(_DATE.fullmatch(text)) for text in sample]) > 0.8:
         return _DATES
     values = np.array([number(cell) for cell in seen.cells], np.float64)
+    written = np.isnan(values).any() or any(map(_NO_QUANTITY.match, sample))
+    if written and (reason := why_personal(seen.cells, name)):
+        return Guess("ignore", note=reason)
     if not np.isnan(values).any():
         guess = _from_numbers(values[seen.codes[seen.codes >= 0]], name)
         if guess.whole and any(PADDED.match(text) for text in sample):  # 02134 is a code
-            return _from_codes(seen, sample)
+            return _from_codes(seen, sample, name)
         return discrete(seen.labels()) if guess.labels else guess
     if _named_identifier(name, kinds, rows):
         return _NAMED
     _refuse_spoilt(seen, values, where)
-    return _from_codes(seen, sample)
+    return _from_codes(seen, sample, name)
 
 
-def _from_codes(seen: Distinct, sample: list[str]) -> Guess:
+def _without_free_text(labels: tuple[Label, ...], seen: Distinct, name: str | None) -> Guess:
+    if (kept := pooled(labels, seen, name)) is None:
+        return discrete(labels)
+    if kept == (OTHER,):
+        return _FREE_TEXT
+    count = len({*labels} - {*kept})
+    note = f"{count:,} rare or personal value{'s' * (count > 1)} pooled as {OTHER!r}"
+    return replace(discrete(kept), note=note, settled=True, pooled=True)
+
+
+def _from_categories(labels: tuple[Label, ...], seen: Distinct, name: str | None) -> Guess:
+    """Take the labels that a dtype lists. Any text may be stored so, to save space."""
+    if _named_identifier(name, len(labels), len(seen.codes)):
+        return _NAMED
+    if reason := why_personal(labels, name):
+        return Guess("ignore", note=reason)
+    words = sum(isinstance(cell, str) and len(cell) > 2 for cell in seen.cells)
+    if words > max(_MANY, seen.counts.sum() / 2) and not names_things(name):
+        return _SELDOM
+    return replace(_without_free_text(labels, seen, name), settled=True) if labels else EMPTY
+
+
+def _from_codes(seen: Distinct, sample: list[str], name: str | None) -> Guess:
     """Return categories, unless the cells repeat too seldom for that."""
     kinds, rows = len(seen.cells), int(seen.counts.sum())
     words, varied = np.mean([len(text.split()) for text in sample]), 2 * kinds > rows
-    if words >= 4 and (varied or kinds > MOST_STATES):
-        return Guess("ignore", note="free text")
+    if words >= 4 and varied:
+        return _FREE_TEXT
     if (varied and kinds > _MANY) or kinds == rows >= FEW:
-        return Guess("ignore", note="an identifier or free text: its cells seldom repeat")
-    return discrete(seen.labels())
+        return _SELDOM
+    guess = _without_free_text(seen.labels(), seen, name)
+    return _FREE_TEXT if words >= 4 and len(guess.labels) > MOST_STATES else guess
 
 
 def _liberties(everything: Distinct, seen: Distinct, labels: tuple[Label, ...]) -> str:
@@ -189,9 +219,7 @@ def inferred(cells: "pd.Series[Any]", name: str | None, where: str) -> Guess:
     if cells.dtype.kind == "c":
         raise TypeError(f"{where} holds complex numbers. Give their two parts as two columns.")
     if (labels := declared(cells)) is not None:
-        if _named_identifier(name, len(labels), len(cells)):
-            return _NAMED
-        return replace(discrete(labels), settled=True) if labels else EMPTY
+        return _from_categories(labels, distinct(cells, where), name)
     if (values := numbers(cells)) is not None:
         return _from_numbers(values, name)
     everything = distinct(cells, where)
@@ -199,7 +227,8 @@ def inferred(cells: "pd.Series[Any]", name: str | None, where: str) -> Guess:
     guess = _from_words(seen, name, where) if seen.cells else EMPTY
     if guess.kind == "ignore":
         return guess
-    return replace(guess, note=_liberties(everything, seen, guess.labels))
+    notes = guess.note, _liberties(everything, seen, guess.labels)
+    return replace(guess, note="; ".join(filter(None, notes)))
 
 
 def imposed(cells: "pd.Series[Any]", kind: str, where: str) -> Guess:

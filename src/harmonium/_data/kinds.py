@@ -163,7 +163,9 @@ def units_for(X: Any, *, kinds: str | Mapping[Any, str] | None = None) -> TableU
     X : data frame, array, tensor or sparse matrix
     kinds : str or dict, optional
         "binary", "spin", "categorical", "real" or "ignore": one for all columns, or a dict from
-        the names or positions of some. The others are inferred.
+        the names or positions of some. The others are inferred: columns that name people or
+        accounts are left out, and the rare values of free text share the label "(other)".
+        "categorical" keeps every value.
 
     Returns
     -------
@@ -214,7 +216,7 @@ def shared_units(X: Any, kinds: str | Mapping[Any, str] | None, ranks: Ranks) ->
         raise ValueError(f"Every column of X is left out: {reasons}. Set the kinds of some.")
     sites, final = zip(*(_unit(guesses[i], places[i]) for i in kept), strict=True)
     coding = tuple(
-        column_for(guess.labels, site) if guess.labels else Column(whole=guess.whole)
+        column_for(guess.labels, site, guess.pooled) if guess.labels else Column(whole=guess.whole)
         for site, guess in zip(sites, final, strict=True)
     )
     titles = tuple(titles[i] for i in kept)

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from harmonium._data.free_text import pooled
+from harmonium._data.personal import why_personal
 from harmonium._data.schema import Column, Label
 from harmonium._data.spelling import (
     are_truths,
@@ -32,12 +34,13 @@ def levels(site: Units) -> tuple[int, ...]:
     return (-1, 1) if isinstance(site, Spin) else (0, 1)
 
 
-def column_for(labels: tuple[Label, ...], site: Units) -> Column:
+def column_for(labels: tuple[Label, ...], site: Units, pools: bool = False) -> Column:
     """Return the coding for these labels, which is none where they are the unit's own values."""
-    return Column(None if labels == levels(site) and type(labels[0]) is int else labels)
+    own = labels == levels(site) and type(labels[0]) is int
+    return Column(None if own else labels, pooled=pools)
 
 
-def learned(cells: "pd.Series[Any]", site: Units, where: str) -> Column:
+def learned(cells: "pd.Series[Any]", site: Units, where: str, name: str | None = None) -> Column:
     """Return the coding of a column for a unit that the user chose."""
     if isinstance(site, Gaussian):
         values = coded(cells, site, Column(), where)
@@ -51,6 +54,15 @@ def learned(cells: "pd.Series[Any]", site: Units, where: str) -> Column:
         if all(type(label) in (int, float) for label in labels):
             fits = len(labels) == states and all(type(label) is int for label in labels)
             return column_for(labels, site) if fits and isinstance(site, Categorical) else Column()
+    kept = pooled(labels, distinct(cells, where), name)
+    if (reason := why_personal(labels, name)) or (kept and len(kept) != states):
+        raise ValueError(
+            f"{where} seems to be personal ({reason or 'free text'}), and the model would store "
+            "its cells and draw them. Build the model on hm.units_for(X), which keeps them out "
+            "unless kinds= makes the column 'categorical'."
+        )
+    if kept:
+        return column_for(kept, site, pools=True)
     if len(labels) != states:
         raise ValueError(
             f"{where} has {len(labels):,} label{'s' * (len(labels) != 1)} ({some(labels)}), but "
@@ -65,10 +77,18 @@ def _takes_codes(labels: tuple[Label, ...]) -> bool:
     return all(isinstance(label, bool) or number(label) is None for label in labels)
 
 
-def _meanings(cells: list[Label], site: Units, labels: tuple[Label, ...] | None) -> list[Any]:
+def holds_positions(cells: "pd.Series[Any]", column: Column) -> bool:
+    """Return whether numbers stand for words by nothing but the order of the labels."""
+    labels = column.labels
+    if cells.dtype.kind not in "iuf" or not labels or not _takes_codes(labels):
+        return False
+    return not are_truths(labels) and bool(cells.notna().any())
+
+
+def _meanings(cells: list[Label], site: Units, column: Column) -> list[Any]:
     """Return the unit's value for each cell: NaN if it is missing, None if it has no meaning."""
     found: list[Any]
-    if labels is None:
+    if (labels := column.labels) is None:
         found = list(map(number, cells))
         if isinstance(site, Bernoulli | Spin):
             words = [i for i, cell in enumerate(cells) if found[i] is None or cell is False]
@@ -76,14 +96,17 @@ def _meanings(cells: list[Label], site: Units, labels: tuple[Label, ...] | None)
                 for i in words:
                     found[i] = None if (bit := truth(cells[i])) is None else levels(site)[bit]
     else:
-        values, codes = levels(site), _takes_codes(labels)
+        # Among words, a number is one more label and not the position of another.
+        words = [cell for cell in cells if isinstance(cell, str) and not is_missing(cell, True)]
+        codes = _takes_codes(labels) and (not words or are_truths(labels))
+        values = levels(site)
         found = [
             cell if codes and type(cell) in (int, float) else None if at is None else values[at]
             for cell, at in zip(cells, states_of(cells, labels), strict=True)
         ]
-    among_words = are_words(labels or ())
+    among_words, other = are_words(labels or ()), levels(site)[-1] if column.pooled else None
     return [
-        np.nan if value is None and is_missing(cell, among_words) else value
+        value if value is not None else np.nan if is_missing(cell, among_words) else other
         for cell, value in zip(cells, found, strict=True)
     ]
 
@@ -107,7 +130,7 @@ def coded(
     if (values := _as_they_are(cells, site, column)) is not None:
         return values
     seen = distinct(cells, where)
-    meanings = _meanings(seen.cells, site, column.labels)
+    meanings = _meanings(seen.cells, site, column)
     if lenient and not site.allows(np.array([UNSEEN])).all():  # else it takes any number
         meanings = [UNSEEN if value is None else value for value in meanings]
     if None in meanings:
@@ -186,7 +209,7 @@ def _filled_labels(
     cells: "pd.Series[Any]", values: NDArray[Any], site: Units, column: Column
 ) -> "pd.Series[Any]":
     seen = distinct(cells, "The column")
-    meanings = _meanings(seen.cells, site, column.labels)
+    meanings = _meanings(seen.cells, site, column)
     rows = np.flatnonzero(np.array([value != value for value in meanings] + [True])[seen.codes])
     if not len(rows):
         return cells
@@ -196,7 +219,8 @@ def _filled_labels(
         # The column's own commonest spelling comes before the model's.
         by_count = np.argsort(seen.counts, kind="stable").tolist()
         for value, index in {meanings[index]: index for index in by_count}.items():
-            if value is not None:
+            # A pooled cell is another row's own text.
+            if value is not None and not (column.pooled and value == levels(site)[-1]):
                 new[values == value] = seen.cells[index]
     if isinstance(cells.dtype, pd.CategoricalDtype):
         own = {as_label(category): category for category in cells.dtype.categories}

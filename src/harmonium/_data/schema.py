@@ -26,6 +26,7 @@ class Column:
     shift: float = 0.0  # a Gaussian unit holds (cell - shift) / scale
     scale: float = 1.0
     constant: bool = False  # a real-valued column that never varied in training
+    pooled: bool = False  # free text, whose last label stands for every value that is not listed
 
 
 @dataclass(frozen=True)

@@ -131,6 +131,14 @@ def _are_alleles(seen: Sequence[Label]) -> bool:
     return any(_HETEROZYGOTE.match(text) or _HAPLOTYPE.fullmatch(text) for text in texts)
 
 
+def _other_spellings(keys: Iterable[Any]) -> dict[Any, str]:
+    """Return y for yes and n for no, where both answers occur and no other letter does."""
+    found, letters = {*keys}, {"yes": "y", "no": "n"}
+    if any(isinstance(x, str) and len(x) == 1 for x in found - {"y", "n"}):
+        return {}
+    return letters if all(found & {*pair} for pair in letters.items()) else {}
+
+
 def labels_among(seen: Sequence[Label], counts: Sequence[int]) -> tuple[Label, ...]:
     """Return one label for each meaning among these cells, in its commonest spelling."""
     keys: list[Any] = list(map(key, seen))
@@ -145,6 +153,9 @@ def labels_among(seen: Sequence[Label], counts: Sequence[int]) -> tuple[Label, .
     elif len({*keys}) == 1 or _are_alleles(seen):
         # Case is all that tells A from a.
         keys = [spaced(label) if isinstance(label, str) else label for label in seen]
+    else:
+        letters = _other_spellings(keys)
+        keys = [letters.get(found, found) for found in keys]
     spellings: defaultdict[Any, Counter[Label]] = defaultdict(Counter)
     for found, label, count in zip(keys, seen, counts, strict=True):
         spellings[found][" ".join(label.split()) if isinstance(label, str) else label] += count
@@ -167,6 +178,8 @@ def states_of(cells: Iterable[Label], labels: Sequence[Label]) -> list[int | Non
     loose: dict[Any, int | None] = {}
     for state, found in enumerate(map(meaning, labels)):
         loose[found] = None if found in loose else state
+    for word, letter in _other_spellings(loose).items():
+        loose.setdefault(letter, loose.setdefault(word, loose.get(letter)))
     if any(_HETEROZYGOTE.match(label) for label in exact):
         loose = {found: state for found, state in loose.items() if not isinstance(found, str)}
 

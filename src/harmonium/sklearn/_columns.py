@@ -1,6 +1,6 @@
 """Reading a table's columns so that a model of some rows can take the others.
 
-`units_for` makes categories of a few whole numbers, and refuses any that it has not seen. An
+`units_for` makes categories of a few whole numbers, and cannot read any that it has not seen. An
 estimator sees only its training fold, so here numbers stay numbers.
 """
 
@@ -12,6 +12,7 @@ import pandas as pd
 import scipy.sparse
 from numpy.typing import NDArray
 
+from harmonium._data.cells import names_for
 from harmonium._data.guess import PROBABILITIES
 from harmonium._data.kinds import TableUnits, units_for
 from harmonium._data.rows import Array
@@ -69,10 +70,11 @@ def units_of(table: Array, kinds: Any, fractions: bool) -> TableUnits:
 def _binary_places(table: Array, schema: Schema) -> NDArray[np.int64]:
     """Return where the table has numbers for units that take 0 and 1."""
     binary = plain_bits(schema)
-    if len(binary) < table.shape[1]:  # some columns were left out
-        if not isinstance(table, pd.DataFrame):
-            return np.arange(0)
-        binary = table.columns.astype(str).isin(np.array(schema.names)[binary])
+    names = names_for(table, schema) if isinstance(table, pd.DataFrame) else None
+    if names and {*names} <= {*map(str, table.columns)}:
+        binary = table.columns.astype(str).isin(np.array(names)[binary])
+    elif len(binary) < table.shape[1]:  # some columns were left out
+        return np.arange(0)
     return np.flatnonzero(binary & numeric(table))
 
 
