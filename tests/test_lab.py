@@ -5,15 +5,11 @@ import socket
 import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.special import entr, expit
 
-import harmonium as hm
 from harmonium._cli import main
-from harmonium._lab.experiments import gibbs, library, meanfield, questions, rule, stack
-from harmonium._lab.experiments.library import Opened
-from harmonium._lab.experiments.studio import Studio
+from harmonium._lab.experiments import gibbs, meanfield, questions, rule, stack
 
 RISES, STAYS, FALLS = questions.TRENDS
 
@@ -62,7 +58,10 @@ def test_a_run_finishes_a_half_done_sweep_and_approaches_the_exact_distribution(
         ((2, 1, 0.6, 0.4), "Both are on"),
         ((-2, 10, 1, 1), "Neither is on"),
         ((6, 10, 0, 1), "Only h₂ is on"),
-        ((2, 4, 0.6, 0.4), "Both are undecided"),
+        ((2, 5, 1, 0.45), "Only h₁ is on"),
+        ((2, 5, 0, 0.45), "Only h₂ is on"),
+        ((1, 2, 0.6, 0.4), "Both are undecided"),
+        ((3.5, 4.5, 0.6, 0.4), "h₁ is on, and h₂ is undecided"),
     ],
 )
 def test_mean_field_climbs_to_a_fixed_point_below_the_exact_value(setting, outcome):
@@ -81,6 +80,35 @@ def test_mean_field_climbs_to_a_fixed_point_below_the_exact_value(setting, outco
     assert (rivals.outcome, rivals.settled) == (outcome, True)
 
 
+@pytest.mark.parametrize(("d", "a"), [(2, 5), (6, 10), (3, 5)])
+def test_the_higher_start_wins(d, a):
+    for m1, m2 in itertools.permutations([0, 0.3, 0.45, 0.5, 1], 2):
+        rivals = meanfield.Rivals(meanfield.Setting(d, a, m1, m2))
+        rivals.step()
+        rivals.step()
+        assert (rivals.peak[0] > rivals.peak[1]) == (m1 > m2)
+
+
+def test_small_steps_are_no_fixed_point_and_every_update_counts():
+    rivals = meanfield.Rivals(meanfield.Setting(2, 4, 0.6, 0.4))
+    rivals.settle()
+    assert (rivals.settled, rivals.updates) == (False, meanfield.RUN)
+    assert np.allclose(rivals.peaks, [[0.5, 0.5]])
+    m = np.array(rivals.path)
+    updated = np.diff(m, axis=0) != 0
+    assert (updated.sum(1) == 1).all()
+    assert np.allclose(m[1:][updated], expit(2 - 4 * m[:-1, ::-1])[updated], rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize(("a", "saddle"), [(3, False), (4, False), (4.5, True), (10, True)])
+def test_a_saddle_is_told_from_a_peak(a, saddle):
+    rivals = meanfield.Rivals(meanfield.Setting(a / 2, a, 0.5, 0.5))
+    assert (rivals.settled, rivals.on_saddle, len(rivals.peaks)) == (True, saddle, 1 + saddle)
+    for m in rivals.peaks:
+        assert np.allclose(m, expit(a / 2 - a * m[::-1]))
+        assert a**2 * (m * (1 - m)).prod() <= 1 + 1e-9
+
+
 def test_the_phases_of_the_local_rule_match_enumeration():
     learner = rule.Learner(seed=0)
     learner.run(40)
@@ -88,7 +116,7 @@ def test_the_phases_of_the_local_rule_match_enumeration():
     weight = np.exp(np.einsum("ni,ij,nj->n", x, learner.weights, x)).reshape(16, 2)
     data = (weight / weight.sum(1, keepdims=True) * rule.SHARES[:, None]).ravel()
     free = weight.ravel() / weight.sum()
-    assert np.allclose(learner.positive, np.triu(x.T * data @ x))
+    assert np.allclose(learner.positive, np.triu(x.T * data @ x).round(3))
     assert np.allclose(learner.negative, np.triu(x.T * free @ x), atol=0.045)
     assert learner.scores[-1] == pytest.approx(rule.SHARES @ np.log(weight.sum(1) / weight.sum()))
     assert learner.scores[0] + 0.5 < learner.scores[-1] > -entr(rule.SHARES).sum() - 0.03
@@ -118,103 +146,6 @@ def test_an_answer_follows_its_experiment(monkeypatch):
     assert gibbs.QUESTIONS[1].solve().option == "0011"
     monkeypatch.setattr(rule, "ROWS", np.array([[1.0, 0.0, 1.0, 0.0]]))
     assert rule.QUESTIONS[0].solve().option == RISES
-
-
-def fitted(X, kind=hm.RBM, hidden=3, **kinds):
-    model = kind(hm.units_for(X, **kinds), hidden)
-    hm.fit(model, X, steps=5, seed=0)
-    return Studio(Opened("model", model), seed=0)
-
-
-BARS = hm.bars_and_stripes(4)
-
-
-@pytest.mark.parametrize(
-    ("X", "paper", "ink"),
-    [
-        (BARS, 0, 1),
-        (2 * BARS - 1, -1, 1),
-        (pd.DataFrame(BARS > 0).add_prefix("pixel"), 0, 1),
-        (pd.DataFrame(255 * BARS.astype(int)).add_prefix("pixel"), 0, 255),
-    ],
-    ids=["binary", "spin", "boolean", "bytes"],
-)
-def test_pictures_are_painted_in_the_values_of_the_model(X, paper, ink):
-    studio = fitted(X)
-    assert {*studio.pixels.shades(studio.dreams).flat} == {0, 1}
-    studio.clear()
-    studio.paint([0.1, 0.1], [1.5, 0.1], 1.0)  # the stroke leaves the pad
-    studio.paint([0.1, 0.9], [0.1, 0.9], 0.0)
-    studio.paint([0.9, 0.1], [0.9, 0.1], np.nan)
-    studio.complete()
-    held = [0, 1, 2, 12]
-    assert np.flatnonzero(~np.isnan(studio.row)).tolist() == held
-    assert (np.asarray(studio.draws)[:, held] == [ink, ink, ink, paper]).all()
-    assert studio.expected.flat[held].tolist() == [1, 1, 1, 0]
-    assert (abs(np.delete(studio.expected, held) - 0.5) < 0.3).all()
-
-
-def test_real_pictures_are_shaded_over_their_range():
-    studio = fitted(np.random.default_rng(0).normal(100, 10, (200, 9)))
-    assert np.allclose([studio.pixels.paper[0], studio.pixels.ink[0]], [77, 123], atol=8)
-    assert np.allclose(studio.expected[2], 0.5, atol=0.2)
-
-
-@pytest.mark.parametrize(
-    "X",
-    [
-        BARS[:, :15],
-        BARS[:, :4],
-        pd.DataFrame(BARS, columns=[*"abcdefghijklmnop"]),
-        pd.DataFrame(np.where(BARS, "yes", "no")).add_prefix("vote"),
-        np.random.default_rng(0).integers(3, size=(50, 9)),
-    ],
-    ids=["oblong", "tiny", "named", "worded", "categorical"],
-)
-def test_other_rows_are_no_pictures(X):
-    assert fitted(X).pixels is None
-
-
-@pytest.mark.parametrize(("kind", "hidden"), [(hm.RBM, 3), (hm.BM, 0), (hm.DBM, [3, 2])])
-def test_a_table_is_completed_in_its_own_labels(kind, hidden):
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"ward": rng.choice(["north", "south", "east"], 60)})
-    X["smokes"], X["pulse"] = rng.choice(["yes", "no"], 60), rng.normal(70, 5, 60)
-    X["stars"], X["fed"] = rng.choice([1, 3, 5], 60), rng.random(60) < 0.5
-    studio = fitted(X, kind, hidden)
-    whole = studio.table(studio.dreams).iloc[0]
-    for column in range(5):
-        studio.toggle(column)
-    studio.complete()
-    assert np.flatnonzero(studio.table(studio.row[None]).isna()).tolist() == [0, 2, 4]
-    assert studio.table(studio.dreams)["fed"].dtype == studio.draws["fed"].dtype
-    assert (studio.draws[["smokes", "stars"]] == whole[["smokes", "stars"]]).all(axis=None)
-    assert {*studio.draws["ward"], whole["ward"]} <= {*X["ward"]}
-    assert studio.draws["pulse"].nunique() == len(studio.draws)
-    assert (studio.comparison is not None) == (kind is hm.DBM)
-
-
-def test_the_upward_pass_hears_only_from_below_and_mean_field_from_both_sides():
-    rng = np.random.default_rng(0)
-    W1, W2, b, c1, c2 = (rng.normal(size=shape) for shape in [(9, 4), (4, 3), 9, 4, 3])
-    model = hm.DBM.from_parameters(weights=[W1, W2], biases=[b, c1, c2])
-    studio = Studio(Opened("model", model), seed=0)
-    v, found = studio.draws[0], studio.comparison
-    assert np.allclose(found.upward[0], expit(c1 + v @ W1))
-    assert np.allclose(found.upward[1], expit(c2 + found.upward[0] @ W2))
-    assert np.allclose(found.settled[0], expit(c1 + v @ W1 + W2 @ found.settled[1]), atol=1e-5)
-    for (h1, h2), bound in zip([found.upward, found.settled], found.bounds, strict=True):
-        entropy = sum((entr(h) + entr(1 - h)).sum() for h in (h1, h2))
-        assert bound == pytest.approx(b @ v + (c1 + v @ W1) @ h1 + (c2 + h1 @ W2) @ h2 + entropy)
-    assert found.bounds[1] > found.bounds[0] + 0.01
-
-
-def test_a_fine_tuned_network_is_refused_by_name(tmp_path):
-    model = hm.RBM(16, 3)
-    hm.fit(model, BARS, steps=5, seed=0)
-    hm.save(hm.fine_tune(model, BARS, BARS[:, 0] > 0, epochs=1, seed=0), tmp_path / "file")
-    with pytest.raises(ValueError, match=r"^net\.safetensors is a fine-tuned network"):
-        library.uploaded("net.safetensors", (tmp_path / "file").read_bytes())
 
 
 def refusal(capsys, *arguments):

@@ -1,4 +1,4 @@
-"""Every page of the lab, clicked through in Chromium and checked against arithmetic done here."""
+"""Every page of the lab, clicked through in a browser and checked against arithmetic done here."""
 
 import base64
 import http.client
@@ -21,7 +21,10 @@ import pytest
 from matplotlib.image import imread
 from playwright.sync_api import expect, sync_playwright
 from scipy.special import entr, expit
+from websockets.exceptions import ConnectionClosedError, InvalidStatus
+from websockets.sync.client import connect
 
+import firefox
 import harmonium as hm
 
 PATIENCE = 240_000  # ms. The first training may have to compile the kernels on a busy machine.
@@ -35,14 +38,17 @@ FLAGS = [
 STATES = np.array(list(itertools.product([0, 1], repeat=4)))
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-    )
+def installed(*names):
+    path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
         give_up = pytest.fail if os.environ.get("HARMONIUM_REQUIRE_BROWSER") else pytest.skip
-        give_up("The lab's browser tests need chromium or google-chrome on the PATH.")
+        give_up(f"This test of the lab needs {' or '.join(names)} on the PATH.")
+    return path
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = installed("chromium", "chromium-browser", "google-chrome")
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=FLAGS, timeout=PATIENCE)
@@ -51,7 +57,7 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def server(browser, tmp_path_factory):
+def server(tmp_path_factory):
     """The lab, with a model of 4 × 4 pictures whose rows are each of one colour."""
     folder = tmp_path_factory.mktemp("lab")
     W = np.repeat(np.eye(4), 4, 0) * 16
@@ -84,7 +90,9 @@ def server(browser, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def context(browser):
-    context = browser.new_context(viewport={"width": 1100, "height": 900}, reduced_motion="reduce")
+    context = browser.new_context(
+        viewport={"width": 1280, "height": 800}, reduced_motion="reduce", has_touch=True
+    )
     context.set_default_timeout(PATIENCE)
     return context
 
@@ -139,7 +147,7 @@ class Tab:
 
     def upload(self, path):
         with self.page.expect_file_chooser() as chooser:
-            self.click("Open a file (up to 64 MB)")
+            self.click("Open a model file (up to 64 MB)")
         chooser.value.set_files(path)
 
     def answer(self, number, option, verdict):
@@ -147,6 +155,22 @@ class Tab:
         question.get_by_role("button", name=option).click()
         expect(question.locator(".verdict")).to_have_text(verdict)
         return question.locator(".evidence").inner_text()
+
+    def cells(self, name):
+        """Return the text in a table's rows, by their titles, without the fields."""
+        rows = self[name].locator("tbody tr")
+        each = "all => all.map(x => [...x.querySelectorAll('th, td:not(:has(select, input))')]"
+        found = rows.evaluate_all(each + ".map(cell => cell.textContent))")
+        return {title: cells for title, *cells in found}
+
+    def sampled(self, given):
+        expect(self["count"]).to_contain_text(f"Given: {given} of")
+        expect(self["completion"]).to_have_class("card")
+
+    def in_view(self, *labels):
+        """Return whether some buttons show in a window of 1280 × 800, less the browser's bars."""
+        boxes = (self.page.get_by_role("button", name=x).first.bounding_box() for x in labels)
+        return all(box["y"] + box["height"] < 660 for box in boxes)
 
     def fits_a_phone(self):
         self.page.set_viewport_size({"width": 360, "height": 700})
@@ -198,6 +222,8 @@ def test_block_gibbs(visit):
         return [numbers(x)[0] for x in graph.locator(".chance").all_text_contents()]
 
     W, b, c = parameters()
+    assert numbers(tab["weights"].inner_text()) == W.T.ravel().tolist()
+    assert tab.in_view("Draw the hidden block", "Play", "Reset")
     assert np.allclose(chances(), expit(c + [1, 1, 0, 0] @ W), atol=6e-4)
     tab.after("graph", graph.locator(".v").nth(2).click)
     assert np.allclose(chances(), expit(c + [1, 1, 1, 0] @ W), atol=6e-4)
@@ -235,6 +261,24 @@ def test_block_gibbs(visit):
     assert tab.fits_a_phone()
 
 
+def test_units_take_slow_clicks_during_play_and_the_keyboard(visit):
+    tab = visit("/")
+    unit = tab["graph"].get_by_role("button", name="v₃")
+    tab.page.get_by_role("button", name="Reset").focus()
+    for key, on in [("Tab Tab Tab Enter", "true"), ("Space", "false")]:
+        for each in key.split():
+            tab.page.keyboard.press(each)
+        expect(unit).to_have_attribute("aria-pressed", on)
+        expect(unit).to_be_focused()
+
+    tab.click("Play")
+    unit.hover()
+    tab.page.mouse.down()
+    tab.after("graph", lambda: None)  # redrawn between the press and the release
+    tab.page.mouse.up()
+    expect(tab.page.get_by_role("button", name="Play")).to_be_visible()
+
+
 def test_mean_field(visit):
     tab = visit("/mean-field")
 
@@ -247,6 +291,7 @@ def test_mean_field(visit):
         assert np.allclose(
             shown, [bound, np.log(weight.sum()), np.log(weight.sum()) - bound], atol=1e-3
         )
+        assert round(shown[1] - shown[0], 3) == shown[2]
         q = np.outer([1 - m[0], m[0]], [1 - m[1], m[1]]).ravel()
         assert np.allclose(tab.bars("posterior"), [q, weight / weight.sum()], atol=1e-3)
 
@@ -256,15 +301,25 @@ def test_mean_field(visit):
         return m1, m2
 
     check(2, 5, [0.6, 0.4])
-    tab.click("Update m₁")
-    check(2, 5, [0.5, 0.4])
+    assert tab.in_view("Run to the end")
+    expect(tab["landscape"]).to_contain_text("saddle, unstable")
     tab.click("Update m₂")
-    check(2, 5, [0.5, expit(-0.5)])
+    check(2, 5, [0.6, expit(-1)])
+    tab.click("Update m₁")
+    check(2, 5, [expit(2 - 5 * expit(-1)), expit(-1)])
     tab.click("Run to the end")
     check(2, 5, settled(2, 5))
     expect(tab["formula"]).to_contain_text("Only h₁ is on")
+    tab.slide("set-m1", 0)
+    check(2, 5, settled(2, 5)[::-1])
+    tab.slide("set-m1", 0.6)
+    check(2, 5, settled(2, 5))
+    tab.slide("set-a", 0.4)
+    expect(tab["formula"]).to_contain_text("Still creeping towards 0.500 and 0.500")
+    expect(tab["updates"]).to_have_text("400")
     tab.slide("set-a", 0.1)
     check(2, 1, settled(2, 1))
+    expect(tab["landscape"]).not_to_contain_text("saddle")
     expect(tab["formula"]).to_contain_text("Both are on")
     tab.slide("set-d", 0)
     check(-2, 1, settled(-2, 1))
@@ -297,12 +352,14 @@ def test_learning(visit):
     tab.after("pairs", lambda: tab.click("2. Let it run free"))
     data, free, change = column(1), column(2), column(3)
     assert np.allclose(free, weight.ravel() @ features / weight.sum(), atol=0.06)
-    assert np.allclose(change, data - free, atol=2e-3)
-    tab.click("v₁ v₃")
+    assert np.allclose(change, data - free, atol=1e-9)
+    assert tab.in_view("3. Update the weights", "Reset")
+    (row := tab.page.get_by_role("button", name="v₁ v₃")).press("Enter")
     expect(tab["formula"]).to_contain_text(f"v₁ v₃: change = {data[1]:.3f} − {free[1]:.3f}")
+    expect(row).to_be_focused()
     tab.click("3. Update the weights")
     expect(tab["updates"]).to_have_text("1")
-    assert np.allclose(column(4), before + change, atol=2e-3)
+    assert np.allclose(column(4), before + change, atol=1e-9)
     first = tab.number("score")
     tab.click("10 updates")
     expect(tab["updates"]).to_have_text("11")
@@ -311,17 +368,24 @@ def test_learning(visit):
         first + 0.2 < tab.number("score") == pytest.approx(shares @ np.log(p / p.sum()), abs=5e-3)
     )
 
+    other = visit("/learning")
+    other.click("Train layer 1")  # while the first visitor trains too
+    tab.page.bring_to_front()
+    tab.page.get_by_role("button", name="Train layer 1").focus()
     for depth in (1, 2, 3):
-        tab.click(f"Train layer {depth}")
+        tab.page.keyboard.press("Enter")
         expect(tab["stages"].locator(".stage")).to_have_count(depth + 1)
         expect(tab["tower"].get_by_text("frozen")).to_have_count(depth - 1)
+    expect(other["stages"].locator(".stage")).to_have_count(2)
+    assert np.array_equal(other.pictures("stages"), tab.pictures("stages")[:48])
     digits, *stages = tab.pictures("stages").reshape(4, -1, 64)
     for samples in stages:
         assert np.corrcoef(digits.mean(0), samples.mean(0))[0, 1] > 0.75
     words = tab["stages"].inner_text()
-    scores = numbers(" ".join(re.findall(r"log-likelihood (\S+)", words)))
+    scores = numbers(" ".join(re.findall(r"(\S+) ± \S+ nats per digit", words)))
     assert len(scores) == 3
     assert all(-21 < score < -16 for score in scores)  # independent pixels reach about -25
+    assert words.count("an estimated bound: it is found by sampling") == 2
     assert words.count("Lower weights moved by 0.") == 2
     expect(tab.page.get_by_role("button", name="All layers are trained")).to_be_disabled()
 
@@ -329,7 +393,22 @@ def test_learning(visit):
     assert tab.fits_a_phone()
 
 
-def test_a_picture_is_drawn_on_and_completed(visit):
+def by_mouse(page, x0, x1, y):
+    page.mouse.move(x0, y)
+    page.mouse.down()
+    page.mouse.move(x1, y)
+    page.mouse.up()
+
+
+def by_finger(page, x0, x1, y):
+    session = page.context.new_cdp_session(page)
+    moves = [("touchMove", [{"x": x, "y": y}]) for x in np.linspace(x0, x1, 6)[1:]]
+    for kind, points in [("touchStart", [{"x": x0, "y": y}]), *moves, ("touchEnd", [])]:
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
+
+@pytest.mark.parametrize("drag", [by_mouse, by_finger])
+def test_a_picture_is_drawn_on_and_completed(visit, drag):
     tab = visit("/model")
     expect(tab["summary"]).to_have_text("bars: RBM 16-4, shown as pictures of 4 × 4.")
     dreams = tab.pictures("dreams")
@@ -338,18 +417,16 @@ def test_a_picture_is_drawn_on_and_completed(visit):
 
     def stroke(brush, y, first, last):
         tab.click(brush)
-        pad, mouse = tab["pad"].bounding_box(), tab.page.mouse
+        pad = tab["pad"].bounding_box()
         x0, x1, y0 = (np.array([first, last, y]) + 0.5) * pad["width"] / 4
-        mouse.move(pad["x"] + x0, pad["y"] + y0)
-        mouse.down()
-        mouse.move(pad["x"] + x1, pad["y"] + y0)
-        mouse.up()
+        drag(tab.page, pad["x"] + x0, pad["x"] + x1, pad["y"] + y0)
 
     def completed():
         means, draws = tab.pictures("expected")[0], tab.pictures("draws")
         held = draws[:, 0, :3].all() and not draws[:, 2, 1:].any()
         return held and np.allclose(means[[0, 2]].T, [1, 0], atol=0.03)
 
+    assert tab.in_view("Dream", "Erase all", "Ink")
     tab.after("pad", lambda: tab.click("Erase all"))
     stroke("Ink", 0, 0, 3)
     stroke("Erase", 0, 3, 3)
@@ -361,6 +438,9 @@ def test_a_picture_is_drawn_on_and_completed(visit):
 
     tab.after("sweeps", lambda: tab.click("Dream"))
     tab.click("Pause")
+    tab.click("Show as a table")
+    tab.sampled(6)
+    assert tab.cells("draws")["x1"] == ["1"] * 6
     expect(tab["no-comparison"]).to_contain_text("needs a DBM")
     assert tab.fits_a_phone()
 
@@ -382,42 +462,163 @@ def test_the_models_of_the_digits(visit):
     assert tab.fits_a_phone()
 
 
-def test_files_that_are_no_pictures_or_no_models(visit, tmp_path):
-    tab, path = visit("/model"), tmp_path / "<b>mine.safetensors"
+def test_files_that_are_no_models(visit, tmp_path):
+    tab, path = visit("/model"), tmp_path / "<b>mine.csv"
     expect(tab["summary"]).to_contain_text("bars")
     tab.click("Dream")  # a reason must outlast the frames that follow it
-    path.write_text("These are notes.")
+    path.write_text("age,pulse\n30,70\n")
     tab.upload(path)
-    expect(tab["failure"]).to_contain_text("<b>mine.safetensors is not a Harmonium model")
+    expect(tab["failure"]).to_contain_text("harmonium train '<b>mine.csv' -o model.safetensors")
     tab.after("sweeps", lambda: None)
     expect(tab["failure"]).to_be_visible()
+    tab.click("Erase all")
+    expect(tab["failure"]).to_be_hidden()
     os.truncate(path, 64_000_001)
     tab.upload(path)
     expect(tab["failure"]).to_contain_text("over 64 MB")
 
-    name, labels = '<i>age</i> & "sex"', ["<u>old</u>", "<u>young</u>"]
-    X = pd.DataFrame({name: labels * 10, "pulse": np.linspace(60, 90, 20)})
-    model = hm.RBM(hm.units_for(X), 2)
-    hm.fit(model, X, steps=5, seed=0)
-    hm.save(model, path)
-    tab.upload(path)
-    expect(tab["summary"]).to_contain_text("<b>mine.safetensors: RBM 2-2, shown as a table")
-    expect(tab["failure"]).to_be_hidden()
-    assert tab["dreams"].locator("th").all_text_contents() == [name, "pulse"]
-    held = tab["chips"].locator("b").first.text_content()
-    assert held in labels
-    assert {*tab["draws"].locator("tr").first.locator("td").all_text_contents()} == {held}
-    assert tab.page.locator(".drawing :is(i, u)").count() == 0
-    tab["chips"].get_by_role("button", name="pulse").click()
-    expect(tab["chips"].locator(".erased")).to_have_count(0)
-    pulse = tab["chips"].locator("b").last.text_content()
-    assert {*tab["draws"].locator("tr").last.locator("td").all_text_contents()} == {pulse}
-    assert tab.fits_a_phone()
-
-    hm.save(hm.DBN(9, [4, 3]), path)
+    hm.save(hm.DBN(16, [4, 3]), path := tmp_path / "deep")
     tab.upload(path)
     expect(tab["refusal"]).to_contain_text("A DBN's lower layers are directed")
-    assert tab.pictures("dreams").shape == (24, 3, 3)
+    expect(tab["failure"]).to_be_hidden()
+    assert tab.pictures("dreams").shape == (24, 4, 4)
+
+
+NAME = '<i>site</i> & "plot"'
+LABELS = [f"<u>The station's long-term monitoring plot number {i}</u>" for i in (1, 2)]
+
+
+@pytest.fixture(scope="module")
+def table_model(tmp_path_factory):
+    X = pd.DataFrame({NAME: LABELS * 20, "latitude": np.linspace(-64.771, -64.765, 40)})
+    X[[f"Q{i}" for i in range(1, 29)]] = np.random.default_rng(0).integers(2, size=(40, 28))
+    model = hm.RBM(hm.units_for(X), 2)
+    hm.fit(model, X, steps=5, seed=0)
+    hm.save(model, path := tmp_path_factory.mktemp("table") / "<b>mine.safetensors")
+    return path
+
+
+def test_a_table_is_typed_in_and_completed(visit, table_model):
+    tab = visit("/model")
+    expect(tab["summary"]).to_contain_text("bars")
+    tab.upload(table_model)
+    expect(tab["summary"]).to_contain_text("<b>mine.safetensors: RBM 30-2, shown as a table")
+    assert tab.in_view("Next", "Dream", "Draw again")
+    assert [*tab.cells("dreams")][:3] == [NAME, "latitude", "Q1"]
+    assert len({*tab.cells("draws")["latitude"]}) == 6
+    assert tab.page.locator(".drawing :is(i, u)").count() == 0
+    cut = "all => all.filter(cell => cell.scrollWidth > cell.clientWidth).length"
+    assert tab.page.locator("td, th").evaluate_all(cut) == 0
+
+    tab.click("Erase all")
+    tab.sampled(0)
+    tab.page.get_by_label(NAME).select_option(LABELS[1])
+    (latitude := tab.page.get_by_label("latitude")).fill("south")
+    latitude.press("Enter")
+    expect(tab["failure"]).to_contain_text("latitude takes a number")
+    latitude.fill("-64.76789")
+    latitude.press("Enter")
+    tab.sampled(2)
+    expect(latitude).to_be_focused()
+    expect(tab["failure"]).to_be_hidden()
+    assert [*tab.cells("draws").values()][:2] == [[LABELS[1]] * 6, ["-64.76789"] * 6]
+    lines = tab["draws"].locator("tbody tr").all()
+    assert [line.locator("mark").count() for line in lines] == [0, 0, *[6] * 10]
+
+    (row := tab.page.get_by_label("Type or paste a whole row")).fill("," * 28 + "0,1")
+    row.press("Enter")
+    expect(latitude).to_have_value("")
+    tab.click("Next")
+    tab.click("Next")
+    expect(tab["page"]).to_have_text("Columns 25 to 30 of 30")
+    expect(tab.page.get_by_label("Q28")).to_have_value("1")
+    tab.sampled(2)
+    assert [*tab.cells("draws").items()][-2:] == [("Q27", ["0"] * 6), ("Q28", ["1"] * 6)]
+    tab.after("draws", lambda: tab.page.get_by_label("Find a column").fill("q13"))
+    assert [*tab.cells("draws")] == [*tab.cells("dreams")] == ["Q13"]
+    assert tab.fits_a_phone()
+
+
+def test_the_warnings_of_sample_are_shown(visit, tmp_path):
+    X = pd.DataFrame({"dose": np.full(20, 2.5), "pulse": np.linspace(60, 90, 20)})
+    hm.fit(model := hm.RBM(hm.Gaussian(2), 2), X, steps=5, seed=0)
+    with pytest.warns(hm.ReliabilityWarning) as heard:
+        hm.sample(model, 1, given={"dose": 9}, seed=0)
+    hm.save(model, tmp_path / "trial")
+    tab = visit("/model")
+    expect(tab["summary"]).to_contain_text("bars")
+    tab.upload(tmp_path / "trial")
+    (dose := tab.page.get_by_label("dose")).fill("9")
+    dose.press("Enter")
+    expect(tab["doubts"]).to_have_text(f"Warning: {heard[0].message}")
+    tab.click("Erase all")
+    expect(tab["doubts"]).to_be_hidden()
+
+
+def test_every_page_works_in_firefox(server, table_model, tmp_path):
+    with firefox.launched(installed("firefox-esr", "firefox"), tmp_path) as tab:
+        tab.open(server.address)
+        tab.click(".unit", "v₃")
+        tab.see(".unit.on", "v₃")
+        tab.type("\t\n")
+        tab.see(".unit.on:focus", "v₄")
+        tab.click("button", "Run 1,000")
+        tab.see("[data-name=sweeps]", "1,000")
+        assert float(tab.text("[data-name=distance]")) < 0.2
+
+        tab.open(server.address + "/mean-field")
+        tab.click("button", "Run to the end")
+        tab.see("[data-name=formula]", "Only h₁ is on")
+
+        tab.open(server.address + "/learning")
+        tab.click("button", "1. Clamp the data")
+        tab.click("button", "v₁ v₃")
+        tab.see("[data-name=formula]", "v₁ v₃: change = 0.110 − free")
+
+        tab.open(server.address + "/model")
+        tab.click("button", "Ink")
+        tab.drag(tab.see("[data-name=pad]"), (-90, 90), (90, 90))
+        tab.click("button", "Show as a table")
+        tab.see("[data-name=count]", "Given: 12 of 16")
+        tab.upload(table_model)
+        tab.click("input[aria-label=latitude]")
+        tab.type("-64.76789\n")
+        tab.see("td", "-64.76789")
+        assert tab.errors == []
+
+
+def status(server, method, path, body=None, **headers):
+    with closing(http.client.HTTPConnection(urlsplit(server.address).netloc)) as connection:
+        connection.request(method, path, body, {k.replace("_", "-"): x for k, x in headers.items()})
+        return connection.getresponse().status
+
+
+def test_other_sites_pages_are_refused(server):
+    polling = "/_nicegui_ws/socket.io/?EIO=4&transport=polling"
+    socket = server.address.replace("http", "ws") + polling.replace("polling", "websocket")
+    for origin in "http://elsewhere.invalid", "http://127.0.0.1:1", "null":
+        for method, path in ("GET", "/"), ("GET", polling), ("POST", "/_nicegui/client/0/upload/0"):
+            assert status(server, method, path, Origin=origin) == 403
+        with pytest.raises(InvalidStatus, match="403"):
+            connect(socket, origin=origin, proxy=None)
+    assert status(server, "GET", "/", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="iframe") == 403
+    assert status(server, "GET", "/", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="document") == 200
+    tunnel = {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
+    assert status(server, "GET", "/", **tunnel) == 200
+    with connect(socket, origin=server.address, proxy=None) as own:
+        assert "sid" in own.recv()
+        own.send("x" * 1_000_001)
+        with pytest.raises(ConnectionClosedError, match="1009"):
+            own.recv()
+
+
+def test_the_server_itself_refuses_a_large_upload(server, visit):
+    path = re.search(r"/_nicegui/client/[\w-]+/upload/\d+", visit("/model").page.content())[0]
+    form = {"Content_Type": "multipart/form-data; boundary=end"}
+    assert status(server, "POST", path, Content_Length="65000000", **form) == 413
+    start = b'--end\r\nContent-Disposition: form-data; name="f"; filename="f"\r\n\r\n'
+    unannounced = iter([start, *[bytes(1_000_000)] * 65, b"\r\n--end--\r\n"])
+    assert status(server, "POST", path, unannounced, **form) == 413
 
 
 def test_the_lab_answers_to_this_computer_only(server):
@@ -426,7 +627,5 @@ def test_the_lab_answers_to_this_computer_only(server):
     assert [tuple(s.laddr) for s in sockets if s.status == "LISTEN"] == [
         ("127.0.0.1", address.port)
     ]
-    for host, status in [("localhost", 200), ("elsewhere.invalid", 400)]:
-        with closing(http.client.HTTPConnection(address.netloc)) as connection:
-            connection.request("GET", "/", headers={"Host": host})
-            assert connection.getresponse().status == status
+    assert status(server, "GET", "/", Host="localhost") == 200
+    assert status(server, "GET", "/", Host="elsewhere.invalid") == 400

@@ -35,8 +35,7 @@ def lab(
     if find_spec("nicegui") is None:
         raise OSError('The lab is an optional extra. In the checkout, run: pip install ".[lab]"')
     with _listening(port) as listener, suppress(KeyboardInterrupt):
-        from harmonium._cli import files
-        from harmonium._lab.experiments.library import Opened
+        from harmonium._lab.experiments.library import opened
         from harmonium._lab.server import serve
 
-        serve(listener, Opened(model.name, files.load_model(model)) if model else None, browser)
+        serve(listener, opened(model, str(model)) if model else None, browser)

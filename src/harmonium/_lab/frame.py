@@ -1,16 +1,9 @@
-"""What every page is made of: its frame, cards, controls and questions."""
+"""What every page is made of: its frame, cards and controls."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import Any
 
-from markupsafe import Markup
-from nicegui import html, run, ui
-
-import harmonium as hm
-from harmonium._lab.experiments.questions import Question
+from nicegui import html, ui
 
 PAGES = {
     "/": "Block Gibbs",
@@ -18,7 +11,6 @@ PAGES = {
     "/learning": "Learning",
     "/model": "Your model",
 }
-_PICK = "(e) => { const n = e.target.closest('[data-pick]'); if (n) emit(+n.dataset.pick); }"
 
 
 @contextmanager
@@ -69,21 +61,13 @@ def figure(label: str, name: str) -> ui.label:
     return value
 
 
-class Drawing(ui.html):
-    """Markup from `svg`. A click on a part with ``data-pick`` gives its number to ``on_pick``."""
-
-    def __init__(self, name: str, on_pick: Callable[[int], object] | None = None) -> None:
-        super().__init__(sanitize=False)
-        self.classes("drawing").props(f"data-name={name}")
-        if on_pick:
-            self.on("click", lambda event: on_pick(event.args), js_handler=_PICK)
-
-    def show(self, *parts: Markup) -> None:
-        self.content = str(Markup().join(parts))
-
-
 def button(label: str, action: Callable[[], object] | None, main: bool = False) -> ui.button:
     return ui.button(label, on_click=action).props(f"no-caps {'unelevated' if main else 'outline'}")
+
+
+def enable(control: ui.button, on: bool) -> None:
+    """Mark a button as usable or not. One that was really disabled would drop the focus."""
+    control.props["aria-disabled"] = "false" if on else "true"
 
 
 def slider(
@@ -100,69 +84,7 @@ def slider(
     return control.on_value_change(action)
 
 
-class Bench:
-    """Runs a visitor's actions in order, off the event loop, and redraws after each."""
-
-    def __init__(self, draw: Callable[[], None]) -> None:
-        self._draw, self._turn = draw, asyncio.Lock()
-        self._status = text("status", "status").props("role=status")
-        self._failure = text("failure", "failure").props("role=alert")
-
-    async def run(self, work: Callable[..., object], *arguments: Any, doing: str = "") -> None:
-        """Run one action. A long one says what it is ``doing``, and clears an old failure."""
-        async with self._turn:
-            if doing:
-                self._status.set_text(doing)
-                self._failure.set_text("")
-            try:
-                await run.io_bound(work, *arguments)
-            except (ValueError, TypeError, MemoryError, hm.DivergenceError) as error:
-                self.fail(str(error))
-            if not self._status.is_deleted:  # the visitor may have left
-                self._status.set_text("")
-                self._draw()
-
-    def fail(self, reason: str) -> None:
-        self._failure.set_text(reason)
-
-
-class Player:
-    """A button that repeats an action until it is pressed again."""
-
-    def __init__(self, label: str, action: Callable[[], object], main: bool = False) -> None:
-        self._label, self._timer = label, ui.timer(0.2, action, active=False)
-        self._button = button(label, lambda: self.play(not self._timer.active), main)
-        ui.context.client.on_disconnect(lambda: self.play(False))
-
-    def play(self, on: bool) -> None:
-        if not self._button.is_deleted:  # as it is, once another model is open
-            self._timer.active = on
-            self._button.set_text("Pause" if on else self._label)
-
-
-def _question(question: Question, name: str) -> None:
-    async def guess(option: str) -> None:
-        for each in buttons.values():
-            each.disable()
-        evidence.set_text("Running the experiment…")
-        answer = await run.io_bound(question.solve)
-        buttons[option].props("color=red-9 icon=close", remove="outline")
-        buttons[answer.option].props("color=green-9 icon=check", remove="outline")
-        verdict.set_text("Right." if option == answer.option else "Not so.")
-        evidence.set_text(answer.evidence)
-
-    with box("card question", name):
-        ui.label(question.prompt).classes("prompt")
-        with box("options"):
-            buttons = {
-                option: button(option, partial(guess, option)) for option in question.options
-            }
-        with box("answer").props("aria-live=polite"):
-            verdict, evidence = text("verdict", "verdict"), text("evidence", "evidence")
-
-
-def quiz(questions: Sequence[Question]) -> None:
-    heading("Predict the outcome", "Choose first. The page then runs the experiment.")
-    with box("grid three"):
-        for number, question in enumerate(questions, 1):
-            _question(question, f"question-{number}")
+def doubts(name: str) -> Callable[[Sequence[str]], object]:
+    """Return a function that shows the library's warnings here."""
+    label = text(name, "doubts").props("role=status")
+    return lambda heard: label.set_text("\n".join(f"Warning: {doubt}" for doubt in heard))

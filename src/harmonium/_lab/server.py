@@ -8,12 +8,12 @@ from threading import Thread
 
 import uvicorn
 from fastapi import FastAPI
-from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from nicegui import ui
 
-import harmonium as hm
+from harmonium._lab.experiments.doubts import relayed
 from harmonium._lab.experiments.library import Opened
 from harmonium._lab.frame import PAGES
+from harmonium._lab.guard import MESSAGE_LIMIT, guards
 from harmonium._lab.pages import gibbs, learning, meanfield, model
 
 _PATIENCE = 60  # seconds, for a page to be built and for a sleeping tab to come back
@@ -37,9 +37,7 @@ def serve(listener: socket.socket, opened: Opened | None, browser: bool) -> None
     ui.add_css(Path(__file__).with_name("lab.css"), shared=True)
 
     host, port = listener.getsockname()
-    app = FastAPI(openapi_url=None)
-    # Or else a web site could reach the lab, by pointing a name of its own at this address.
-    app.add_middleware(TrustedHostMiddleware, allowed_hosts=[host, "localhost"])
+    app = FastAPI(openapi_url=None, middleware=guards(host))
     ui.run_with(
         app,
         favicon=_ICON,
@@ -49,7 +47,6 @@ def serve(listener: socket.socket, opened: Opened | None, browser: bool) -> None
         reconnect_timeout=_PATIENCE,
         gzip_middleware_factory=None,
     )
-    warnings.simplefilter("ignore", hm.ReliabilityWarning)  # the page marks such an estimate
     # NiceGUI looks for its server among all objects, and one of PyTorch's warns when it is seen.
     warnings.filterwarnings("ignore", "`torch.distributed.reduce_op`", FutureWarning)
 
@@ -57,4 +54,6 @@ def serve(listener: socket.socket, opened: Opened | None, browser: bool) -> None
     print(f"The lab is at {address} (Ctrl-C stops it)", flush=True)
     if browser:  # a browser in the terminal would not return
         Thread(target=webbrowser.open, args=[address], daemon=True).start()
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="wsproto")).run([listener])
+    config = uvicorn.Config(app, log_level="warning", ws="wsproto", ws_max_size=MESSAGE_LIMIT)
+    with relayed():
+        uvicorn.Server(config).run([listener])

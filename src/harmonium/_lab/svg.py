@@ -34,9 +34,9 @@ def label(x: float, y: float, words: str, kind: str = "") -> Markup:
     return tag("text", kind, words, x=x, y=y)
 
 
-def canvas(height: float, description: str, parts: Iterable[Markup]) -> Markup:
+def canvas(height: float, description: str, parts: Iterable[Markup], role: str = "img") -> Markup:
     return tag(
-        "svg", "", *parts, viewBox=f"0 0 {WIDTH} {height}", role="img", aria_label=description
+        "svg", "", *parts, viewBox=f"0 0 {WIDTH} {height}", role=role, aria_label=description
     )
 
 
@@ -46,6 +46,11 @@ def signed(x: float, digits: int = 2) -> str:
 
 def plain(x: float, digits: int = 2) -> str:
     return signed(x, digits).removeprefix("+")
+
+
+def difference(a: float, b: float, digits: int) -> float:
+    """Return a - b as a reader finds it, from the digits that are shown."""
+    return round(float(a), digits) - round(float(b), digits)
 
 
 def png(values: Floats, colours: Colormap = INK, low: float = 0, high: float = 1) -> str:
@@ -86,7 +91,10 @@ def network(units: Sequence[Unit], edges: Iterable[tuple[int, int, float, str]])
         parts.append(tag("line", f"edge {sign} {kind}", hint, stroke_width=width, **ends))
     for x, y, name, kind, pick in units:
         circle = tag("circle", cx=x, cy=y, r=_RADIUS)
-        parts.append(tag("g", f"unit {kind}", circle, label(x, y + 5, name), data_pick=pick))
+        pressed = str("on" in kind.split()).lower()
+        switch = {"data_pick": pick, "tabindex": 0, "role": "button", "aria_pressed": pressed}
+        extra = {} if pick is None else switch
+        parts.append(tag("g", f"unit {kind}", circle, label(x, y + 5, name), **extra))
     return parts
 
 

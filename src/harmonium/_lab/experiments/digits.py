@@ -4,7 +4,8 @@ from functools import cache
 from typing import Any
 
 import harmonium as hm
-from harmonium._data.digits import SIDE, digits
+from harmonium._data.digits import SIDE as SIDE
+from harmonium._data.digits import digits as digits
 
 
 def fit_briefly(model: hm.DBN | hm.DBM, steps: int, pretrain: bool = False) -> None:

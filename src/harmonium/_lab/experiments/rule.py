@@ -75,7 +75,9 @@ class Learner:
         means, pairs = hm.statistics(
             self.model, X, n=_CHAINS, sweeps=_SWEEPS, seed=new_seed(self._rng), backend=BACKEND
         )
-        return np.triu(np.block([[pairs[0, 0], pairs[0, 1]], [np.zeros(4), means[1]]]))
+        found = np.triu(np.block([[pairs[0, 0], pairs[0, 1]], [np.zeros(4), means[1]]]))
+        # To the digits that are shown, so that a reader can check every sum. The noise is larger.
+        return found.round(3)
 
     def _adopt(self, weights: Floats) -> None:
         biases, J = weights.diagonal(), np.triu(weights, 1)

@@ -5,21 +5,12 @@ from markupsafe import Markup
 from nicegui import run
 
 from harmonium._lab import svg
+from harmonium._lab.bench import Bench, Player
+from harmonium._lab.drawing import Drawing
 from harmonium._lab.experiments.gibbs import QUESTIONS, RECENT, STATES, Chain
 from harmonium._lab.experiments.tiny import spelt
-from harmonium._lab.frame import (
-    Bench,
-    Drawing,
-    Player,
-    box,
-    button,
-    card,
-    figure,
-    frame,
-    quiz,
-    slider,
-    text,
-)
+from harmonium._lab.frame import box, button, card, figure, frame, slider, text
+from harmonium._lab.quiz import quiz
 
 _LEAD = (
     "In a restricted Boltzmann machine no edge joins two units of one layer. So given one layer, "
@@ -50,7 +41,19 @@ def _graph(chain: Chain) -> Markup:
     W = chain.parameters["W"]
     edges = [(i, len(W) + j, weight, "") for (i, j), weight in np.ndenumerate(W)]
     key = svg.legend({"on": "on", "positive": "positive weight", "negative": "negative weight"})
-    return key + svg.canvas(260, "The RBM and its state", [*svg.network(units, edges), *notes])
+    parts = [*svg.network(units, edges), *notes]
+    return key + svg.canvas(260, "The RBM and its state", parts, role="group")
+
+
+def _weights(chain: Chain) -> Markup:
+    W = chain.parameters["W"]
+    names = ["W", *(f"v{digit}" for digit in _DIGITS)]
+    rows = [svg.tag("tr", "", *(svg.tag("th", "", name) for name in names))]
+    for digit, weights in zip(_DIGITS, W.T, strict=False):
+        kinds = np.select([weights > 0, weights < 0], ["positive", "negative"], "")
+        cells = (svg.tag("td", kind, svg.signed(w)) for kind, w in zip(kinds, weights, strict=True))
+        rows.append(svg.tag("tr", "", svg.tag("th", "", f"h{digit}"), *cells))
+    return svg.tag("table", "pairs", *rows)
 
 
 def _recent(chain: Chain) -> Markup:
@@ -69,10 +72,11 @@ async def page() -> None:
 
     def draw() -> None:
         graph.show(_graph(chain))
+        weights.show(_weights(chain))
         formula.set_text(_FORMULAS[chain.due])
         step.set_text(f"Draw the {('visible', 'hidden')[chain.due]} block")
         names = [*map(spelt, STATES)]
-        visits.show(svg.histogram(names, chain.shares, chain.exact, ("visited", "exact"), 250))
+        visits.show(svg.histogram(names, chain.shares, chain.exact, ("visited", "exact"), 200))
         recent.show(_recent(chain))
         sweeps.set_text(f"{chain.sweeps:,}")
         distance.set_text(f"{chain.distance:.3f}" if chain.sweeps else "–")
@@ -83,19 +87,22 @@ async def page() -> None:
     def hasten() -> None:
         chain.run(min(200, 1 + chain.sweeps // 10))
 
+    async def flip(unit: int) -> None:
+        player.play(False)  # or the next frame would undo it unseen
+        await bench.run(chain.flip, unit)
+
     with frame("/", "Block Gibbs sampling", _LEAD):
         bench = Bench(draw)
         with box("grid"):
-            with card(
-                "The chain", "Click a visible unit to flip it. Point at an edge for its weight."
-            ):
-                graph = Drawing("graph", lambda unit: bench.run(chain.flip, unit))
-                formula = text("formula", "formula")
+            with card("The chain", "Click a visible unit to flip it."):
                 with box("controls"):
                     step = button("", lambda: bench.run(chain.step), main=True).classes("wide")
-                    Player("Play", lambda: bench.run(hasten))
+                    player = Player("Play", bench, hasten)
                     button("Run 1,000", lambda: bench.run(chain.run, 1000))
                     button("Reset", lambda: bench.run(restart))
+                graph, formula = Drawing("graph", flip), text("formula", "formula")
+                weights = Drawing("weights")
+            with card("Where it has been", "The share of sweeps that ended in each visible state."):
                 strength = slider(
                     "Strength of all parameters",
                     "strength",
@@ -103,7 +110,6 @@ async def page() -> None:
                     1,
                     lambda: bench.run(restart),
                 )
-            with card("Where it has been", "The share of sweeps that ended in each visible state."):
                 visits, recent = Drawing("visits"), Drawing("recent")
                 with box("figures"):
                     sweeps = figure("sweeps", "sweeps")

@@ -1,39 +1,25 @@
 """The page 'Learning'."""
 
-from typing import Any
-
 from markupsafe import Markup
 from nicegui import run
 from scipy.stats import entropy
 
-from harmonium._data.digits import SIDE, digits
 from harmonium._lab import svg
+from harmonium._lab.bench import Bench
+from harmonium._lab.drawing import Drawing
 from harmonium._lab.experiments import rule, stack
+from harmonium._lab.experiments.digits import digits
 from harmonium._lab.experiments.rule import NAMES, PAIRS, RATE, Learner
-from harmonium._lab.experiments.stack import SIZES, Stack, Stage
 from harmonium._lab.experiments.tiny import Floats, spelt
-from harmonium._lab.frame import (
-    Bench,
-    Drawing,
-    box,
-    button,
-    card,
-    figure,
-    frame,
-    heading,
-    quiz,
-    text,
-)
+from harmonium._lab.frame import box, button, card, figure, frame, text
+from harmonium._lab.pages import greedy
+from harmonium._lab.quiz import quiz
 from harmonium._lab.svg import tag
 
 _LEAD = (
     "A weight learns from its own two units alone. It rises with how often they are on together "
     "while the data are clamped, and falls with how often they are when the machine runs free. "
     "The data here are noisy copies of 1100 and 0011."
-)
-_DEEP = (
-    "A deep belief network is built from the bottom up. Each new RBM learns, by the same rule, the "
-    "hidden states that the frozen layers below it draw from the digits."
 )
 _STEPS = ("1. Clamp the data", "2. Let it run free", "3. Update the weights")
 _PLACES = [(70, 100), (125, 215), (295, 215), (350, 100), (210, 30)]
@@ -68,8 +54,8 @@ def _table(learner: Learner, chosen: tuple[int, int]) -> Markup:
     for index, pair in enumerate(_ROWS):
         change = tag("td", "", "·")
         if data is not None and model is not None:
-            by = RATE * (data[pair] - model[pair])
-            change = tag("td", "positive" if by > 0 else "negative", svg.signed(by, 3))
+            by = float(RATE * (data[pair] - model[pair]))
+            change = tag("td", "positive" * (by > 0) + "negative" * (by < 0), svg.signed(by, 3))
         cells = [
             tag("th", "", tag("button", "", _named(*pair))),
             _meter(data, pair, "truth"),
@@ -114,11 +100,11 @@ def _local_rule(learner: Learner) -> None:
     bench = Bench(draw)
     with box("grid"):
         with card("The machine", "Four visible units and a hidden one, all joined."):
-            graph, formula = Drawing("graph"), text("formula", "formula")
             with box("controls"):
                 step = button("", lambda: bench.run(learner.step), main=True).classes("wide")
                 button("10 updates", lambda: bench.run(learner.run, 10))
                 button("Reset", lambda: bench.run(learner.restart))
+            graph, formula = Drawing("graph"), text("formula", "formula")
         with card("Pair by pair", "How often both units are on, in each phase. Click a row."):
             table = Drawing("pairs", lambda index: bench.run(choose, index))
         with card("What it has learnt", "The exact probability of each visible state."):
@@ -130,71 +116,9 @@ def _local_rule(learner: Learner) -> None:
     draw()
 
 
-def _tower(depth: int) -> Markup:
-    """Return the DBN with ``depth`` hidden layers, and the layers to come in outline."""
-    parts, middle = [], 150
-    for layer, size in enumerate(SIZES):
-        y, width = 226 - 72 * layer, 110 + 2.6 * size
-        state = "later" if layer > depth else "top" if layer == depth and depth else "frozen"
-        kind = state if layer else "data"
-        parts.append(
-            tag("rect", f"layer {kind}", x=middle - width / 2, y=y, width=width, height=30, rx=15)
-        )
-        name = f"layer {layer}: {size} units" if layer else f"{size} pixels"
-        parts.append(svg.label(middle, y + 20, name, f"in-{kind}"))
-        if 0 < layer <= depth:
-            role = "the top RBM" if state == "top" else "frozen, directed"
-            parts.append(svg.label(middle, y + 59, "↕" if state == "top" else "↓", "arrow"))
-            parts.append(svg.label(middle + 18, y + 56, role, f"role begin {state}"))
-    moved = tag("g", "", *parts, transform=f"translate({svg.WIDTH / 2 - middle} 0)")
-    return svg.canvas(266, "The layers of the DBN", [moved])
-
-
-def _sheet(title: str, rows: Floats, remark: str) -> Markup:
-    words = tag("div", "caption", tag("b", "", title), " ", remark)
-    return tag("div", "stage", words, svg.gallery(rows.reshape(-1, SIDE, SIDE), title))
-
-
-def _stage(depth: int, stage: Stage) -> Markup:
-    score = stage.score
-    remark = (
-        f"Held-out log-likelihood {svg.plain(score.value)} ± {score.stderr:.2f} ({score.kind}"
-        f"{'' if score.reliable else ', not reliable'})."
-    )
-    if depth > 1:
-        remark += f" Lower weights moved by {stage.moved:g}."
-    return _sheet(f"{depth} hidden layer{'s' * (depth > 1)}.", stage.samples, remark)
-
-
-def _greedy(dbn: Stack, examples: Any) -> None:
-    def draw() -> None:
-        depth = len(dbn.stages)
-        tower.show(_tower(depth))
-        stages = (_stage(depth, stage) for depth, stage in enumerate(dbn.stages, 1))
-        samples.show(_sheet("The data.", examples, "8 × 8 handwritten digits."), *stages)
-        grow.set_text("All layers are trained" if dbn.complete else f"Train layer {depth + 1}")
-        grow.set_enabled(not dbn.complete)
-
-    async def train() -> None:
-        grow.disable()
-        await bench.run(dbn.grow, doing="Training. The first run also compiles the kernels.")
-
-    bench = Bench(draw)
-    with box("grid"):
-        with card("The stack", "To sample, run the top RBM, then pass down once."):
-            tower = Drawing("tower")
-            with box("controls"):
-                grow = button("", train, main=True).classes("wide")
-                button("Start again", lambda: bench.run(dbn.restart))
-        with card("Samples after each stage"):
-            samples = Drawing("stages")
-    draw()
-
-
 async def page() -> None:
     learner, data = await run.io_bound(Learner), await run.io_bound(digits)
     with frame("/learning", "Learning by a local rule", _LEAD):
         _local_rule(learner)
-        heading("Growing a deep belief network", _DEEP)
-        _greedy(Stack(), data.train[: stack.SHOWN])
+        greedy.section(data.train)
         quiz([*rule.QUESTIONS, *stack.QUESTIONS])

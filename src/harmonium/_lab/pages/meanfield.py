@@ -7,24 +7,20 @@ from markupsafe import Markup
 from nicegui import run
 
 from harmonium._lab import svg
-from harmonium._lab.experiments.meanfield import QUESTIONS, Rivals, Setting
-from harmonium._lab.frame import (
-    Bench,
-    Drawing,
-    box,
-    button,
-    card,
-    figure,
-    frame,
-    quiz,
-    slider,
-    text,
-)
+from harmonium._lab.bench import Bench
+from harmonium._lab.drawing import Drawing
+from harmonium._lab.experiments.meanfield import QUESTIONS, RUN, Rivals, Setting
+from harmonium._lab.frame import box, button, card, figure, frame, slider, text
+from harmonium._lab.quiz import quiz
 
 _LEAD = (
     "Two hidden units can each explain one input, which drives both by d. The more their weights "
     "align, the more it costs to have both on: the posterior energy is −d(h₁ + h₂) + a·h₁h₂. Mean "
     "field pretends that they are independent, and seeks the best two means."
+)
+_CLIMB = (
+    "Darker is a higher bound. An update overwrites one mean, and the first takes the one that "
+    "starts nearer the middle fixed point."
 )
 _SLIDERS = {
     "d": ("Drive d", (-2, 6, 0.5)),
@@ -53,6 +49,14 @@ def _landscape(rivals: Rivals) -> Markup:
     for m in (0, 0.5, 1):
         parts.append(svg.label(left + side * m, top + side + 17, f"{m:g}", "tick"))
         parts.append(svg.label(left - 8, top + side * (1 - m) + 4, f"{m:g}", "tick end"))
+    marks = [(first, second, "△", "stable") for first, second in rivals.peaks]
+    if len(marks) > 1:
+        marks.append((rivals.balance, rivals.balance, "×", "saddle, unstable"))
+    for first, second, sign, words in marks:
+        x, y = left + side * first, top + side * (1 - second)
+        dx, dy, kind = (-12, 14, "end") if first > 0.6 else (12, -8, "begin")
+        parts.append(svg.label(x, y + 5, sign, "fixed"))
+        parts.append(svg.label(x + dx, np.clip(y + dy, top + 14, side), words, f"note {kind}"))
     parts += [
         svg.label(left + side / 2, top + side + 35, "m₁"),
         svg.label(left - 46, top + side / 2 + 4, "m₂"),
@@ -63,13 +67,19 @@ def _landscape(rivals: Rivals) -> Markup:
 
 
 def _next(rivals: Rivals) -> str:
+    if rivals.on_saddle:
+        return "On the saddle, an unstable fixed point. Move a start, and the means leave it."
     if rivals.settled:
-        return f"At a fixed point. {rivals.outcome}."
+        return f"At a stable fixed point. {rivals.outcome}."
+    if rivals.updates >= RUN:
+        return "Still creeping towards {:.3f} and {:.3f}: this peak is nearly flat.".format(
+            *rivals.peak
+        )
     (d, a, *_), due = rivals.setting, rivals.due
     own, other = "₁₂"[due], "₂₁"[due]
     return (
         f"Next, m{own} = σ(d − a·m{other}) = σ({svg.plain(d, 1)} − {a:g} × "
-        f"{rivals.means[1 - due]:.3f}) = {rivals.proposals[due]:.3f}"
+        f"{rivals.means[1 - due]:.3f}) ≈ {rivals.proposals[due]:.3f}"
     )
 
 
@@ -81,9 +91,12 @@ async def page() -> None:
         formula.set_text(_next(rivals))
         step.set_text(f"Update m{'₁₂'[rivals.due]}")
         series = ("mean field", "exact")
-        posterior.show(svg.histogram(_STATES, rivals.factorial, rivals.exact, series))
-        trace.show(svg.ascent(rivals.bounds, rivals.log_sum, ("bound", "exact log Σ exp(−E)")))
-        numbers = [*rivals.means, rivals.bounds[-1], rivals.log_sum, rivals.gap]
+        posterior.show(svg.histogram(_STATES, rivals.factorial, rivals.exact, series, 150))
+        climb = rivals.bounds.tolist()
+        trace.show(svg.ascent(climb, rivals.log_sum, ("bound", "exact log Σ exp(−E)")))
+        updates.set_text(f"{rivals.updates:,}")
+        gap = svg.difference(rivals.log_sum, climb[-1], 3)
+        numbers = [*rivals.means, climb[-1], rivals.log_sum, gap]
         for shown, number in zip([*means, *bounds], numbers, strict=True):
             shown.set_text(svg.plain(number, 3))
 
@@ -91,7 +104,7 @@ async def page() -> None:
         """Follow the sliders. A run that had ended is run to its end again."""
         setting = Setting(*(control.value or 0 for control in sliders))
         if setting != rivals.setting:
-            ended = rivals.settled and len(rivals.path) > 1
+            ended = rivals.updates >= (1 if rivals.settled else RUN)
             rivals.restart(setting)
             if ended:
                 rivals.settle()
@@ -105,19 +118,20 @@ async def page() -> None:
                 for (name, (label, span)), value in zip(_SLIDERS.items(), Setting(), strict=True)
             ]
         with box("grid"):
-            with card("The climb", "Darker is a higher bound. Each update moves along one axis."):
-                landscape, formula = Drawing("landscape"), text("formula", "formula")
+            with card("The climb", _CLIMB):
                 with box("controls"):
                     step = button("", lambda: bench.run(rivals.step), main=True)
                     button("Run to the end", lambda: bench.run(rivals.settle))
                     button("Reset", lambda: bench.run(lambda: rivals.restart(rivals.setting)))
+                formula, landscape = text("formula", "formula"), Drawing("landscape")
+            with card("The factorial posterior, beside the true one"):
                 with box("figures"):
-                    means = [figure("m₁, the mean of h₁", "m1"), figure("m₂, the mean of h₂", "m2")]
-            with card("The answer", "The factorial posterior, beside the true one."):
+                    means = [figure("mean m₁", "m1"), figure("mean m₂", "m2")]
+                    updates = figure("updates", "updates")
                 posterior, trace = Drawing("posterior"), Drawing("trace")
                 with box("figures"):
                     bounds = [
-                        figure("bound", "bound"),
+                        figure("bound, in nats", "bound"),
                         figure("exact", "exact"),
                         figure("gap, KL(q ‖ p)", "gap"),
                     ]
