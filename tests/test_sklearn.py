@@ -227,8 +227,8 @@ def test_a_stray_value_in_a_binary_column_warns_and_counts_as_the_nearest(form):
 def test_the_imputer_gives_a_stray_value_back_as_it_came(form):
     imputer = BoltzmannImputer(3, **QUICK).fit(form(np.tile([[0.0, 0], [1, 1]], (10, 1))))
     with pytest.warns(hm.ReliabilityWarning, match="binary columns"):
-        filled = imputer.transform(form([[7, np.nan], [np.nan, 0]]))
-    assert np.asarray(filled)[:, :2].tolist() == [[7, 1], [0, 0]]
+        filled = imputer.transform(form([[70, np.nan], [np.nan, 0]]))
+    assert np.asarray(filled)[:, :2].tolist() == [[70, 1], [0, 0]]
 
 
 def test_an_identifier_is_not_made_a_measurement():

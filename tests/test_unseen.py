@@ -108,7 +108,7 @@ def test_held_out_rows_stop_nothing(model, table):
 
 def test_the_estimators(table):
     settings = {"hidden": 3, "steps": 20, "random_state": 0, "kinds": {"cars": "categorical"}}
-    new = NEW.assign(pets=1)
+    new = NEW.assign(renewed=NEW["renewed"].replace("maybe", "no"))
     density = BoltzmannDensity(**settings).fit(table)
     score, message = warned(density.score, new)
     assert score == pytest.approx(density.score(new.iloc[[0, 3]]))
@@ -117,7 +117,7 @@ def test_the_estimators(table):
     filled, _ = warned(BoltzmannImputer(**settings).fit(table).transform, new)
     assert ((filled == new) | (new.isna() & filled.notna())).all(axis=None)
     coder = BoltzmannTransformer(**settings).fit(table)
-    gaps = new.mask(UNSEEN.assign(pets=False))
+    gaps = new.mask(UNSEEN.assign(renewed=False))
     np.testing.assert_allclose(warned(coder.transform, new)[0], coder.transform(gaps))
 
 

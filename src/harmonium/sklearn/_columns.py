@@ -17,6 +17,7 @@ from harmonium._data.guess import PROBABILITIES
 from harmonium._data.kinds import TableUnits, units_for
 from harmonium._data.rows import Array
 from harmonium._data.schema import Schema
+from harmonium._data.unseen import are_counts
 from harmonium._errors import ReliabilityWarning
 from harmonium._units.bernoulli import Bernoulli
 from harmonium.sklearn._lenient import ROUNDING
@@ -95,7 +96,7 @@ def conformed(table: Array, schema: Schema, fractions: bool) -> Array:
     else:
         x = table if len(places) == table.shape[1] else table[:, places]
     wrong = np.isfinite(x) & ((x < 0) | (x > 1) if fractions else (x != 0) & (x != 1))
-    if not wrong.any():
+    if not wrong.any() or are_counts(x[wrong], schema).all():  # which are then unobserved
         return table
     nearest = np.where(wrong, x.clip(0, 1) if fractions else x.clip(0, 1).round(), x)
     table = table.copy()
