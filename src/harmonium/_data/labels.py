@@ -97,8 +97,8 @@ def _meanings(cells: list[Label], site: Units, column: Column) -> list[Any]:
                     found[i] = None if (bit := truth(cells[i])) is None else levels(site)[bit]
     else:
         # Among words, a number is one more label and not the position of another.
-        words = [cell for cell in cells if isinstance(cell, str) and not is_missing(cell, True)]
-        codes = _takes_codes(labels) and (not words or are_truths(labels))
+        worded = any(isinstance(cell, str) and not is_missing(cell, True) for cell in cells)
+        codes = _takes_codes(labels) and (not worded or are_truths(labels))
         values = levels(site)
         found = [
             cell if codes and type(cell) in (int, float) else None if at is None else values[at]

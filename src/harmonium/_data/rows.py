@@ -123,7 +123,7 @@ class Rows:
         """Return which rows have an `unseen` cell."""
         if self._unseen is None:
             return np.zeros(len(self), bool)
-        return np.diff(self._own_unseen().indptr) > 0
+        return np.diff(self._own_unseen().indptr).astype(bool)
 
     def readable(self) -> "Rows":
         """Return the rows that are not `unread`. `Estimate._among` puts their scores in place."""
@@ -150,7 +150,7 @@ class Rows:
         for chunk in self.slices():
             x = self.values(chunk).astype(np.float64, copy=False)
             allowed = self.schema.units.allows(x)
-            read += np.count_nonzero(allowed)
+            read += int(allowed.sum())
             if (wrong := ~allowed & ~np.isnan(x)).any():
                 found = np.flatnonzero(unseen_among(x, wrong, self.schema))
                 places.append(found + chunk.start * self.width)

@@ -40,7 +40,7 @@ def unseen_among(x: NDArray[Any], wrong: NDArray[np.bool_], schema: Schema) -> N
 
 def is_another_table(unseen: NDArray[np.int64], read: int) -> bool:
     """Judge by the unseen cells of each column, and the number of cells that could be read."""
-    return np.count_nonzero(unseen) > 1 and unseen.sum() >= max(_TELLING, read + 1)
+    return bool(np.count_nonzero(unseen) > 1 and unseen.sum() >= max(_TELLING, read + 1))
 
 
 def warning(name: str, columns: list[Tally], rows: int) -> str:
