@@ -123,7 +123,7 @@ class Rows:
         """Return which rows have an `unseen` cell."""
         if self._unseen is None:
             return np.zeros(len(self), bool)
-        return np.diff(self._own_unseen().indptr).astype(bool)
+        return np.asarray(np.diff(self._own_unseen().indptr), bool)
 
     def readable(self) -> "Rows":
         """Return the rows that are not `unread`. `Estimate._among` puts their scores in place."""
