@@ -8,8 +8,8 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
-from scipy.stats import chi2, norm
+from scipy.special import comb, logsumexp, softmax
+from scipy.stats import binom, chi2, norm
 
 import harmonium as hm
 
@@ -18,6 +18,7 @@ LAYERS = {  # of each kind: a visible layer and a hidden one
     "spin": (hm.Spin(3), hm.Spin(2)),
     "gaussian": (hm.Gaussian(2), hm.Gaussian(2)),
     "categorical": (hm.Categorical(2, [4, 3]), hm.Categorical(2, [2, 3])),
+    "binomial": (hm.Binomial(2, 3), [hm.Binomial(1, 2), hm.Binomial(1, 4)]),
     "mixed": (
         [hm.Gaussian(1), hm.Categorical(1, 3), hm.Spin(1), hm.Gaussian(1), hm.Bernoulli(1)],
         [hm.Spin(1), hm.Gaussian(1), hm.Categorical(1, 3)],
@@ -36,6 +37,14 @@ class Unit(NamedTuple):
     def real(self):
         return self.values is None
 
+    @property
+    def counts(self):
+        return not self.real and self.codes.shape[1] == 1 and len(self.values) > 2
+
+    def log_ways(self, x):
+        """Return the log of the number of ways in which a count can come about."""
+        return np.log(comb(self.values[-1], x)) if self.counts else 0 * x
+
 
 def units_in(layer):
     """Return the values and the features of each unit of a layer."""
@@ -46,7 +55,10 @@ def units_in(layer):
         return [(np.arange(float(q)), np.eye(q)) for q in np.broadcast_to(layer.states, layer.n)]
     if isinstance(layer, hm.Gaussian):
         return [(None, None)] * layer.n
-    values = np.array({hm.Bernoulli: [0.0, 1.0], hm.Spin: [-1.0, 1.0]}[type(layer)])
+    if isinstance(layer, hm.Binomial):
+        values = np.arange(layer.trials + 1.0)
+    else:
+        values = np.array({hm.Bernoulli: [0.0, 1.0], hm.Spin: [-1.0, 1.0]}[type(layer)])
     return [(values, values[:, None])] * layer.n
 
 
@@ -66,7 +78,8 @@ class Layout:
         owner = np.repeat(np.arange(len(self.units)), [u[2].stop - u[2].start for u in self.units])
         self.real = np.array([unit.real for unit in self.units])[owner]
         self.same_unit = owner[:, None] == owner
-        self.allowed = ~np.outer(self.real, self.real)
+        counts = np.array([unit.counts for unit in self.units])[owner]
+        self.allowed = ~np.outer(self.real, self.real) & ~np.diag(counts)
 
     def features(self, x):
         x = np.asarray(x, float)
@@ -110,7 +123,8 @@ class Oracle(Layout):
         """Return -E for each state."""
         f = self.features(x)
         own = np.where(self.real, -(((f - self.b) / self.sigma) ** 2) / 2, self.b * f)
-        return own.sum(1) + ((f @ self.J) * f).sum(1)
+        ways = sum(self.units[u].log_ways(x[:, u]) for u in range(x.shape[1]))
+        return own.sum(1) + ((f @ self.J) * f).sum(1) + ways
 
     def conditional(self, u, f):
         """Return one unit's law given the others' features: its chances or, if real, its mean."""
@@ -119,7 +133,7 @@ class Oracle(Layout):
         if values is None:
             return self.b[rows] + self.sigma[rows] ** 2 * field
         alone = np.einsum("ki,ij,kj->k", codes, self.J[rows, rows], codes, optimize=True)
-        return softmax((field + self.b[rows]) @ codes.T + alone, 1)
+        return softmax((field + self.b[rows]) @ codes.T + alone + self.units[u].log_ways(values), 1)
 
     def mean_of(self, u, law):
         return law if self.units[u].real else law @ self.units[u].codes
@@ -149,7 +163,10 @@ class Oracle(Layout):
                 continue
             upper = (m - values[0]) / (values[-1] - values[0])
             q = m if codes.shape[1] > 1 else np.hstack([1 - upper, upper])
+            if self.units[u].counts:
+                q = binom.pmf(values, values[-1], upper) if hidden else 1.0 * (values == m)
             alone = codes @ b + ((codes @ self.J[rows, rows]) * codes).sum(1)
+            alone += self.units[u].log_ways(values)
             total += (q * (alone - np.log(np.maximum(q, 1e-300)))).sum(1)
         return total
 
@@ -327,8 +344,10 @@ def random_parameters(graph, layers, *, scale=0.9, dtype=np.float64, seed=0):
     sigma, centre = np.ones(at.width), np.zeros(at.width)
     sigma[at.real] = np.resize(SIGMAS, at.real.sum())
     centre[at.real] = np.resize(OFFSETS, at.real.sum()) * sigma[at.real]
-    # Spins and Gaussians swing twice as far as bits, so their couplings are weaker.
-    signed = [u.real or u.values[0] < 0 for u in at.units for _ in range(at.width)[u.rows]]
+    for unit in at.units:
+        centre[unit.rows] += unit.values[-1] / 2 if unit.counts else 0
+    # Spins, counts and Gaussians swing twice as far as bits, so their couplings are weaker.
+    signed = [u.real or u.counts or u.values[0] < 0 for u in at.units for _ in np.r_[u.rows]]
     strength = np.where(signed, 0.65, 1.2) / sigma
     J = np.zeros((at.width,) * 2)
     for left, right in pairs:  # R and S are asymmetric, with diagonals, and count each pair twice
@@ -361,12 +380,15 @@ MACHINES = [
     "rbm gaussian bernoulli",
     "rbm categorical spin",
     "rbm mixed mixed",
+    "rbm binomial binomial",
     *(f"bm-R {kind}" for kind in LAYERS),
     "bm-RW bernoulli categorical",
     "bm-RW spin mixed",
     "bm-RW gaussian spin",
     "bm-RW categorical gaussian",
     "bm-RW mixed bernoulli",
+    "bm-RW binomial binomial",
+    "bm-WS binomial binomial",
     "bm-WS bernoulli mixed",
     "bm-WS spin gaussian",
     "bm-WS gaussian categorical",
@@ -377,6 +399,8 @@ MACHINES = [
     "bm-RWS gaussian mixed",
     "bm-RWS categorical categorical",
     "bm-RWS mixed gaussian",
+    "bm-RWS binomial binomial",
+    "dbm binomial gaussian binomial",
     "dbm bernoulli mixed spin",
     "dbm spin gaussian categorical",
     "dbm gaussian spin gaussian",
@@ -389,6 +413,7 @@ DBNS = [
     "dbn gaussian spin categorical",
     "dbn categorical spin bernoulli",
     "dbn mixed bernoulli spin",
+    "dbn binomial binomial binomial",
 ]
 
 

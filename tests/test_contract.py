@@ -25,7 +25,16 @@ machines = pytest.mark.parametrize("name", MACHINES)
 models = pytest.mark.parametrize("name", MACHINES + DBNS)
 COUPLED = [name for name in MACHINES if name.startswith(("bm-WS", "bm-RWS", "dbm"))]
 FACTORISING = [name for name in MACHINES if name not in COUPLED]
+WITHOUT_KERNELS = ("binomial",)
 ERROR = {np.float32: 2e-4, np.float64: 1e-9}
+
+
+@pytest.fixture(params=["numba", "torch"])
+def backend(request):
+    name = request.node.callspec.params.get("name", "")
+    if request.param == "numba" and any(kind in name for kind in WITHOUT_KERNELS):
+        pytest.skip("These units run in plain PyTorch only.")
+    return request.param
 
 
 def layers_of(oracle, x):

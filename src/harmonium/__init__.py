@@ -17,6 +17,7 @@ __all__ = [
     "PCD",
     "RBM",
     "Bernoulli",
+    "Binomial",
     "Categorical",
     "Diagnosis",
     "DivergenceError",

@@ -26,6 +26,7 @@ from harmonium._training.history import History as History
 from harmonium._training.local import CD as CD
 from harmonium._training.local import PCD as PCD
 from harmonium._units.bernoulli import Bernoulli as Bernoulli
+from harmonium._units.binomial import Binomial as Binomial
 from harmonium._units.categorical import Categorical as Categorical
 from harmonium._units.gaussian import Gaussian as Gaussian
 from harmonium._units.spin import Spin as Spin

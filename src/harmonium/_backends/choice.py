@@ -28,7 +28,7 @@ def engine_for(energy: Energy, backend: str = "auto") -> Engine:
         return triton_engine(energy)
     suits = energy.like.is_cpu and compiled(energy.layers)
     if backend == "numba" and not suits:
-        raise ValueError("backend='numba' runs the built-in units on the CPU only. Use 'auto'.")
+        raise ValueError("backend='numba' needs the CPU, and units that have a kernel. Use 'auto'.")
     return NumbaEngine(energy) if suits and backend != "torch" else TorchEngine(energy)
 
 

@@ -13,7 +13,6 @@ from harmonium._kernels.products import aligned_zeros
 from harmonium._kernels.threads import share
 from harmonium._kernels.vector import LANES
 from harmonium._units.base import Units
-from harmonium._units.bernoulli import Bernoulli
 
 # The kernel multiplies exponentials in float32, which ends near exp(±87).
 _RANGE = 80
@@ -34,7 +33,7 @@ class Response(Protocol):
 def response(
     layers: tuple[Units, Units], W: Tensor, signs: Tensor, field: Tensor, backend: str
 ) -> Response:
-    if backend == "numba" and all(type(units) is Bernoulli for units in layers):
+    if backend == "numba" and all(units.kernel == "bernoulli" for units in layers):
         largest = float(np.abs(W.numpy()).max(initial=1))
         if largest <= _LARGEST_WEIGHT:
             return _NumbaResponse(W, signs < 0, field, int(_RANGE / largest))

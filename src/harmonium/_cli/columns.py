@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 
 from harmonium._cli.files import Reader
 from harmonium._cli.shares import Part
-from harmonium._data.labels import coded
-from harmonium._data.schema import Column
+from harmonium._data.labels import quantities as quantities
 from harmonium._data.spelling import folded, is_missing, number, states_of
 from harmonium._data.table import distinct, names_of, some
 from harmonium._files.tables import is_table, source_of
-from harmonium._units.gaussian import Gaussian
 
 
 def titles(table: Any) -> list[str]:
@@ -74,11 +72,6 @@ def without(table: Any, aside: Iterable[str], model: Any, path: Path) -> Any:
     frame = framed(table, "--ignore", path)
     rest = frame.iloc[:, [j for j in range(frame.shape[1]) if j not in places]]
     return rest if names_of(table) else rest.set_axis(pd.RangeIndex(rest.shape[1]), axis=1)
-
-
-def quantities(cells: "pd.Series[Any]", flag: str) -> NDArray[Any]:
-    """Return cells as numbers, with NaN for the missing ones."""
-    return coded(cells, Gaussian(1), Column(), flag)
 
 
 def are_words(cells: "pd.Series[Any]", task: str) -> bool:

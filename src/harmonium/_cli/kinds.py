@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import harmonium as hm
 from harmonium._cli import columns
 from harmonium._data.kinds import KINDS, TableUnits
-from harmonium._data.labels import levels
 from harmonium._data.schema import Schema
 from harmonium._data.table import some
+from harmonium._units.description import spelled, spellings
 
 
 def asked(
@@ -44,36 +43,25 @@ def hidden_layers(sizes: Sequence[int], flag: str | None) -> list[Any]:
             f"--hidden-kind lists {len(kinds)} kinds for {len(sizes)} hidden "
             f"layer{'s' * (len(sizes) != 1)}. Give one for all, or one for each."
         )
-    simple: dict[str, Any] = {"binary": hm.Bernoulli, "spin": hm.Spin, "real": hm.Gaussian}
     layers = []
     for size, text in zip(sizes, kinds * len(sizes), strict=False):
-        kind, _, states = text.partition(":")
-        if text in simple:
-            layers.append(simple[text](size))
-        elif kind == "categorical" and states.isdecimal():
-            layers.append(hm.Categorical(size, int(states)))
-        else:
-            raise ValueError(
-                f"--hidden-kind must be binary, spin, real or categorical:STATES, not {text!r}."
-            )
+        if (units := spelled(text, size)) is None:
+            *most, last = spellings()
+            raise ValueError(f"--hidden-kind must be {', '.join(most)} or {last}, not {text!r}.")
+        layers.append(units)
     return layers
 
 
-def _kind(site: Any) -> str:
-    words = {hm.Bernoulli: "binary", hm.Spin: "spin", hm.Gaussian: "real"}
-    return words.get(type(site), "categorical")
-
-
 def of_layer(units: Any) -> str:
-    return " and ".join(dict.fromkeys(map(_kind, units.blocks)))
+    return " and ".join(dict.fromkeys(str(block.name) for block in units.blocks))
 
 
 def of_columns(schema: Schema) -> list[dict[str, Any]]:
     """Return each column's kind, with its labels or whether it holds whole numbers."""
     return [
-        {"kind": "real", "whole": column.whole}
-        if isinstance(site, hm.Gaussian)
-        else {"kind": _kind(site), "labels": column.labels or levels(site)}
+        {"kind": site.name, "labels": column.labels or site.levels}
+        if site.is_finite
+        else {"kind": site.name, "whole": column.whole}
         for site, column in zip(schema.units.sites, schema.columns, strict=True)
     ]
 

@@ -137,7 +137,7 @@ def _from_frame(
         return cast("Any", frame.sparse).to_coo(), schema
     apart = frame.size >= _LARGE and frame.shape[1] < _WIDE
     numeric = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in dtypes)
-    if numeric and schema.plain and not (schema.labelled or apart):
+    if numeric and schema.units.width == schema.units.n and not (schema.labelled or apart):
         return frame.to_numpy(np.result_type(bool, *dtypes)), schema
     columns, coding = [], list(schema.columns)
     for index, ((_, cells), site) in enumerate(zip(frame.items(), schema.units.sites, strict=True)):

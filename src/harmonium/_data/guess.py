@@ -9,13 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from harmonium._data.free_text import OTHER, pooled
-from harmonium._data.labels import coded
+from harmonium._data.labels import quantities
 from harmonium._data.personal import names_things, numbers_accounts, why_personal, words_of
-from harmonium._data.schema import Column, Label
+from harmonium._data.schema import Label
 from harmonium._data.spelling import PADDED, are_truths, are_words, as_label, number, states_of
 from harmonium._data.table import Distinct, are_whole, declared, distinct, numbers, some
 from harmonium._units.categorical import MOST_STATES
-from harmonium._units.gaussian import Gaussian
 
 FEW = 11  # whole numbers with no more distinct values than this are categories
 _MANY = 20  # and text with no more is, however seldom it repeats
@@ -236,7 +235,7 @@ def imposed(cells: "pd.Series[Any]", kind: str, where: str) -> Guess:
     if kind == "ignore":
         return Guess(kind, note="as asked", settled=True)
     if kind == "real":
-        reals = coded(cells, Gaussian(1), Column(), where)
+        reals = quantities(cells, where)
         return Guess(kind, whole=are_whole(reals) and not pd.isna(reals).all(), settled=True)
     if (labels := declared(cells)) is not None:
         return Guess(kind, labels, settled=True)

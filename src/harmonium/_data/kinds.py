@@ -11,7 +11,7 @@ import pandas as pd
 import scipy.sparse
 
 from harmonium._data.guess import EMPTY, PROBABILITIES, Guess, imposed, inferred
-from harmonium._data.labels import column_for, levels
+from harmonium._data.labels import column_for
 from harmonium._data.neighbours import with_neighbours
 from harmonium._data.schema import Column, Schema
 from harmonium._data.table import BLOCK_CELLS, names_of, some, table_of, whole_columns
@@ -143,7 +143,7 @@ def _unit(guess: Guess, where: str) -> tuple[Units, Guess]:
         return Categorical(1, count), guess
     site = Spin(1) if guess.kind == "spin" else Bernoulli(1)
     if count < 2:
-        for pair in (levels(site), (0, 1), (-1, 1)):
+        for pair in (site.levels, (0, 1), (-1, 1)):
             if {*guess.labels} <= {*pair}:
                 return site, replace(guess, labels=pair)
     if count != 2:

@@ -21,39 +21,34 @@ from harmonium._data.spelling import (
 from harmonium._data.table import are_whole, declared, distinct, numbers, some
 from harmonium._data.unseen import UNSEEN
 from harmonium._units.base import Units
-from harmonium._units.bernoulli import Bernoulli
-from harmonium._units.categorical import Categorical
 from harmonium._units.gaussian import Gaussian
-from harmonium._units.spin import Spin
 
 
-def levels(site: Units) -> tuple[int, ...]:
-    """Return the values of a discrete unit, in the order of its labels."""
-    if isinstance(site, Categorical):
-        return tuple(range(site.width))
-    return (-1, 1) if isinstance(site, Spin) else (0, 1)
+def _indicates(site: Units) -> bool:
+    """Return whether a unit's values are mere codes, for which any others would do."""
+    return bool(site.slots.level[0] >= 0)
 
 
 def column_for(labels: tuple[Label, ...], site: Units, pools: bool = False) -> Column:
     """Return the coding for these labels, which is none where they are the unit's own values."""
-    own = labels == levels(site) and type(labels[0]) is int
+    own = labels == site.levels and type(labels[0]) is int
     return Column(None if own else labels, pooled=pools)
 
 
 def learned(cells: "pd.Series[Any]", site: Units, where: str, name: str | None = None) -> Column:
     """Return the coding of a column for a unit that the user chose."""
-    if isinstance(site, Gaussian):
+    if not site.is_finite:
         values = coded(cells, site, Column(), where)
         return Column(whole=are_whole(values) and not pd.isna(values).all())
-    labels, states = declared(cells), len(levels(site))
+    labels, states = declared(cells), len(site.levels)
     if labels is None:
         # Other numbers in a two-state unit are more often a mistake than labels.
-        if cells.dtype.kind in "iuf" and not isinstance(site, Categorical):
+        if cells.dtype.kind in "iuf" and not _indicates(site):
             return Column()
         labels = distinct(cells, where).observed().labels()
         if all(type(label) in (int, float) for label in labels):
             fits = len(labels) == states and all(type(label) is int for label in labels)
-            return column_for(labels, site) if fits and isinstance(site, Categorical) else Column()
+            return column_for(labels, site) if fits and _indicates(site) else Column()
     kept = pooled(labels, distinct(cells, where), name)
     if (reason := why_personal(labels, name)) or (kept and len(kept) != states):
         raise ValueError(
@@ -90,21 +85,21 @@ def _meanings(cells: list[Label], site: Units, column: Column) -> list[Any]:
     found: list[Any]
     if (labels := column.labels) is None:
         found = list(map(number, cells))
-        if isinstance(site, Bernoulli | Spin):
+        if site.two_state.all():
             words = [i for i, cell in enumerate(cells) if found[i] is None or cell is False]
             if are_truths(cells[i] for i in words if not is_missing(cells[i])):
                 for i in words:
-                    found[i] = None if (bit := truth(cells[i])) is None else levels(site)[bit]
+                    found[i] = None if (bit := truth(cells[i])) is None else site.levels[bit]
     else:
         # Among words, a number is one more label and not the position of another.
         worded = any(isinstance(cell, str) and not is_missing(cell, True) for cell in cells)
         codes = _takes_codes(labels) and (not worded or are_truths(labels))
-        values = levels(site)
+        values = site.levels
         found = [
             cell if codes and type(cell) in (int, float) else None if at is None else values[at]
             for cell, at in zip(cells, states_of(cells, labels), strict=True)
         ]
-    among_words, other = are_words(labels or ()), levels(site)[-1] if column.pooled else None
+    among_words, other = are_words(labels or ()), site.levels[-1] if column.pooled else None
     return [
         value if value is not None else np.nan if is_missing(cell, among_words) else other
         for cell, value in zip(cells, found, strict=True)
@@ -114,7 +109,7 @@ def _meanings(cells: list[Label], site: Units, column: Column) -> list[Any]:
 def _as_they_are(cells: "pd.Series[Any]", site: Units, column: Column) -> NDArray[Any] | None:
     """Return the cells if they are numbers that need no translation."""
     if cells.dtype.kind == "b":
-        plain = column.labels in (None, (False, True)) and not isinstance(site, Spin)
+        plain = column.labels in (None, (False, True)) and site.levels[:1] != (-1,)
     else:
         plain = column.labels is None or _takes_codes(column.labels)
     return numbers(cells) if plain else None
@@ -146,10 +141,15 @@ def coded(
             "or make new units and train on rows that have this label."
         )
     table = np.array(meanings + [np.nan] * bool((seen.codes < 0).any()), np.float64)
-    if not isinstance(site, Gaussian) and np.isin(table[table == table], levels(site)).all():
-        compact = np.min_scalar_type(-len(levels(site)))
+    if site.is_finite and np.isin(table[table == table], site.levels).all():
+        compact = np.min_scalar_type(-len(site.levels))
         return table.astype(np.float32 if np.isnan(table).any() else compact)[seen.codes]
     return table[seen.codes]
+
+
+def quantities(cells: "pd.Series[Any]", where: str) -> NDArray[Any]:
+    """Return cells as numbers, with NaN for the missing ones."""
+    return coded(cells, Gaussian(1), Column(), where)
 
 
 def restored(values: NDArray[Any], site: Units, column: Column) -> NDArray[Any]:
@@ -159,8 +159,8 @@ def restored(values: NDArray[Any], site: Units, column: Column) -> NDArray[Any]:
         kinds = set(map(type, column.labels))
         typed = not gaps.any() and kinds in ({bool}, {int}, {float}, {int, float})
         table = np.array(column.labels) if typed else np.array([*column.labels, None], object)
-        return table[np.searchsorted(levels(site), values)]  # NaN sorts last
-    if isinstance(site, Gaussian) and not column.whole:
+        return table[np.searchsorted(site.levels, values)]  # NaN sorts last
+    if not site.is_finite and not column.whole:
         return values
     values = np.rint(values) if column.whole else values
     return values.astype(np.int64) if are_whole(values) and not gaps.any() else values
@@ -191,7 +191,7 @@ def filled(
     if gaps.all() and not all(type(label) in (int, float) for label in column.labels or ()):
         # An empty column's dtype says nothing of how the user writes it.
         return pd.Series(restored(values, site, column), cells.index, name=cells.name)
-    if cells.dtype.kind == "b" and len(levels(site)) == 2 and are_truths(column.labels or [True]):
+    if cells.dtype.kind == "b" and len(site.levels) == 2 and are_truths(column.labels or [True]):
         column = Column(tuple(bool(truth(label)) for label in column.labels or (False, True)))
     elif _as_they_are(cells, site, column) is not None:
         column = Column(whole=column.whole)
@@ -215,12 +215,12 @@ def _filled_labels(
         return cells
     values = values[rows]
     new = restored(values, site, column).astype(object)
-    if meanings and not isinstance(site, Gaussian):
+    if meanings and site.is_finite:
         # The column's own commonest spelling comes before the model's.
         by_count = np.argsort(seen.counts, kind="stable").tolist()
         for value, index in {meanings[index]: index for index in by_count}.items():
             # A pooled cell is another row's own text.
-            if value is not None and not (column.pooled and value == levels(site)[-1]):
+            if value is not None and not (column.pooled and value == site.levels[-1]):
                 new[values == value] = seen.cells[index]
     if isinstance(cells.dtype, pd.CategoricalDtype):
         own = {as_label(category): category for category in cells.dtype.categories}

@@ -22,7 +22,6 @@ from harmonium._data.unseen import UNSEEN, Tally, is_another_table, unseen_among
 from harmonium._devices import uploaded
 from harmonium._errors import ReliabilityWarning
 from harmonium._ranks import ALONE, Ranks
-from harmonium._units.bernoulli import Bernoulli
 
 T = TypeVar("T")
 
@@ -63,7 +62,7 @@ class Rows:
         learn = learn and not schema.coding
         lenient = missing and not learn and unseen != "raise"
         self._cells, self.schema = cells_of(self.source, schema, name, learn, lenient)
-        self._binary = type(schema.units) is Bernoulli
+        self._binary = bool(schema.units.probabilities.all())
         self.has_fractions = self.has_missing = False
         with suppress(ValueError) if lenient else nullcontext():
             self._check(fractions, missing)
@@ -232,7 +231,7 @@ class Rows:
                 return
         x = self.values(chunk)
         x = x if x.dtype.kind == "f" else x.astype(np.float64)
-        gaps, between = np.isnan(x), (x > 0) & (x < 1) & self.schema.columns_of(Bernoulli)
+        gaps, between = np.isnan(x), (x > 0) & (x < 1) & units.probabilities
         self.has_missing |= bool(gaps.any())
         self.has_fractions |= bool(between.any())
         allowed = units.allows(x) | (gaps & missing)
@@ -244,7 +243,7 @@ class Rows:
                     f"row {chunk.start + row + 1}, column {self._title(column)} (counting from 1)"
                 )
                 site, coding = units.sites[column], self.schema.columns[column]
-                extremes = self._extremes(self.schema.columns_of(type(site)))
+                extremes = self._extremes(np.array([type(x) is type(site) for x in units.sites]))
                 words = fault(x[row, column], place, site, coding, extremes)
                 raise ValueError(f"{self.name} {words}")
 
@@ -288,13 +287,15 @@ class Rows:
 
     def _states(self, index: Index, dtype: type[np.floating[Any]]) -> NDArray[Any]:
         values = self.schema.standardised(cells := self.values(index))
-        if self.schema.real.any() and (far := np.abs(values) > _FAR).any():
+        if self.schema.scaled and (far := np.abs(values) > _FAR).any():
             row, column = np.argwhere(far)[0]
             raise ValueError(
                 f"{self.name} has {cells[row, column]:g} in column {self._title(column)}, too far "
                 "from the model's scale to compute with. If it marks a missing cell, use NaN."
             )
-        return np.ascontiguousarray(self.schema.expanded(np.array(values, dtype, order="C")))
+        return np.ascontiguousarray(
+            self.schema.units.statistics(np.array(values, dtype, order="C"))
+        )
 
     def take(self, index: Index, like: Tensor) -> Tensor:
         """Return the states of some rows, with the dtype and device of ``like``."""
@@ -312,24 +313,31 @@ class Rows:
         x = v.cpu().numpy()
         draws = (random.random(x.shape, np.float32) < x).astype(x.dtype)
         if self.has_missing or not self._binary:
-            draws = np.where(self.schema.units.are(Bernoulli) & ~np.isnan(x), draws, x)
+            units = self.schema.units
+            draws = np.where(units.probabilities[units.slots.unit] & ~np.isnan(x), draws, x)
         return torch.from_numpy(draws).to(v)
 
     def gaps(self) -> NDArray[np.uint8]:
         """Return which cells of each row are missing, eight to a byte."""
         return np.concatenate([np.packbits(np.isnan(self.values(c)), 1) for c in self.slices()])
 
-    def log_jacobian(self) -> Tensor:
-        """Return what each row's log density gains when its cells are in the user's units."""
-        terms = -np.log(self.schema.scale)
-        if not (self.has_missing and terms.any()):
-            return torch.full((len(self),), terms.sum(), dtype=torch.float64)
-        parts = [np.where(np.isnan(self.values(c)), 0, terms).sum(1) for c in self.slices()]
-        return torch.from_numpy(np.concatenate(parts))
+    def log_measure(self) -> Tensor:
+        """Return what each row's log-likelihood has beyond the model's log weight less log Z.
+
+        That is the units' base measure, and the Jacobian of their scales, over the observed cells.
+        """
+        units, terms = self.schema.units, -np.log(self.schema.scale)
+        total = torch.full((len(self),), terms.sum(), dtype=torch.float64)
+        for chunk in self.slices():
+            if self.has_missing and terms.any():
+                total[chunk] -= torch.from_numpy(np.isnan(self.values(chunk)) @ terms)
+            if any(block.has_measure for block in units.blocks):
+                total[chunk] += units.log_measure(self.take(chunk, total)).nansum(1)
+        return total
 
     def standardise(self) -> None:
         """Take the shift and the scale of each real-valued column from these rows."""
-        if not (real := self.schema.real).any():
+        if not (real := self.schema.units.standardised).any():
             return
 
         def chunks(rows: Rows) -> Iterator[NDArray[np.float64]]:
@@ -396,7 +404,7 @@ class Encoded(Rows):
 
     def values(self, index: Index) -> NDArray[Any]:
         states = torch.from_numpy(self._block(index))
-        gaps = states.isnan()[:, np.flatnonzero(np.diff(self.schema.units.slots.unit, prepend=-1))]
+        gaps = states.isnan()[:, self.schema.units.slots.firsts]
         return self.schema.values(states).masked_fill(gaps, torch.nan).numpy()
 
     def _states(self, index: Index, dtype: type[np.floating[Any]]) -> NDArray[Any]:

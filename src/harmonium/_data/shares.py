@@ -110,8 +110,8 @@ class Shared(Rows):
         own = self.own[0]._without_unread() if self._own and not self._own.unread().all() else None
         return Shared(own, self.source, self.name, self.ranks)
 
-    def log_jacobian(self) -> Tensor:
-        return torch.cat(self.by_rank(lambda rows, _: rows.log_jacobian()))
+    def log_measure(self) -> Tensor:
+        return torch.cat(self.by_rank(lambda rows, _: rows.log_measure()))
 
 
 def _is_matrix(source: Array) -> bool:

@@ -22,19 +22,15 @@ class Tally(NamedTuple):
     first: Label
 
 
-def _bits(schema: Schema) -> NDArray[np.bool_]:
-    return np.array([site.count == 2 and site.width == 1 for site in schema.units.sites])
-
-
 def are_counts(x: NDArray[Any], schema: Schema) -> NDArray[np.bool_]:
     """Return which values are counts, in a table whose column held only 0 and 1 in training."""
-    table = schema.names is not None or schema.labelled or not _bits(schema).all()
+    table = schema.names is not None or schema.labelled or not schema.units.two_state.all()
     return np.isin(x, range(2, _LARGEST_COUNT + 1)) & table
 
 
 def unseen_among(x: NDArray[Any], wrong: NDArray[np.bool_], schema: Schema) -> NDArray[np.bool_]:
     """Return which ``wrong`` values are new labels or counts, and not another way to code bits."""
-    new = ~_bits(schema) | are_counts(x, schema) | (x == UNSEEN)
+    new = ~schema.units.two_state | are_counts(x, schema) | (x == UNSEEN)
     return np.asarray(wrong & np.isfinite(x) & new)
 
 

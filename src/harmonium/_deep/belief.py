@@ -65,7 +65,7 @@ def _log_conditional(rbm: Energy, layer: int, x: Tensor, field: Tensor) -> Tenso
 
 
 def _exact_cost(rbms: Sequence[Energy], rows: int) -> float:
-    if any(rbm.layers[1].slots.square.any() for rbm in rbms[:-1]):
+    if not all(rbm.layers[1].finite.all() for rbm in rbms[:-1]):
         return math.inf  # real values cannot be listed
     counts = [rows, *(rbm.layers[1].count for rbm in rbms[:-1]), 1]  # the top layer is summed out
     return sum(a * b * sum(rbm.sizes) for (a, b), rbm in zip(pairwise(counts), rbms, strict=True))
@@ -80,8 +80,9 @@ def _marginal(rbm: Energy, lower: Tensor, above: Tensor) -> Tensor:
     )
     step = max(1, CHUNK_CELLS // max(len(lower), *rbm.sizes))
     for index in torch.arange(len(above), device=lower.device).split(step):
-        field = _down(rbm, rbm.layers[1].listed(index).to(lower))
-        terms = lower @ field.T + above[index] - seen @ rbm.layers[0].log_partition(field).T
+        h = rbm.layers[1].listed(index).to(lower)
+        field, prior = _down(rbm, h), above[index] + rbm.layers[1].log_measure(h).sum(1)
+        terms = lower @ field.T + prior - seen @ rbm.layers[0].log_partition(field).T
         total = total.logaddexp(terms.logsumexp(1))
     return total
 

@@ -93,7 +93,7 @@ def starting_point(
                 # Strong loops would give mean field many fixed points, and features that jump.
                 gain = 1.5 if lower else 4
                 W.normal_(0, gain * math.sqrt(2 / sum(W.shape)), generator=generator)
-                W[torch.tensor(machine.layers[lower].slots.square)] = 0
+                W[torch.tensor(~machine.layers[lower].slots.coupled)] = 0
             means = energy.at_rest()
             means[0] = means[0] if index else column_means(rows, energy.like)
             for layer in energy.hidden:

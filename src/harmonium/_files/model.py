@@ -19,14 +19,7 @@ from harmonium._models.machine import Machine
 from harmonium._models.mlp import FeedForward
 from harmonium._models.predictor import Curve, Predictor
 from harmonium._models.rbm import RBM
-from harmonium._units.base import Units
-from harmonium._units.bernoulli import Bernoulli
-from harmonium._units.categorical import Categorical
-from harmonium._units.gaussian import Gaussian
-from harmonium._units.mixed import joined
-from harmonium._units.spin import Spin
-
-_KINDS = {kind.__name__: kind for kind in (Bernoulli, Spin, Gaussian, Categorical)}
+from harmonium._units.description import described, from_description
 
 
 def machine_tensors(model: Machine) -> Tensors:
@@ -44,30 +37,15 @@ def fill(model: Machine, tensors: Tensors) -> None:
         target.copy_(tensors[name])
 
 
-def _described(units: Units) -> Any:
-    if len(units.blocks) > 1:
-        return [_described(block) for block in units.blocks]
-    if type(units) not in _KINDS.values():
-        raise TypeError(f"A model file holds only the built-in units, not {units!r}.")
-    return {"kind": type(units).__name__, **asdict(units)}
-
-
-def _units(described: Any) -> Units:
-    if isinstance(described, list):
-        return joined(map(_units, described))
-    units: Units = _KINDS[described.pop("kind")](**described)
-    return units
-
-
 def _outline(schemas: Sequence[Schema]) -> dict[str, Any]:
-    outline = {"layers": [_described(s.units) for s in schemas], "columns": schemas[0].names}
+    outline = {"layers": [described(s.units) for s in schemas], "columns": schemas[0].names}
     target = {"target": asdict(schemas[0].target)} if schemas[0].target else {}
     coding = [[asdict(column) for column in schema.coding or ()] for schema in schemas]
     return outline | target | ({"coding": coding} if any(coding) else {})
 
 
 def _schemas(description: Mapping[str, Any]) -> list[Schema]:
-    schemas = [Schema(_units(layer)) for layer in description["layers"]]
+    schemas = [Schema(from_description(layer)) for layer in description["layers"]]
     for layer, stored in enumerate(description.get("coding", ())):
         columns = (Column(**column) for column in stored)
         coding = tuple(replace(c, labels=c.labels and tuple(c.labels)) for c in columns)

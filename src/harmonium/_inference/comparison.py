@@ -13,8 +13,6 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from harmonium._units.base import Units
-from harmonium._units.gaussian import Gaussian
-from harmonium._units.spin import Spin
 
 LEAST_GAP = 0.1  # in standard deviations, correlations or shares
 _FALSE_ALARMS = 1e-4  # the chance that noise passes one family of tests
@@ -22,19 +20,22 @@ _PAIRED = 1024  # features
 
 
 class Features:
-    """What is compared of a layer: a 0 or 1 for each bit, spin and category, and real values."""
+    """What is compared of a layer: a 0 or 1 for each slot of two values, and other quantities."""
 
     def __init__(self, units: Units) -> None:
-        self.slots = np.flatnonzero(~units.slots.square)
-        self.column, self.level, self.real, self.spin = (
+        slots, self.slots = units.slots, np.flatnonzero(~units.slots.precision)
+        self.column, self.level, self.real, self._low, self._high = (
             torch.from_numpy(each[self.slots])
-            for each in (units.slots.unit, units.slots.level, units.are(Gaussian), units.are(Spin))
+            for each in (slots.unit, slots.level, ~slots.two_valued, slots.low, slots.high)
         )
         self.two_state = (self.level < 0) & ~self.real
+        self.shifted = ~self.real & ((self._low != 0) | (self._high != 1))
 
     def of(self, states: Tensor) -> Tensor:
         x = states[:, self.slots] if self.real.any() else states
-        return torch.where(self.spin, (x + 1) / 2, x) if self.spin.any() else x
+        if not self.shifted.any():
+            return x
+        return torch.where(self.shifted, (x - self._low) / (self._high - self._low), x)
 
 
 def limit(tests: int) -> float:

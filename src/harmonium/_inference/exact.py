@@ -1,6 +1,7 @@
 """Exact sums: layers are summed out where the graph allows, and the rest is enumerated.
 
-Gaussian units are never coupled to each other, so they are integrated out wherever they lie.
+Units that are not finite are never coupled to each other, so they are integrated out wherever
+they lie.
 """
 
 import math
@@ -9,7 +10,6 @@ import torch
 from torch import Tensor
 
 from harmonium._models.energy import Energy
-from harmonium._units.gaussian import Gaussian
 
 # Limits on the cost: states enumerated × rows × units in the model.
 QUICK = 1 << 30  # ten seconds or so
@@ -21,8 +21,8 @@ def _split(energy: Energy, clamped: bool) -> tuple[tuple[int, ...], list[int]]:
     """Return the layers to sum out, as many units as can be, and those left to enumerate."""
     free = range(clamped, len(energy.layers))
     choices = [energy.independent([*free[first::2], *free[1 - first :: 2]]) for first in (0, 1)]
-    real = [layer for layer in free if energy.layers[layer].slots.square.any()]
-    # A summed layer depends on the Gaussian units beside it, which could then not be integrated.
+    real = [layer for layer in free if not energy.layers[layer].finite.all()]
+    # A summed layer depends on such units beside it, which could then not be integrated.
     choices = [c for c in choices if not any(energy.coupled(i, j) for i in c for j in real)]
     summed = max(
         [*choices, ()], key=lambda layers: math.prod(energy.layers[i].count for i in layers)
@@ -62,7 +62,8 @@ def log_sum(energy: Energy, v: Tensor | None = None) -> Tensor:
     count = math.prod(energy.layers[layer].count for layer in listed)
     step = max(1, _CELLS // (rows * sum(energy.sizes)))
     total = energy.like.new_full((rows,), -torch.inf)
-    marks = {layer: energy.layers[layer].are(Gaussian) for layer in listed}
+    marks = {i: ~energy.layers[i].finite[energy.layers[i].slots.unit] for i in listed}
+    measured = [i for i in listed if any(block.has_measure for block in energy.layers[i].blocks)]
     real = {layer: total.new_tensor(slots) for layer, slots in marks.items() if slots.any()}
     for first in range(0, count, step):
         index = torch.arange(first, min(first + step, count), device=total.device)
@@ -71,6 +72,9 @@ def log_sum(energy: Energy, v: Tensor | None = None) -> Tensor:
             states[layer] = units.listed(index % units.count).to(total)
             index = index // units.count
         terms = energy.log_weight(states, summed)
+        for layer in measured:
+            measure = energy.layers[layer].log_measure(states[layer])
+            terms = terms + measure @ total.new_tensor(~marks[layer])
         for layer, slots in real.items():
             integrals = energy.layers[layer].log_partition(energy.field(layer, states))
             terms = terms + integrals @ slots

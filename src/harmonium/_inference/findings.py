@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from harmonium._data.labels import levels
 from harmonium._data.schema import Schema
 from harmonium._data.sites import sites_of
 from harmonium._inference.comparison import Features, Gaps
@@ -63,9 +62,9 @@ class Moments:
         """Return the label that a feature stands for, unless it is the cell's own value."""
         index, level = int(self._features.column[feature]), int(self._features.level[feature])
         labels = self._schema.columns[index].labels
-        if labels is None and level < 0 and not self._features.spin[feature]:
+        if labels is None and level < 0 and not self._features.shifted[feature]:
             return None
-        return repr((labels or levels(self._schema.units.sites[index]))[level])
+        return repr((labels or self._schema.units.sites[index].levels)[level])
 
     def _values(self, gaps: Gaps, shift: float = 0.0, scale: float = 1.0) -> str:
         data, drawn = (value * scale + shift for value in gaps.values)

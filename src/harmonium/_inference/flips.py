@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.flips import Response, response
-from harmonium._devices import constant
 from harmonium._models.energy import Energy, Pair
-from harmonium._units.bernoulli import Bernoulli
+from harmonium._units.base import beside
 
 
 def require_closed_form(energy: Energy, job: str, remedy: str) -> None:
@@ -23,7 +22,7 @@ def require_closed_form(energy: Energy, job: str, remedy: str) -> None:
 
 
 def is_binary(energy: Energy) -> bool:
-    return bool(energy.layers[0].slots.linear.all())
+    return bool(energy.layers[0].two_state.all())
 
 
 class Flips:
@@ -39,7 +38,7 @@ class Flips:
 
     def __init__(self, energy: Energy, v: Tensor, backend: str) -> None:
         self._energy, self.means = energy, [v]
-        self._signs = constant(energy.layers[0].are(Bernoulli), v.device).to(v.dtype) - 2 * v
+        self._signs = beside(v, energy.layers[0].slots.low + energy.layers[0].slots.high) - 2 * v
         self.gains = self._signs * energy.field(0, [v], without=energy.hidden)
         self._responses: dict[int, Response] = {}
         for layer in energy.hidden:

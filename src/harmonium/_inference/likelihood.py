@@ -284,7 +284,7 @@ def likelihood(
     rows: Rows, numerators: Tensor, error: float, kind: str, log_z: Estimate
 ) -> Estimate:
     """Join each row's log p*(v), whose mean has this ``error`` and ``kind``, with log Z."""
-    per_row = numerators + rows.log_jacobian().to(numerators) - log_z.value
+    per_row = numerators + rows.log_measure().to(numerators) - log_z.value
     kinds = {kind, log_z.kind}
     sampled, bounded = any("estimate" in k for k in kinds), any("bound" in k for k in kinds)
     return Estimate(

@@ -82,6 +82,7 @@ class _Enumeration:
             others = self._states[state].to(v).where(slots, v[:, None]).flatten(0, 1)
             weights = v.new_full((len(v), len(listed), len(self._states)), -torch.inf)
             found = gaps.log_sum(energy, others).view(len(v), -1)
+            found += (energy.layers[0].log_measure(self._states[state].to(v)) * slots).sum(1)
             weights[:, np.searchsorted(listed, owner), state] = found
             total -= weights.logsumexp(2).sum(1)
         return total

@@ -11,7 +11,15 @@ from harmonium._devices import Device, moved
 from harmonium._models.energy import Pair
 from harmonium._models.ising import couplings_for, ising_form
 from harmonium._models.machine import Machine
-from harmonium._models.parameters import Floats, Layer, as_units, parameter, size, with_bias
+from harmonium._models.parameters import (
+    Floats,
+    Layer,
+    as_units,
+    features,
+    parameter,
+    size,
+    with_bias,
+)
 from harmonium._units.spin import Spin
 
 _MATRICES = {"R": (0, 0), "W": (0, 1), "S": (1, 1)}
@@ -119,7 +127,7 @@ class BM(Machine):
         elif c is not None:
             count = len(parameter(c, "c", None))
         elif W is not None:
-            count = parameter(W, "W", len(b), None).shape[1]
+            count = parameter(W, "W", features(visible), None).shape[1]
         elif S is not None:
             count = len(parameter(S, "S", None, None))
         model = cls(
@@ -129,13 +137,13 @@ class BM(Machine):
             hidden_couplings=S is not None,
             mask=mask,
         )
-        sizes, weights = (len(b), count), {}
+        sizes, weights = (features(visible), features(count if hidden is None else hidden)), {}
         for (name, pair), values in zip(_MATRICES.items(), (R, W, S), strict=True):
             if values is None:
                 continue
             matrix = parameter(values, name, sizes[pair[0]], sizes[pair[1]])
             if pair in model._pairs and mask is not None:
-                seen = [~model.layers[i].slots.square for i in pair]
+                seen = [model.layers[i].slots.coupled for i in pair]
                 outside = (matrix != 0) & ~model._edges(pair).numpy()[np.ix_(*seen)]
                 if name != "W":
                     unit = model.layers[pair[0]].slots.unit[seen[0]]

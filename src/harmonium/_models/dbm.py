@@ -8,7 +8,14 @@ from harmonium._data.rows import Array
 from harmonium._devices import Device, moved
 from harmonium._models.machine import Machine
 from harmonium._models.mlp import Dropout, FeedForward
-from harmonium._models.parameters import Layer, as_argument, as_units, parameter, with_bias
+from harmonium._models.parameters import (
+    Layer,
+    as_argument,
+    as_units,
+    features,
+    parameter,
+    with_bias,
+)
 from harmonium._units.base import Units
 
 
@@ -69,7 +76,7 @@ class DBM(Machine):
         kinds = [visible, *hidden] if hidden else [visible, *[None] * len(weights)]
         given = [with_bias(kinds[i], bias, f"biases[{i}]") for i, bias in enumerate(biases)]
         layers, vectors = zip(*given, strict=True)
-        sizes = [len(bias) for bias in vectors]
+        sizes = [features(layer) for layer in layers]
         matrices = {
             (i, i + 1): parameter(W, f"weights[{i}]", sizes[i], sizes[i + 1])
             for i, W in enumerate(weights)

@@ -21,7 +21,7 @@ from harmonium._units.base import Units
 def _stand_on(lower: RBM, rbm: RBM) -> None:
     """Give an RBM's visible units the scales of the hidden ones below, and keep its energy."""
     rbm._standardises, below = False, lower._schemas[1]
-    if below.real.any() and below.columns != rbm._schema.columns:
+    if below.scaled and below.columns != rbm._schema.columns:
         ((biases, weights), kinds), dtype = rbm._exported(), rbm._biases[0].dtype
         rbm._schema = below
         if not rbm._untouched:

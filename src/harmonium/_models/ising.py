@@ -6,7 +6,6 @@ import torch
 from harmonium._data.rows import Array
 from harmonium._models.energy import Energy
 from harmonium._models.parameters import Floats, parameter
-from harmonium._units.bernoulli import Bernoulli
 from harmonium._units.mixed import joined
 
 
@@ -29,13 +28,13 @@ def couplings_for(J: Array) -> Floats:
 def ising_form(energy: Energy) -> tuple[Floats, Floats]:
     """Return h and J over the units of all layers."""
     units, energy = joined(energy.layers), energy.to(torch.float64)
-    if not units.slots.linear.all():
+    if not units.two_state.all():
         raise ValueError("Only a model of Bernoulli units and spins is an Ising model.")
     spans = np.split(np.arange(units.n), np.cumsum(energy.sizes))
     J = np.zeros((units.n, units.n))
     for (left, right), W in energy.couplings.items():
         J[np.ix_(spans[left], spans[right])] = W.cpu().numpy()
         J[np.ix_(spans[right], spans[left])] = W.cpu().numpy().T
-    shift = units.are(Bernoulli) / 2  # x = shift + scale s
-    scale = 1 - shift
+    shift = (units.slots.low + units.slots.high) / 2  # x = shift + scale s
+    scale = units.slots.high - shift
     return scale * (torch.cat(energy.biases).cpu().numpy() + J @ shift), J * np.outer(scale, scale)

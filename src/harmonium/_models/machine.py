@@ -14,21 +14,45 @@ from harmonium._errors import require_memory, whole
 from harmonium._models import parameters
 from harmonium._models.energy import Energy, Pair
 from harmonium._models.parameters import Floats, Layer, Parameters, as_argument
-from harmonium._units.base import Units
+from harmonium._units.base import Units, beside
 from harmonium._units.bernoulli import Bernoulli
-from harmonium._units.gaussian import Gaussian
-from harmonium._units.spin import Spin
 
 
 def _couplable(left: Units, right: Units, within: bool) -> Tensor | None:
     """Return which pairs of slots may be coupled, unless that is all but a diagonal."""
-    if left.width == left.n and right.width == right.n:
+    if all(units.width == units.n and units.finite.all() for units in (left, right)):
         return None
-    allowed = np.outer(~left.slots.square, ~right.slots.square)
-    allowed &= ~np.outer(left.are(Gaussian), right.are(Gaussian))  # they could make Z infinite
+    allowed = np.outer(left.slots.coupled, right.slots.coupled)
+    allowed &= left.finite[left.slots.unit, None] | right.finite[right.slots.unit]
     if within:
         allowed &= left.slots.unit[:, None] != left.slots.unit
     return None if allowed.all() else torch.from_numpy(allowed)
+
+
+def _require_in_family(W: Floats, layers: Sequence[Units], pair: Pair) -> None:
+    """Refuse a user's coupling that the units cannot have."""
+    left, right = (layers[i] for i in pair)
+    if left.slots.two_valued.all() and right.slots.two_valued.all():
+        return
+    seen, (i, j) = [np.flatnonzero(units.slots.coupled) for units in (left, right)], W.nonzero()
+    first, second = left.slots.unit[seen[0][i]], right.slots.unit[seen[1][j]]
+    own = (first == second) & ~left.slots.two_valued[seen[0][i]] & (pair[0] == pair[1])
+    faults = {
+        "joins Gaussian units, which could make Z infinite. Set it to zero; sigma gives the "
+        "variances.": ~left.finite[first] & ~right.finite[second],
+        "joins a unit to itself, which its kind does not allow. Set it to zero.": own,
+    }
+    for fault, wrong in faults.items():
+        for k in np.flatnonzero(wrong)[:1]:
+            raise ValueError(
+                f"The coupling [{i[k]}, {j[k]}] of layers {pair[0]} and {pair[1]} {fault}"
+            )
+
+
+def _squares(units: Units, like: Tensor) -> tuple[Tensor, Tensor]:
+    """Return a and c of x² = ax + c, by which the diagonal of R is a bias and a constant."""
+    low, high = (beside(like, np.nan_to_num(x)) for x in (units.slots.low, units.slots.high))
+    return low + high, -low * high
 
 
 def _key(pair: Pair) -> str:
@@ -61,7 +85,9 @@ class Machine(nn.Module):
         cells = sum(sizes[left] * sizes[right] for left, right in self._pairs) + sum(sizes)
         require_memory(4 * cells, f"A model with layers of {sizes} units", "Use fewer units.")
         for left, right in self._pairs:
-            if left != right and {type(layers[left]), type(layers[right])} == {Gaussian}:
+            if left != right and all(
+                layers[i].n and not layers[i].finite.any() for i in (left, right)
+            ):
                 raise ValueError(
                     "Two Gaussian layers cannot be coupled, as Z could be infinite. Make one of "
                     "them Bernoulli, Spin or Categorical."
@@ -103,7 +129,8 @@ class Machine(nn.Module):
     def energy(self, v: Array, *hidden: Array) -> Array:
         """Return E(v, h, ...) for each row, given a state for every layer."""
         rows, states = self._states([v, *hidden])
-        return rows.give_back(-self._energy().log_weight(states) - self._offset())
+        measures = (u.log_measure(x).sum(-1) for u, x in zip(self.layers, states, strict=True))
+        return rows.give_back(-sum(measures, self._energy().log_weight(states)) - self._offset())
 
     def free_energy(self, v: Array) -> Array:
         """Return -log Σₕ exp(-E(v, h)) for each row of ``v``."""
@@ -114,8 +141,8 @@ class Machine(nn.Module):
                 "Use log_likelihood, which enumerates, estimates or bounds it."
             )
         rows = self._rows(v, name="v", fractions=True)
-        chunks = rows.slices(sum(energy.sizes))
-        parts = [energy.free_energy(rows.take(chunk, energy.like)) for chunk in chunks]
+        chunks = (rows.take(chunk, energy.like) for chunk in rows.slices(sum(energy.sizes)))
+        parts = [energy.free_energy(x) - self.layers[0].log_measure(x).sum(1) for x in chunks]
         return rows.give_back(torch.cat(parts) - self._offset() - self._log_volume(first=1))
 
     def conditional_mean(self, layer: int, states: Sequence[Array]) -> Array:
@@ -191,8 +218,7 @@ class Machine(nn.Module):
             W = self._weight(pair)
             if pair[0] == pair[1]:
                 units = self.layers[pair[0]]
-                # An indicator has x² = x, so its diagonal is a bias; a spin's is a constant.
-                biases[pair[0]] = biases[pair[0]] + W.diagonal() * W.new_tensor(~units.are(Spin))
+                biases[pair[0]] = biases[pair[0]] + W.diagonal() * _squares(units, W)[0]
                 W = (W + W.T).fill_diagonal_(0)
                 if (allowed := _couplable(units, units, True)) is not None:
                     W = W * allowed.to(W.device)
@@ -203,11 +229,10 @@ class Machine(nn.Module):
         """Return the constant that -E has, and that the standard form leaves out."""
         total = 0.0
         for layer, (units, bias) in enumerate(zip(self.layers, self._biases, strict=True)):
-            squares, field = np.flatnonzero(units.slots.square), bias.detach().cpu().double()
-            total += float((field[squares - 1].square() / (4 * field[squares])).sum())
+            total += float(units.offset(bias.detach().cpu().double()).sum())
             if (layer, layer) in self._pairs:
                 diagonal = self._weight((layer, layer)).detach().diagonal()
-                total += float(diagonal[torch.tensor(units.are(Spin))].sum())
+                total += float(diagonal @ _squares(units, diagonal)[1])
         return total
 
     def _log_volume(self, first: int = 0) -> float:
@@ -248,12 +273,14 @@ class Machine(nn.Module):
         """Take on a user's parameters, in float64 if any of them is."""
         if any(getattr(x, "dtype", "") == np.float64 for x in [*biases, *weights.values(), sigma]):
             self.double()
-        sigmas = parameters.checked_sigma(sigma, self.layers)
+        for pair, W in weights.items():
+            _require_in_family(W, self.layers, pair)
+        own = parameters.written(biases, sigma, self.layers)
         for layer, schema in enumerate(self._schemas):
-            if schema.real.any() and (layer or self._standardises):
-                shift = biases[layer][parameters.real_rows(schema.units)]
-                self._schemas[layer] = schema.rescaled(shift, sigmas[layer])
-        held = parameters.imported(Parameters(biases, weights), sigmas, self._schemas)
+            if schema.scaled and (layer or self._standardises):
+                firsts = schema.units.slots.firsts[schema.units.standardised]
+                self._schemas[layer] = schema.rescaled(own[layer][firsts], own[layer][firsts + 1])
+        held = parameters.imported(Parameters(own, weights), self._schemas)
         targets = [*self._biases, *map(self._weight, weights)]
         for target, array in zip(targets, [*held.biases, *held.weights.values()], strict=True):
             target.copy_(torch.from_numpy(np.array(array, np.float64)))

@@ -70,7 +70,7 @@ class FeedForward(nn.Module):
     def __init__(self, machines: Sequence[Machine], outputs: int | None, dropout: Dropout) -> None:
         super().__init__()
         self.layers = (machines[0].layers[0], *(u for each in machines for u in each.layers[1:]))
-        if any(units.slots.square.any() for units in self.layers[1:]):
+        if not all(units.slots.coupled.all() for units in self.layers[1:]):
             raise ValueError(
                 "A network cannot start from Gaussian hidden units, whose variance it would have "
                 "to keep positive. Use Bernoulli hidden units."
@@ -106,7 +106,7 @@ class FeedForward(nn.Module):
 
         NaN is a missing cell.
         """
-        v = self._schema.expanded(self._schema.standardised(v).to(self._like.dtype))
+        v = self.layers[0].statistics(self._schema.standardised(v).to(self._like.dtype))
         v = self.filled(v)
         return self._pass(v, self._marginals(v), drop=self.training)
 

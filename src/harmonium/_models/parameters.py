@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+import torch
 from numpy.typing import NDArray
 
 from harmonium._data.rows import Array, to_numpy
@@ -18,7 +19,6 @@ from harmonium._errors import whole
 from harmonium._models.energy import Pair
 from harmonium._units.base import Units
 from harmonium._units.bernoulli import Bernoulli
-from harmonium._units.gaussian import Gaussian
 from harmonium._units.mixed import joined
 
 Layer = int | Units | Sequence[int | Units]
@@ -68,7 +68,12 @@ def parameter(values: Array, name: str, *shape: int | None) -> Floats:
 
 def size(units: Units) -> int:
     """Return how many biases a user sees: one for each unit, or for each categorical state."""
-    return int((~units.slots.square).sum())
+    return int((~units.slots.precision).sum())
+
+
+def features(layer: Layer) -> int:
+    """Return how many rows of weights a user sees."""
+    return int(as_units(layer, "A layer").slots.coupled.sum())
 
 
 def with_bias(layer: Layer | None, bias: Array, name: str) -> tuple[Layer, Floats]:
@@ -77,85 +82,80 @@ def with_bias(layer: Layer | None, bias: Array, name: str) -> tuple[Layer, Float
     return len(vector) if layer is None else layer, vector
 
 
-def checked_sigma(sigma: Array, layers: Sequence[Units]) -> list[Floats]:
-    """Return the standard deviations of each layer's Gaussian units."""
-    ends = np.cumsum([units.slots.square.sum() for units in layers])
-    if sigma is not None and not ends[-1]:
+def written(biases: Sequence[Floats], sigma: Array, layers: Sequence[Units]) -> list[Floats]:
+    """Return a user's parameters of each layer by slot: a bias, or the σ of a precision."""
+    precision = np.concatenate([units.slots.precision for units in layers])
+    if sigma is not None and not precision.any():
         raise ValueError("sigma is for Gaussian units. Name them, as in visible=hm.Gaussian(n).")
     if np.ndim(sigma) == 0:
-        sigma = np.full(ends[-1], 1 if sigma is None else sigma)
-    values = parameter(sigma, "sigma", int(ends[-1])).astype(np.float64)
-    if (values <= 0).any():
+        sigma = np.full(precision.sum(), 1 if sigma is None else sigma)
+    if ((sigma := parameter(sigma, "sigma", int(precision.sum()))) <= 0).any():
         raise ValueError("sigma must hold a standard deviation above zero for each Gaussian unit.")
-    return np.split(values, ends[:-1])
+    values = np.empty(len(precision))
+    values[precision], values[~precision] = sigma, np.concatenate(biases)
+    return np.split(values, np.cumsum([units.width for units in layers[:-1]]))
 
 
 def _frame(schema: Schema) -> tuple[Floats, Floats]:
-    """Return the shift and the scale of each row of weights that a user sees."""
-    unit = schema.units.slots.unit[~schema.units.slots.square]
-    return schema.shift[unit], schema.scale[unit]
+    """Return the shift and the scale of the user's parameter in each slot."""
+    slots = schema.units.slots
+    return schema.shift[slots.unit] * ~slots.precision, schema.scale[slots.unit]
 
 
-def _carried(weights: Mapping[Pair, Floats], shifts: Sequence[Floats]) -> list[Floats]:
-    """Return what the shifts of the Gaussian units add to the fields of each layer."""
-    fields = [np.zeros(len(shift)) for shift in shifts]
+def _carried(weights: Mapping[Pair, Floats], schemas: Sequence[Schema]) -> list[Floats]:
+    """Return what the shifts of standardised units add to the fields of each layer."""
+    seen = [schema.units.slots.coupled for schema in schemas]
+    shifts = [_frame(schema)[0][own] for schema, own in zip(schemas, seen, strict=True)]
+    fields = [np.zeros(schema.units.width) for schema in schemas]
     for (left, right), W in weights.items():
-        fields[left] += W @ shifts[right]
-        fields[right] += shifts[left] @ W
+        if shifts[left].any() or shifts[right].any():
+            fields[left][seen[left]] += W @ shifts[right]
+            fields[right][seen[right]] += shifts[left] @ W
     return fields
 
 
-def real_rows(units: Units) -> NDArray[np.bool_]:
-    """Return which of the biases that a user sees belong to Gaussian units."""
-    return units.are(Gaussian)[~units.slots.square]
+def _is_as_held(schemas: Sequence[Schema], pair: Pair) -> bool:
+    return all(schemas[i].units.slots.coupled.all() and not schemas[i].scaled for i in pair)
 
 
-def imported(given: Parameters, sigmas: Sequence[Floats], schemas: Sequence[Schema]) -> Parameters:
-    """Return a machine's parameters, from a user's."""
-    if not any(map(len, sigmas)):
-        return given
-    shifts, scales = zip(*map(_frame, schemas), strict=True)
-    layers, carried = [schema.units for schema in schemas], _carried(given.weights, shifts)
-    seen, biases, weights = [~units.slots.square for units in layers], [], {}
-    for i, (units, b) in enumerate(zip(layers, given.biases, strict=True)):
-        real, field, bias = real_rows(units), b + carried[i], np.empty(units.width)
-        precision = (scales[i][real] / sigmas[i]) ** 2
-        field[real] = precision * (b - shifts[i])[real] / scales[i][real]
-        bias[seen[i]], bias[~seen[i]] = field, -precision / 2
-        biases.append(bias)
-    for (i, j), W in given.weights.items():
-        both = np.outer(real_rows(layers[i]), real_rows(layers[j]))
-        if (found := np.argwhere(both & (W != 0))).size:
-            raise ValueError(
-                f"The coupling {found[0].tolist()} of layers {i} and {j} joins Gaussian units, "
-                "which could make Z infinite. Set it to zero; sigma gives the variances."
-            )
-        weights[i, j] = np.zeros((layers[i].width, layers[j].width))
-        weights[i, j][np.ix_(seen[i], seen[j])] = W * np.outer(scales[i], scales[j])
+def _block(schemas: Sequence[Schema], pair: Pair) -> tuple[Any, Floats]:
+    """Return where a user's matrix lies in the machine's, and the scale of each entry."""
+    seen = [schemas[i].units.slots.coupled for i in pair]
+    left, right = (_frame(schemas[i])[1][own] for i, own in zip(pair, seen, strict=True))
+    return np.ix_(*seen), np.outer(left, right)
+
+
+def imported(given: Parameters, schemas: Sequence[Schema]) -> Parameters:
+    """Return a machine's parameters from a user's, whose biases are `written`."""
+    biases, weights = [], dict(given.weights)
+    for schema, b, carried in zip(schemas, given.biases, _carried(weights, schemas), strict=True):
+        shift, scale = _frame(schema)
+        biases.append(schema.units.natural(torch.from_numpy((b - shift) / scale)).numpy() + carried)
+    for pair, W in given.weights.items():
+        if not _is_as_held(schemas, pair):
+            place, scale = _block(schemas, pair)
+            weights[pair] = np.zeros([schemas[i].units.width for i in pair])
+            weights[pair][place] = W * scale
     return Parameters(biases, weights)
 
 
 def exported(held: Parameters, schemas: Sequence[Schema]) -> tuple[Parameters, Floats]:
-    """Return a user's parameters and the σ of each Gaussian unit, from a machine's."""
-    if not any(schema.real.any() for schema in schemas):
-        return held, np.empty(0)
-    shifts, scales = zip(*map(_frame, schemas), strict=True)
-    seen = [~schema.units.slots.square for schema in schemas]
-    weights = {
-        (i, j): W[np.ix_(seen[i], seen[j])] / np.outer(scales[i], scales[j])
-        for (i, j), W in held.weights.items()
-    }
-    biases, sigmas = [], []
-    for i, carried in enumerate(_carried(weights, shifts)):
-        real, b = real_rows(schemas[i].units), held.biases[i][seen[i]] - carried
-        variance = -0.5 / held.biases[i][~seen[i]].astype(np.float64)
-        b[real] = shifts[i][real] + scales[i][real] * variance * b[real]
-        biases.append(b)
-        sigmas.append(scales[i][real] * np.sqrt(variance))
+    """Return a user's parameters and every σ, from a machine's."""
+    weights, biases, sigmas = dict(held.weights), [], []
+    for pair, W in held.weights.items():
+        if not _is_as_held(schemas, pair):
+            place, scale = _block(schemas, pair)
+            weights[pair] = W[place] / scale
+    for schema, field, carried in zip(
+        schemas, held.biases, _carried(weights, schemas), strict=True
+    ):
+        (shift, scale), precision = _frame(schema), schema.units.slots.precision
+        own = schema.units.conventional(torch.from_numpy(field - carried)).numpy() * scale + shift
+        biases.append(own[~precision])
+        sigmas.append(own[precision])
     # Far from zero, float32 cannot hold the terms that cancel.
     far = any((np.abs(schema.shift) > _FAR * schema.scale).any() for schema in schemas)
     dtype = np.float64 if far else held.biases[0].dtype
-    found = Parameters(
-        [b.astype(dtype) for b in biases], {pair: W.astype(dtype) for pair, W in weights.items()}
-    )
+    weights = {pair: W.astype(dtype, copy=False) for pair, W in weights.items()}
+    found = Parameters([b.astype(dtype) for b in biases], weights)
     return found, np.concatenate(sigmas).astype(dtype)

@@ -5,7 +5,7 @@ from typing import Any, Self
 from harmonium._data.rows import Array
 from harmonium._devices import Device, moved
 from harmonium._models.machine import Machine
-from harmonium._models.parameters import Layer, as_units, parameter, with_bias
+from harmonium._models.parameters import Layer, as_units, features, parameter, with_bias
 
 
 class RBM(Machine):
@@ -50,7 +50,7 @@ class RBM(Machine):
         Gaussian unit, by default 1. The model is in float64 if any array is, else in float32.
         """
         (visible, b), (hidden, c) = with_bias(visible, b, "b"), with_bias(hidden, c, "c")
-        weights = {(0, 1): parameter(W, "W", len(b), len(c))}
+        weights = {(0, 1): parameter(W, "W", features(visible), features(hidden))}
         return moved(cls(visible, hidden)._with([b, c], weights, sigma), device)
 
     def to_parameters(self) -> dict[str, Any]:

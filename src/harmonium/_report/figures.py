@@ -19,7 +19,6 @@ from harmonium._data.schema import Schema
 from harmonium._data.sites import is_alignment
 from harmonium._inference.diagnosis import Finding
 from harmonium._models.dbn import Model
-from harmonium._units.categorical import Categorical
 from harmonium.plot._comparisons import marked_moments
 from harmonium.plot._tiles import Shape, picture_shape
 from harmonium.plot._weights import pairs
@@ -102,7 +101,7 @@ class Gallery:
         means = self._compared(marked_moments, order=1, named=named.get("means", ()))
         joint = self._compared(marked_moments, order=2, named=named.get("correlations", ()))
         caption = "A point for each column or category. A good model's lie on the diagonal."
-        if self.schema.real.any():
+        if self.schema.scaled:
             caption += " Real columns count in standard deviations."
         yield _picture(means, _HALF, caption)
         if self.model.layers[0].n > 1:
@@ -116,7 +115,7 @@ class Gallery:
     def columns(self) -> Iterator[Picture]:
         """Draw the real and the categorical columns whose samples are furthest from the data."""
         schema = self.schema
-        wanted = np.flatnonzero(schema.real | schema.columns_of(Categorical))
+        wanted = np.flatnonzero(~schema.units.two_state)
         if self.shape or is_alignment(schema) or not len(wanted):
             return
         x, y = (
@@ -131,7 +130,7 @@ class Gallery:
     def parameters(self) -> Iterator[Picture]:
         model, joined = self.model, pairs(self.model)
         units = model.layers[0]
-        pixels = None if units.are(Categorical).any() else self.shape
+        pixels = None if (units.slots.level >= 0).any() else self.shape
         for layer in range(1, min(len(model.layers), 5)):
             caption = "What the strongest hidden units respond to: red for, blue against."
             if is_alignment(self.schema):
@@ -150,7 +149,9 @@ class Gallery:
             yield _picture(draw, _WIDE if named else _HALF, caption)
         if joined and not is_alignment(self.schema):
             caption = "The most strongly coupled units. Red lines are positive, blue negative"
-            caption += ", and purple those of categories." if units.are(Categorical).any() else "."
+            caption += (
+                ", and purple those of categories." if (units.slots.level >= 0).any() else "."
+            )
             size = _WIDE if model.columns and not pixels else _HALF
             yield _picture(partial(plot.graph, model), size, caption)
 

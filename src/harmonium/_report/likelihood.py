@@ -60,7 +60,7 @@ def _independent(rows: Rows, mean: Tensor, bias: Tensor) -> NDArray[np.float64]:
     v = rows.take(slice(None), LIKE)
     seen, v = ~v.isnan(), v.nan_to_num(0)
     mean = mean.to(v).where(~mean.isnan(), units.mean(units.rest(v)))
-    squares = torch.from_numpy(np.flatnonzero(units.slots.square))
+    squares = torch.from_numpy(np.flatnonzero(units.slots.precision))
     still = squares[mean[squares] - mean[squares - 1].square() < _CONSTANT]
     mean[still] = mean[still - 1].square() - 0.5 / bias.detach().cpu().to(v)[still]
     totals, counts = v.sum(0), seen.sum(0).to(v)
@@ -68,7 +68,7 @@ def _independent(rows: Rows, mean: Tensor, bias: Tensor) -> NDArray[np.float64]:
         (units.field_for(mean, float(smoothing)) for smoothing in _SMOOTHINGS),
         key=lambda field: float(totals @ field - counts @ units.log_partition(field)),
     )
-    return (v @ field - seen.to(v) @ units.log_partition(field) + rows.log_jacobian()).numpy()
+    return (v @ field - seen.to(v) @ units.log_partition(field) + rows.log_measure()).numpy()
 
 
 def _affordable(model: Model, rows: Rows) -> int:
@@ -121,7 +121,7 @@ def score(
     each = _independent(rows, mean, bottom._biases[0])
     gains, dependence = ours - each, None
     # A model beats a normal baseline by learning that a column is skewed, and nothing more.
-    if rows.schema.real.any() and rows.width > 1:
+    if not rows.schema.units.slots.two_valued.all() and rows.width > 1:
         apart = _shuffled(rows, np.random.default_rng(seed))
         theirs = hm.log_likelihood(model, apart, base=base, seed=seed, backend=backend).per_row
         dependence = float((ours - theirs).mean()), _stderr(ours - theirs)

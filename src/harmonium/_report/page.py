@@ -35,7 +35,6 @@ from harmonium.plot._tiles import Shape
 
 _PLOTTED_ROWS = 4096
 _SHEET_ROWS, _LISTED_ROWS, _LISTED_COLUMNS, _LISTED_SITES = 64, 8, 40, 400
-_KINDS = {"Bernoulli": "binary", "Spin": "spin", "Categorical": "categorical", "Gaussian": "real"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +71,7 @@ def _examples(gallery: Gallery, random: np.random.Generator) -> dict[str, Any]:
         rows = model._rows(source, missing=True)
         values = rows.values(random.permutation(len(rows))[:_SHEET_ROWS])
         tables.append(as_table(torch.from_numpy(np.array(values, np.float64)), schema))
-    if gallery.shape or (schema.plain and not schema.labelled):
+    if gallery.shape or (schema.units.two_state.all() and not schema.labelled):
         return {"sheets": list(gallery.sheets(*tables)), "listings": []}
     listings = [
         _listing(title, pd.DataFrame(table), is_alignment(schema))
@@ -82,11 +81,11 @@ def _examples(gallery: Gallery, random: np.random.Generator) -> dict[str, Any]:
 
 
 def _facts(model: Model, data: Rows) -> dict[str, Any]:
-    kinds = Counter(type(site).__name__ for site in model.layers[0].sites)
+    kinds = Counter(site.name for site in model.layers[0].sites)
     cells = len(data) * data.width
     missing = int(np.bitwise_count(data.gaps()).sum()) if data.has_missing else 0
     return {
-        "kinds": ", ".join(f"{count:,} {_KINDS[kind]}" for kind, count in kinds.items()),
+        "kinds": ", ".join(f"{count:,} {kind}" for kind, count in kinds.items()),
         "target": (sites := sites_of(data.schema)) and sites.summary(),
         "rows": len(data),
         "missing": missing / cells,
@@ -171,7 +170,7 @@ def page(
         hidden=sum(units.n for units in model.layers[1:]),
         tempered=isinstance(settings.sampler, hm.ParallelTempering),
         weighted=weights is not None,
-        real=data.schema.real.any(),
+        real=data.schema.scaled,
         fit=list(gallery.fit(mixing, diagnosis.findings)),
         columns=list(gallery.columns()),
         parameters=list(gallery.parameters()),

@@ -26,7 +26,7 @@ def some_rows(
     if rows.has_fractions:
         values = np.array(rows.values(index), np.float64)
         drawn = rows.schema.values(rows.drawn(rows.take(index, LIKE), random).nan_to_num(0))
-        grey = (values > 0) & (values < 1) & ~rows.schema.real
+        grey = (values > 0) & (values < 1) & rows.schema.units.probabilities
         return as_table(torch.from_numpy(np.where(grey, drawn.numpy(), values)), rows.schema)
     source = rows.source
     if scipy.sparse.issparse(source):

@@ -6,7 +6,6 @@ from torch import Tensor
 from harmonium._backends.base import Chains, Engine
 from harmonium._devices import constant
 from harmonium._models.energy import Energy, States, observed
-from harmonium._units.gaussian import Gaussian
 
 SMOOTHING = 0.02  # the base's share of the uniform distribution, so that it shuts out no state
 _BROADENING = 16  # of a Gaussian unit's variance in the base
@@ -28,7 +27,8 @@ def dispersed(energy: Energy, n: int, generator: torch.Generator) -> list[Tensor
     like = energy.like
     level = 2 * torch.randn(n, 1, generator=generator, dtype=like.dtype, device=like.device)
     fields = [
-        units.rest(like) + level * like.new_tensor(units.slots.linear) for units in energy.layers
+        units.rest(like) + level * like.new_tensor(units.slots.coupled & (units.slots.level < 0))
+        for units in energy.layers
     ]
     return independent(energy, fields, n, generator)
 
@@ -106,7 +106,7 @@ def broadened(energy: Energy, base: States, steps: int | None = None) -> list[Te
     chains from it would all freeze there, and no standard error would show it. A schedule that is
     fixed at few ``steps`` could not come back from so far, and gets less.
     """
-    real = energy.layers[0].are(Gaussian)
+    real = ~energy.layers[0].finite[energy.layers[0].slots.unit]
     if not real.any():
         return list(base)
     affordable = _BROADENING if steps is None else steps / (_STEPS_TO_BROADEN * int(real.sum()))

@@ -13,7 +13,6 @@ from harmonium._data.hashes import checksum
 from harmonium._data.rows import Encoded, Rows
 from harmonium._data.schema import Schema
 from harmonium._units.base import Units
-from harmonium._units.bernoulli import Bernoulli
 
 Lift = Callable[[Tensor, torch.Generator], Tensor]
 
@@ -62,7 +61,8 @@ class Feed:
 
     def scored(self, v: Tensor, units: Units, generator: torch.Generator) -> Rows:
         """Return lifted states as rows that have a likelihood: with any probabilities drawn."""
-        if (fractions := (v > 0) & (v < 1) & v.new_tensor(units.are(Bernoulli)).bool()).any():
+        chances = v.new_tensor(units.probabilities[units.slots.unit]).bool()
+        if (fractions := (v > 0) & (v < 1) & chances).any():
             v = torch.bernoulli(v.where(fractions, 0), generator=generator).where(fractions, v)
         return Encoded(v, Schema(units) if self.lifts else self.rows.schema)
 

@@ -99,7 +99,7 @@ class PCD(_Local):
 
 def default_method(energy: Energy) -> PCD:
     """Gibbs chains freeze in the clusters of real columns, so they must jump or be tempered."""
-    real = int(energy.layers[0].slots.square.sum())
+    real = int((~energy.layers[0].finite).sum())
     if 0 < real <= _MOST_TEMPERED and not can_jump(energy):
         return PCD(k=3, chains=96, sampler=ParallelTempering())
     return PCD()
@@ -161,7 +161,7 @@ class _Persistent(_LocalRule):
         states = completed(engine, context.rows(method.chains)[self._share], context.generator)
         self._worth = len(states[0]) / method.chains
         self._steps = 0
-        real = engine.energy.layers[0].slots.square.any()
+        real = not engine.energy.layers[0].finite.all()
         self._jumps = sampler is None and real and can_jump(engine.energy)
         self._proposals = None
         if self._jumps and self._ranks.size > 1:  # a rank's own rows may all be of one cluster

@@ -25,9 +25,9 @@ MOST_PRECISION = 1e4
 class Precisions:
     def __init__(self, energy: Energy) -> None:
         self._energy = energy
-        square = np.concatenate([units.slots.square for units in energy.layers])
+        square = np.concatenate([units.slots.precision for units in energy.layers])
         self._squares = torch.from_numpy(np.flatnonzero(square)).to(energy.like.device)
-        self._real = [bool(units.slots.square.any()) for units in energy.layers]
+        self._real = [bool(units.slots.precision.any()) for units in energy.layers]
         # By (real layer, driven layer): how each driven bias moves with each log precision.
         self._shifts: dict[tuple[int, int], Tensor] = {}
 

@@ -91,9 +91,8 @@ class Wishes:
 
 
 def _states(units: Units) -> float:
-    """Return the geometric mean of the units' states, where all but categorical ones have one."""
-    counts = np.bincount(units.slots.unit[~units.slots.square])
-    return math.exp(np.log(counts).mean()) if units.n else 1.0
+    """Return the geometric mean of the units' strengths."""
+    return math.exp(np.log(units.strength).mean()) if units.n else 1.0
 
 
 def _penalty(name: str, value: object) -> Penalty:

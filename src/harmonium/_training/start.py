@@ -7,7 +7,6 @@ from harmonium._devices import precise
 from harmonium._models.energy import Energy
 from harmonium._models.machine import Machine
 from harmonium._units.base import Units
-from harmonium._units.bernoulli import Bernoulli
 
 _FIRST_WEIGHTS = 0.01
 _NUDGE = 1e-6
@@ -16,8 +15,7 @@ _FIRST_ACTIVE = 20  # units of a hidden layer; sparse layers learn faster, and f
 
 def sparse_field(units: Units, like: Tensor) -> Tensor:
     """Return the first biases of a hidden layer."""
-    sparse = torch.logit(like.new_tensor(min(0.5, _FIRST_ACTIVE / max(units.n, 1))))
-    return units.rest(like) + sparse * like.new_tensor(units.are(Bernoulli))
+    return units.quieted(units.rest(like), min(0.5, _FIRST_ACTIVE / max(units.n, 1)))
 
 
 def widened(x: Tensor) -> Tensor:

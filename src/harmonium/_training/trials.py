@@ -23,7 +23,6 @@ from harmonium._training.loop import Course
 from harmonium._training.search import Candidate, Trial
 from harmonium._training.settings import Penalty, Wishes, default_penalties, default_rate
 from harmonium._training.watch import log_probability, validation_rows
-from harmonium._units.gaussian import Gaussian
 
 # A step's milliseconds on one core, as fitted to timings. A clock would make results differ
 # from run to run.
@@ -62,13 +61,13 @@ class Trials:
         self._valid = validation_rows(feed, energy, self._generator)
         mean = feed.mean(like, self._generator)
         mean = mean.where(~mean.isnan(), units.mean(units.rest(like)))
-        # A draw changes a Gaussian unit every time.
-        real, p = units.are(Gaussian), mean.cpu().numpy().clip(0, 1)
-        self._flips = float(np.where(real, 1, 2 * p * (1 - p)).sum())
-        self.couplable = units.n > 1 and not real.all()
+        # A draw changes a slot of many values nearly every time.
+        p = mean.cpu().numpy().clip(0, 1)
+        self._flips = float(np.where(units.slots.two_valued, 2 * p * (1 - p), 1).sum())
+        self.couplable = units.n > 1 and bool(units.finite.any())
         field = units.field_for(mean, 1 / (len(feed.rows) + 1))
         score = log_probability(units, self._valid.take(slice(None), like), field)
-        self.independent = score + float(self._valid.log_jacobian().mean())
+        self.independent = score + float(self._valid.log_measure().mean())
         self._spent = 0.0
         self.table: dict[Trial, dict[str, Any]] = {}
         self.best: Outcome | None = None
@@ -79,7 +78,7 @@ class Trials:
         reach = candidate.hidden + candidate.coupled * width
         sweeps = _PER_SLOT * (width + reach) + _PER_FLIPPED_WEIGHT * self._flips * reach
         # Missing cells are drawn by as many sweeps again, and real columns jump or are tempered.
-        rounds = 1 + self._feed.rows.has_missing + bool(self._feed.rows.schema.real.any())
+        rounds = 1 + self._feed.rows.has_missing + (not self._units.finite.all())
         step = rounds * (_PER_STEP + sweeps) + _PER_WEIGHT * width * reach
         return step / (_BUDGET * self._effort)
 

@@ -98,7 +98,7 @@ def doubts(machine: Machine, feed: Feed, settings: Settings, seed: int) -> list[
     field = units.field_for(moments[0], 1 / (len(feed.rows) + 1))
     independent = log_probability(units, rows.take(slice(None), field), field)
     least_gain = _LEAST_GAIN * abs(independent)
-    independent += float(rows.log_jacobian().mean())
+    independent += float(rows.log_measure().mean())
     if score > independent + least_gain:
         return []
     return [

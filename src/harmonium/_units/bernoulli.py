@@ -1,18 +1,19 @@
 """Units that are 0 or 1."""
 
+import math
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from harmonium._units.base import Units
 
 
 @dataclass(frozen=True)
-class Bernoulli(Units):
+class Bernoulli(Units, name="binary", kernel="bernoulli"):
     """``n`` units that are 0 or 1. Wherever units are asked for, an int means these."""
+
+    takes_probabilities = True
 
     def mean(self, field: Tensor) -> Tensor:
         return field.sigmoid()
@@ -31,15 +32,26 @@ class Bernoulli(Units):
     def field_for(self, mean: Tensor, smoothing: float) -> Tensor:
         return torch.logit(mean.clamp(0, 1) * (1 - smoothing) + smoothing / 2)
 
+    def quieted(self, field: Tensor, share: float) -> Tensor:
+        return field + math.log(share / (1 - share))
+
+    @property
+    def levels(self) -> tuple[int, ...]:
+        return 0, 1
+
     def values(self, x: Tensor) -> Tensor:
         return x.round()
 
-    def allows(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return np.isin(values, (0, 1))
-
-    @property
-    def count(self) -> int:
-        return 1 << self.n
+    def refusal(self, value: float, place: str, extremes: tuple[float, float]) -> tuple[str, str]:
+        (low, high), remedy = extremes, "Scale the values into that range, or threshold them"
+        if extremes == (-1, 1):
+            remedy = "For values of ±1, use (X + 1) / 2"
+        elif low >= 0 and 127 < high <= 255:
+            remedy = "For grey values, divide by 255 or threshold them (X > 127)"
+        problem = (
+            f"has values from {low:g} to {high:g}, but Bernoulli units take values from 0 to 1."
+        )
+        return f"{problem} The first outside is in {place}.", remedy
 
     def listed(self, index: Tensor) -> Tensor:
         return index[..., None] >> torch.arange(self.n, device=index.device) & 1

@@ -1,7 +1,7 @@
 """Units that take one of several unordered states: Potts units."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -13,13 +13,13 @@ from torch import Tensor
 
 from harmonium._devices import constant
 from harmonium._errors import whole
-from harmonium._units.base import Slots, Units
+from harmonium._units.base import Slot, Slots, Units, Values, beside
 
 MOST_STATES = 1000
 
 
 @dataclass(frozen=True)
-class Categorical(Units):
+class Categorical(Units, name="categorical", kernel="categorical"):
     """``n`` units, each in one of the states 0, 1, … ``states`` - 1. They enter energies one-hot.
 
     Parameters
@@ -99,12 +99,24 @@ class Categorical(Units):
 
         return self._by_unit(centred_log, mean)
 
+    @property
+    def levels(self) -> tuple[int, ...]:
+        return tuple(range(self._counts.max(initial=0)))
+
+    def statistics(self, values: Values) -> Values:
+        x = values[..., self.slots.unit]
+        return 0 * x + (x == beside(x, self.slots.level))
+
     def values(self, x: Tensor) -> Tensor:
-        unit, level = (constant(a, x.device) for a in self.slots[::3])
+        unit, level = constant(self.slots.unit, x.device), constant(self.slots.level, x.device)
         return x.new_zeros(*x.shape[:-1], self.n).index_add_(-1, unit, self._largest(x) * level)
 
     def allows(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
         return np.asarray((values >= 0) & (values < self._counts) & (values == values.round()))
+
+    def refusal(self, value: float, place: str, extremes: tuple[float, float]) -> tuple[str, str]:
+        codes = f"the codes 0 to {self.width - 1}"
+        return f"has {value:g} in {place}, but that unit takes {codes}.", "Correct the cell"
 
     @property
     def count(self) -> int:
@@ -122,14 +134,18 @@ class Categorical(Units):
 
     @cached_property
     def slots(self) -> Slots:
-        unit, never = np.arange(self.n).repeat(self._counts), np.zeros(self.width, bool)
-        firsts = np.cumsum(self._counts) - self._counts
-        return Slots(unit, never, never, np.arange(self.width) - firsts[unit])
+        unit, firsts = np.arange(self.n).repeat(self._counts), self._counts.cumsum() - self._counts
+        indicators = Slots.repeated(self.width, Slot(low=0, high=1))
+        return indicators._replace(unit=unit, level=np.arange(self.width) - firsts[unit])
 
     @cached_property
     def sites(self) -> tuple[Units, ...]:
         kinds = {q: type(self)(1, q) for q in {*self._counts.tolist()}}
         return tuple(kinds[q] for q in self._counts.tolist())
+
+    @property
+    def family(self) -> Hashable:
+        return type(self)
 
     @classmethod
     def merged(cls, blocks: list[Self]) -> Self:

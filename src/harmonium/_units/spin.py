@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from harmonium._units.base import Units
@@ -14,7 +12,7 @@ _BITS = Bernoulli(1)  # s = 2x - 1, so a spin is a bit in twice the field
 
 
 @dataclass(frozen=True)
-class Spin(Units):
+class Spin(Units, name="spin", kernel="spin"):
     """``n`` units that are -1 or +1."""
 
     def mean(self, field: Tensor) -> Tensor:
@@ -32,15 +30,16 @@ class Spin(Units):
     def field_for(self, mean: Tensor, smoothing: float) -> Tensor:
         return _BITS.field_for((1 + mean) / 2, smoothing) / 2
 
+    @property
+    def levels(self) -> tuple[int, ...]:
+        return -1, 1
+
     def values(self, x: Tensor) -> Tensor:
         return 2 * (x > 0).to(x.dtype) - 1
 
-    def allows(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return np.isin(values, (-1, 1))
-
-    @property
-    def count(self) -> int:
-        return 1 << self.n
+    def refusal(self, value: float, place: str, extremes: tuple[float, float]) -> tuple[str, str]:
+        remedy = "For 0 and 1, use 2 * X - 1" if extremes == (0, 1) else "Correct the cell"
+        return f"has {value:g} in {place}, but a spin is -1 or +1.", remedy
 
     def listed(self, index: Tensor) -> Tensor:
         return 2 * Bernoulli(self.n).listed(index) - 1

@@ -7,7 +7,6 @@ from harmonium._data.alphabets import GAP
 from harmonium._data.schema import Schema
 from harmonium._data.sites import sites_of
 from harmonium._models.dbn import Model, undirected
-from harmonium._units.categorical import Categorical
 
 _REMEDY = "Train a BM with no hidden units (hm.BM) on an alignment."
 
@@ -33,7 +32,7 @@ def contacts(model: Model, *, gaps: bool = False) -> NDArray[np.float64]:
     """
     machine = undirected(model, "contacts", _REMEDY)
     energy, units = machine._energy(), machine.layers[0]
-    if energy.hidden or not energy.coupled(0, 0) or not isinstance(units, Categorical):
+    if energy.hidden or not energy.coupled(0, 0) or (units.slots.level < 0).any():
         raise ValueError(
             "contacts needs a Potts model: categorical units coupled to each other, and no hidden "
             f"ones. {_REMEDY}"

@@ -27,13 +27,12 @@ from harmonium._ranks import alone
 from harmonium._sampling.plan import Sampler
 from harmonium._sampling.starts import completed
 from harmonium._units.base import Units
-from harmonium._units.gaussian import Gaussian
 from harmonium._verbs.sample import Request, sample
 
 _MOST_ROWS, _FEWEST_ROWS, _CELLS = 4096, 256, 1 << 24  # how much of the data is examined
 _MEAN_FIELD_ROWS = 1024
 _STUCK = 0.02  # the most that the chance of another state can be, in a unit that is stuck
-_STILL = 0.1  # the range of a dead Gaussian unit's mean, in its standard deviations
+_STILL = 0.1  # the range of a dead quantity's mean, in its standard deviations
 _LISTABLE = 1 << 20  # states, up to which the training rows may well be all that there are
 _FILLING = 100  # sweeps that draw the missing cells
 _LIKE = torch.zeros((), dtype=torch.float32, device="cpu")
@@ -66,11 +65,10 @@ def _examined(
 
 
 def _activity(units: Units, h: Tensor) -> Tensor:
-    """Return the chance of each state, or a Gaussian's mean in its standard deviations."""
+    """Return the chance of each state, or a quantity's mean in its standard deviations."""
     features, h = Features(units), h.cpu()
     x = features.of(h).clone()
-    squares = h[:, np.flatnonzero(units.slots.square)]
-    x[:, features.real] /= (squares - x[:, features.real].square()).sqrt()
+    x[:, features.real] /= features.of(units.variance(h))[:, features.real].sqrt()
     return x
 
 
@@ -129,7 +127,7 @@ def _gap(train: Tensor, valid: Tensor) -> tuple[float, float]:
 
 def _entropy(units: Units, v: Tensor) -> float:
     """Return the entropy of a row's observed cells if independent, with real ones standardised."""
-    real = torch.from_numpy(units.are(Gaussian))
+    real = torch.from_numpy(units.standardised[units.slots.unit])
     means = torch.where(real, units.mean(units.rest(v)), v.nanmean(0))
     return float((units.entropy(means) * (~v.isnan()).float().mean(0)).nansum())
 
@@ -227,7 +225,7 @@ def diagnose(
         gap, stderr = _gap(scores, _explained(model, others, generator)[0])
         found += findings.of_overfitting(gap, stderr, _entropy(units, train), hidden)
     strangers = None if new is None or repeats is not None else features.of(new)
-    if strangers is not None or features.real.any() or units.count > _LISTABLE:
+    if strangers is not None or not units.finite.all() or units.count > _LISTABLE:
         copied = copies(features, data, draws, strangers)
         found += findings.of_copying(copied, hidden)
     return Diagnosis(

@@ -12,7 +12,6 @@ from harmonium._errors import one_of, require_memory, whole
 from harmonium._models.dbn import Model, undirected
 from harmonium._progress import bar
 from harmonium._sampling.plan import PILOT_CLAMPS, Plan, Sampler, checked
-from harmonium._units.spin import Spin
 
 _LOOKS = 32  # at each chain, after the burn-in
 
@@ -40,15 +39,16 @@ def _draws(plan: Plan, given: Tensor, each: int, sweeps: int) -> Tensor:
 
 def _as_chances(rows: Rows, values: Tensor, gaps: Tensor) -> Tensor:
     """Return the probability of the upper state, in the columns that have gaps; else NaN."""
-    spins = values.new_tensor(rows.schema.columns_of(Spin)).bool()
-    return torch.where(spins, (values + 1) / 2, values).masked_fill(~gaps, torch.nan)
+    slots = rows.schema.units.slots
+    low, high = (values.new_tensor(x[slots.firsts]) for x in (slots.low, slots.high))
+    return ((values - low) / (high - low)).masked_fill(~gaps, torch.nan)
 
 
 def _require_two_states(rows: Rows, gaps: Tensor) -> None:
     for index in gaps.nonzero()[:, 0].tolist():
         if (site := rows.schema.units.sites[index]).count != 2:
             name = repr(rows.columns[index]) if rows.columns else index + 1
-            kind = "real" if rows.schema.real[index] else f"categorical with {site.count} states"
+            kind = f"{site.name} with {site.count} states" if site.is_finite else site.name
             raise ValueError(
                 f"Column {name} is {kind}, so no single probability "
                 "describes its missing cells. Ask for the 'mode', or for 'draws'."
@@ -103,7 +103,7 @@ def impute(
     checked(sampler)
     engine, generator = engine_for(machine._energy(), backend), generator_for(seed, like.device)
     schema, cells = rows.schema, np.array(rows.values(slice(None)), np.float64)
-    known = torch.from_numpy(cells).to(torch.float64 if schema.real.any() else like.dtype)
+    known = torch.from_numpy(cells).to(schema.dtype(like))
     filled, gaps = known.repeat(tables, 1, 1), known.isnan() & torch.from_numpy(~rows.unseen())
     if output == "probability":
         _require_two_states(rows, gaps.any(0))

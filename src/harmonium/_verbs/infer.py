@@ -121,5 +121,5 @@ def mean_field(
     shown = (schema.means(mean) for schema, mean in zip(machine._schemas, means, strict=True))
     hidden = [rows.give_back(mean.to(machine._biases[0])) for mean in shown][1:]
     # Integrals over missing and hidden real values are in the user's units.
-    jacobian = rows.log_jacobian().to(v) + machine._log_volume()
+    jacobian = rows.log_measure().to(v) + machine._log_volume()
     return MeanField(hidden, rows.give_back(torch.stack(bounds) + machine._offset() + jacobian))

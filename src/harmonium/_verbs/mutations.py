@@ -53,7 +53,7 @@ def mutations(model: Model, sequence: Array = None, *, device: Device = None) ->
             "This model's hidden units are coupled, so its free energy has no closed form. "
             + _REMEDY
         )
-    if schema.real.all():
+    if not schema.units.finite.any():
         raise ValueError("mutations needs a model with discrete columns, but all are real-valued.")
     sites = sites_of(schema)
     if sequence is None:
@@ -87,10 +87,11 @@ def mutations(model: Model, sequence: Array = None, *, device: Device = None) ->
     table, slots = {}, slice(0)
     for index, (site, column) in enumerate(zip(schema.units.sites, schema.columns, strict=True)):
         slots = slice(slots.stop, slots.stop + site.width)
-        if not schema.real[index]:
+        if site.is_finite:
             options = site.listed(torch.arange(site.count)).to(v)
             letters = column.labels or site.values(options).flatten().long().tolist()
-            costs = cost(slots, options - v[slots]).tolist()
+            measures = (site.log_measure(options) - site.log_measure(v[slots])).sum(1)
+            costs = (cost(slots, options - v[slots]) - measures).tolist()
             table[names[index]] = dict(zip(letters, costs, strict=True))
     changes = pd.DataFrame(list(table.values()), pd.Index(list(table), name="site"))
     if sites and sites.target:

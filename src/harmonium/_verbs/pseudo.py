@@ -70,7 +70,7 @@ def pseudo_likelihood(
     if rows.has_missing:
         index = np.flatnonzero(rows.gaps().any(1))
         per_row[index], error = with_gaps(energy, engine_for(energy, backend), rows.only(index))
-    per_row += rows.log_jacobian().to(per_row)
+    per_row += rows.log_measure().to(per_row)
     return PseudoEstimate(
         value=float(per_row.mean()),
         stderr=(error or 0.0) / len(rows),

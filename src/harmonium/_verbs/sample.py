@@ -83,11 +83,8 @@ class Request:
 
     def values(self, v: Tensor, chunk: slice) -> Tensor:
         """Return the values in visible states. Given ones come back to the last digit."""
-        values, rows = self.schema.values(v), self._given
-        if not self.schema.real.any():
-            return values
-        values = self.schema.rounded(values)
-        if rows is None:
+        values, rows = self.schema.rounded(self.schema.values(v)), self._given
+        if rows is None or not self.schema.scaled:
             return values
         given = values.new_tensor(np.array(rows.values(chunk if len(rows) > 1 else slice(1))))
         return torch.where(given.isnan(), values, given)
@@ -167,7 +164,7 @@ def sample(
     require_memory(size, f"Drawing {n:,} rows", "Draw fewer.")
     if sweeps is None:
         sweeps = 0 if request.all_clamped else request.plan.burn_in(stacklevel=5)
-    dtype = torch.float64 if request.schema.real.any() else request.like.dtype
+    dtype = request.schema.dtype(request.like)
     apart(request.generator, ranks)
     drawn, share = torch.empty(shape, dtype=dtype), ranks.share(request.n)
     chunks = list(request.plan.chunks(share.stop, first=share.start))

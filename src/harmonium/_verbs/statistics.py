@@ -20,8 +20,6 @@ from harmonium._sampling.gibbs import Gibbs
 from harmonium._sampling.plan import Sampler
 from harmonium._sampling.starts import completed
 from harmonium._training.local import POSTERIORS
-from harmonium._units.gaussian import Gaussian
-from harmonium._units.spin import Spin
 from harmonium._verbs.sample import Request
 
 
@@ -31,35 +29,39 @@ class Statistics(NamedTuple):
 
 
 def _averaged(
-    energy: Energy, schemas: list[Schema], batches: Iterable[list[Tensor]]
+    energy: Energy, schemas: list[Schema], batches: Iterable[list[Tensor]], drawn: bool
 ) -> tuple[list[Tensor], dict[Pair, Tensor]]:
+    """Average states that are ``drawn``, or else rows and the means of their hidden units."""
     count, sums = 0, [torch.zeros_like(bias) for bias in energy.biases]
+    variances = [torch.zeros_like(bias) for bias in energy.biases]
     pairs = dict.fromkeys(energy.couplings, energy.like.new_zeros(()))
     for batch in batches:
         states = [wide(x) for x in batch]
         count += len(states[0])
-        for total, x in zip(sums, states, strict=True):
-            total += x.sum(0)
-        shown = [schema.means(x) for schema, x in zip(schemas, states, strict=True)]
+        for layer, (units, x) in enumerate(zip(energy.layers, states, strict=True)):
+            sums[layer] += x.sum(0)
+            # A mean stands in for a state here, so its square is too small. A probability does too.
+            stands_in = x.new_tensor(units.slots.two_valued | (layer > 0 and not drawn)).bool()
+            variances[layer] += units.variance(x).where(stands_in, 0).sum(0)
+        shown = [_features(schema, x) for schema, x in zip(schemas, states, strict=True)]
         for left, right in pairs:
             pairs[left, right] = pairs[left, right] + shown[left].T @ shown[right]
-    means = [schema.means(total / count) for schema, total in zip(schemas, sums, strict=True)]
-    pairs = {pair: total / count for pair, total in pairs.items()}
     for layer in (left for left, right in pairs if left == right):
-        _own_products(pairs[layer, layer], means[layer], sums[layer] / count, schemas[layer])
-    return means, pairs
+        schema, products = schemas[layer], pairs[layer, layer]
+        seen = np.flatnonzero(schema.units.slots.coupled)
+        unit = schema.units.slots.unit[seen]
+        spread = variances[layer][seen] * products.new_tensor(schema.scale[unit] ** 2)
+        squares = products.diagonal() + spread
+        products[torch.from_numpy(unit[:, None] == unit)] = 0
+        products.diagonal().copy_(squares)
+    means = [schema.means(total / count) for schema, total in zip(schemas, sums, strict=True)]
+    return means, {pair: total / count for pair, total in pairs.items()}
 
 
-def _own_products(products: Tensor, mean: Tensor, slots: Tensor, schema: Schema) -> None:
-    """Set each unit's products with itself, which are wrong where a mean stands in for a state."""
-    units, kept = schema.units, ~schema.units.slots.square
-    unit, squares = units.slots.unit[kept], np.flatnonzero(~kept)
-    own, real = mean.clone(), torch.from_numpy(units.are(Gaussian)[kept])
-    own[torch.from_numpy(units.are(Spin)[kept])] = 1
-    variance = slots[squares] - slots[squares - 1].square()
-    own[real] = mean[real].square() + variance * mean.new_tensor(schema.scale[schema.real] ** 2)
-    products[torch.from_numpy(unit[:, None] == unit)] = 0
-    products.diagonal().copy_(own)
+def _features(schema: Schema, x: Tensor) -> Tensor:
+    """Return what couplings see of some states, in the user's units."""
+    slots = schema.units.slots
+    return schema.means(x)[:, np.flatnonzero(slots.coupled[~slots.precision])]
 
 
 def _clamped(
@@ -127,6 +129,7 @@ def statistics(
         raise ValueError(f"With X the chains use Gibbs, not {sampler!r}. Leave sampler out.")
     energy = machine._energy().to(torch.float64)
     give_back: Callable[[Tensor], Array]
+    drawn = True
     if X is None:
         request = Request(machine, n, None, None, sampler, seed, backend)
         batches, give_back = _free(request, sweeps or request.plan.burn_in()), request.give_back
@@ -138,5 +141,6 @@ def statistics(
         else:
             chunks = (rows.take(chunk, energy.like) for chunk in rows.slices(sum(energy.sizes)))
             batches = (meanfield.posterior(energy, v, machine._known_moments()) for v in chunks)
-    means, pairs = _averaged(energy, machine._schemas, batches)
+            drawn = False
+    means, pairs = _averaged(energy, machine._schemas, batches, drawn)
     return Statistics([*map(give_back, means)], {pair: give_back(x) for pair, x in pairs.items()})

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._data.labels import levels
 from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Schema
 from harmonium._data.sites import sites_of, with_target
@@ -18,8 +17,6 @@ from harmonium._errors import whole
 from harmonium._inference.comparison import _pair_sums, _pearson, deviation, with_gaps_of
 from harmonium._models.dbn import Model, checked
 from harmonium._ranks import alone
-from harmonium._units.gaussian import Gaussian
-from harmonium._units.spin import Spin
 from harmonium._verbs.sample import sample
 from harmonium.plot._canvas import DATA, GUIDE, MODEL, Floats, axes, chart, key_above
 from harmonium.plot._text import LITERAL, column_names, legible, slot_names
@@ -56,8 +53,8 @@ def _pairs(
     units, x, y = data.schema.units, _states(data), _states(draws)
     variance, count = deviation(x).nan_to_num(0).square().numpy(), min(len(x), len(y))
     # The correlations of a state that hardly occurs are noise, and would be the furthest off.
-    least = np.where(units.are(Gaussian), 1e-20, min(_FEWEST_CASES / count, 0.05))
-    kept = np.flatnonzero((variance > least) & ~units.slots.square)
+    least = np.where(units.slots.two_valued, min(_FEWEST_CASES / count, 0.05), 1e-20)
+    kept = np.flatnonzero((variance > least) & ~units.slots.precision)
     kept = kept[np.argsort(-variance[kept], kind="stable")[:_PAIRED_SLOTS]]
     kept = np.union1d(kept, np.array(named, int))
     i, j = np.nonzero(units.slots.unit[kept, None] < units.slots.unit[kept])
@@ -126,7 +123,7 @@ def marked_moments(
     """Draw `moments`, marking the slots that a finding ``named``, or the point furthest off."""
     data, draws = _both(model, X, samples, seed)
     if order == 1:
-        slots = np.flatnonzero(~data.schema.units.slots.square)[:, None]
+        slots = np.flatnonzero(~data.schema.units.slots.precision)[:, None]
         x, y = (rows.mean().numpy()[slots[:, 0]] for rows in (data, draws))
     else:
         x, y, slots = _pairs(data, draws, named)
@@ -141,7 +138,7 @@ def marked_moments(
     ax.scatter(x, y, color=DATA, **_dots(len(x)))
     # A close view of moments that are all near zero would make noise look like a fault.
     units = data.schema.units
-    signed = order == 2 or (units.are(Spin) | units.are(Gaussian)).any()
+    signed = order == 2 or (units.slots.low != 0).any()
     least = (-0.25, 0.25) if signed else (0, 0.1)
     low, high = min(x.min(), y.min(), least[0]), max(x.max(), y.max(), least[1])
     limits = low - 0.05 * (high - low), high + 0.05 * (high - low)
@@ -198,7 +195,7 @@ def pca(
     from sklearn.utils.extmath import randomized_svd  # slow to import, and needed only here
 
     data, draws = _both(model, X, samples, seed)
-    seen = torch.from_numpy(~data.schema.units.slots.square)
+    seen = torch.from_numpy(~data.schema.units.slots.precision)
     real, drawn = (_states(rows, _PROJECTED_ROWS)[:, seen] for rows in (data, draws))
     mean = real.nanmean(0)
     x, y = ((v - mean).nan_to_num(0).numpy() for v in (real, with_gaps_of(drawn, real)))
@@ -254,7 +251,7 @@ def _densities(ax: Axes, cells: list[Floats], rounded: bool) -> None:
 
 
 def _shares(ax: Axes, cells: list[Floats], schema: Schema, column: int) -> None:
-    values = np.array(levels(schema.units.sites[column]))
+    values = np.array(schema.units.sites[column].levels)
     shares = np.zeros((2, len(values)))
     for share, x in zip(shares, cells, strict=True):
         # A probability between two states counts for both.
@@ -306,7 +303,7 @@ def histogram(
     cells, ax = [_cells(data, index), _cells(draws, index)], axes(ax, 5, 3.6)
     name = legible(column_names(schema), 36)[index]
     chart(ax, name if schema.names else f"Column {name}", "", "Share of rows")
-    if schema.real[index]:
+    if not schema.units.finite[index]:
         _densities(ax, cells, schema.columns[index].whole)
     else:
         _shares(ax, cells, schema, index)

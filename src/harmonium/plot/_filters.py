@@ -11,12 +11,11 @@ from harmonium._data.schema import Schema
 from harmonium._data.sites import titled
 from harmonium._errors import whole
 from harmonium._models.dbn import Model, checked
-from harmonium._units.categorical import Categorical
 from harmonium.plot import _canvas as canvas
 from harmonium.plot._canvas import MOST_LABELS, SIGNED, Floats
 from harmonium.plot._text import slot_names, state_name
 from harmonium.plot._tiles import Shape, picture_shape, sheet
-from harmonium.plot._weights import between_slots, firsts
+from harmonium.plot._weights import between_slots
 
 _PICTURES, _LINES = 64, 20
 _UNCLIPPED = 0.998  # of the pixels; a few huge weights would wash out the rest
@@ -35,7 +34,7 @@ def _chosen(W: Floats, units: Sequence[int] | None, most: int) -> NDArray[np.int
 def _favourites(ax: Axes, W: Floats, schema: Schema) -> None:
     """Draw a cell for each column: its weight or, if categorical, that of its favoured state."""
     units = schema.units
-    starts, categorical = firsts(units), units.are(Categorical)
+    starts, categorical = units.slots.firsts, units.slots.level >= 0
     slots = np.tile(starts, (len(W), 1))
     for column in np.flatnonzero(categorical[starts]):
         slots[:, column] += W[:, starts[column] :][:, : units.sites[column].width].argmax(1)
@@ -89,8 +88,8 @@ def filters(
     schema, W = titled(model._schema), between_slots(model, (0, 1)).T
     for above in range(1, layer):
         W = between_slots(model, (above, above + 1)).T @ W
-    hidden = np.flatnonzero(~model.layers[layer].slots.square)
-    seen, W = np.flatnonzero(~schema.units.slots.square), W[hidden]
+    hidden = np.flatnonzero(model.layers[layer].slots.coupled)
+    seen, W = np.flatnonzero(schema.units.slots.coupled), W[hidden]
     title = "Filters" if len(model.layers) == 2 else f"Filters of hidden layer {layer}"
 
     if len(seen) > schema.units.n and shape not in ("auto", None):

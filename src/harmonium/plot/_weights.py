@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from harmonium._models.dbn import Model, machines
 from harmonium._models.energy import Pair
 from harmonium._units.base import Units
-from harmonium._units.categorical import Categorical
 from harmonium.plot._canvas import Floats
 
 
@@ -20,17 +19,12 @@ def pairs(model: Model) -> list[Pair]:
     )
 
 
-def firsts(units: Units) -> NDArray[np.int64]:
-    """Return the first slot of each unit."""
-    return np.flatnonzero(np.diff(units.slots.unit, prepend=-1))
-
-
 def zero_sum(W: Floats, units: Units) -> Floats:
     """Shift the rows of each categorical unit to sum to zero, as only their differences matter."""
-    if not (categorical := units.are(Categorical)).any():
+    if not (categorical := units.slots.level >= 0).any():
         return W
     states = np.bincount(units.slots.unit)
-    means = (np.add.reduceat(W, firsts(units)) / states[:, None]).astype(W.dtype)
+    means = (np.add.reduceat(W, units.slots.firsts) / states[:, None]).astype(W.dtype)
     shifted: Floats = W - means[units.slots.unit] * categorical[:, None]
     return shifted
 
@@ -47,8 +41,8 @@ def between_slots(model: Model, pair: Pair) -> Floats:
 def between_units(model: Model, pair: Pair) -> tuple[Floats, NDArray[np.bool_]]:
     """Return one number for each two units, and which are norms: those of categorical units."""
     W, layers = between_slots(model, pair), [model.layers[layer] for layer in pair]
-    left, right = map(firsts, layers)
-    norms = layers[0].are(Categorical)[left, None] | layers[1].are(Categorical)[right]
+    left, right = (units.slots.firsts for units in layers)
+    norms = (layers[0].slots.level[left, None] >= 0) | (layers[1].slots.level[right] >= 0)
     # The second slot of a real value, its square, has no couplings.
     weights = W[np.ix_(left, right)]
     if norms.any():

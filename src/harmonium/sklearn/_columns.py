@@ -19,7 +19,6 @@ from harmonium._data.rows import Array
 from harmonium._data.schema import Schema
 from harmonium._data.unseen import are_counts
 from harmonium._errors import ReliabilityWarning
-from harmonium._units.bernoulli import Bernoulli
 from harmonium.sklearn._lenient import ROUNDING
 
 
@@ -57,7 +56,9 @@ def units_of(table: Array, kinds: Any, fractions: bool) -> TableUnits:
         real = {titles[i] for i in places if not _suits_two_states(_floats(cells[:, i]), fractions)}
     # A dark pixel is known by its neighbours, which have no say once their kind is given.
     known = set()
-    for (title, reading), is_real in zip(units.readings, units.schema.real, strict=True):
+    for (title, reading), is_real in zip(
+        units.readings, units.schema.units.standardised, strict=True
+    ):
         if is_real:
             known.add(title)
         elif real and not fractions and PROBABILITIES.note in reading:
@@ -82,7 +83,7 @@ def _binary_places(table: Array, schema: Schema) -> NDArray[np.int64]:
 def plain_bits(schema: Schema) -> NDArray[np.bool_]:
     """Return which of a model's columns hold 0 and 1 themselves, and not labels for them."""
     unlabelled = np.array([column.labels is None for column in schema.columns])
-    return np.asarray(schema.columns_of(Bernoulli) & unlabelled, bool)
+    return np.asarray(schema.units.probabilities & unlabelled, bool)
 
 
 def conformed(table: Array, schema: Schema, fractions: bool) -> Array:

@@ -11,7 +11,6 @@ from harmonium._backends.gpu.packing import LOWS, TILE, Packing, padded
 from harmonium._kernels.gpu.layers import update, weigh
 from harmonium._kernels.gpu.sites import scan
 from harmonium._models.energy import Energy, States
-from harmonium._units.categorical import Categorical
 
 PIECE = 16  # the most sweeps that share a key, and so a graph
 
@@ -122,7 +121,7 @@ class Ensemble:
             **self._move(piece, t, layer, launch),
             before=self.betas[t],
             gains=self.gains if piece.weighs and layer in self._energy.summed else None,
-            low=LOWS[type(self._energy.layers[layer])],
+            low=LOWS[self._energy.layers[layer].kernel],
             WRITE=layer in piece.layers,
             CHAINS=self._tiles.chains,
             UNITS=self._tiles.units,
@@ -146,7 +145,7 @@ class Ensemble:
             **table._asdict(),
             within=packing.weights[layer][:, own] if coupled else None,
             tiles=tiles,
-            POTTS=any(type(block) is Categorical for block in self._energy.layers[layer].blocks),
+            POTTS=any(block.kernel == "categorical" for block in self._energy.layers[layer].blocks),
             CHAINS=self._tiles.scanned,
             UNITS=TILE,
         )

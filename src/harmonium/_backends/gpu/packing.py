@@ -12,19 +12,16 @@ from harmonium._kernels.gpu.products import split
 from harmonium._kernels.gpu.sites import ONE_HOT
 from harmonium._models.energy import Energy
 from harmonium._units.base import Units
-from harmonium._units.bernoulli import Bernoulli
-from harmonium._units.categorical import Categorical
-from harmonium._units.spin import Spin
 
 TILE = 64  # slots. Layers are padded to whole tiles, and a site must fit in one.
-LOWS = {Bernoulli: 0.0, Spin: -1.0, Categorical: ONE_HOT}
+LOWS: dict[str | None, float] = {"bernoulli": 0.0, "spin": -1.0, "categorical": ONE_HOT}
 _SPLIT_ROWS = 16
 
 
 def covered(layers: Collection[Units]) -> bool:
-    """Say whether the kernels know these units. A subclass may draw in its own way."""
+    """Say whether the kernels know these units."""
     sites = {site for units in layers for site in units.sites}
-    return all(type(site) in LOWS and site.width <= TILE for site in sites)
+    return all(site.kernel in LOWS and site.width <= TILE for site in sites)
 
 
 def padded(size: int, tile: int = TILE) -> int:
@@ -45,7 +42,7 @@ class Sites(NamedTuple):
             if end + site.width > edges[-1] + TILE:
                 edges.append(end)
             end += site.width
-        lows = np.array([LOWS[type(site)] for site in units.sites], np.float32)
+        lows = np.array([LOWS[site.kernel] for site in units.sites], np.float32)
         arrays = np.array([*edges, end], np.int32), units.slots.unit.astype(np.int32)
         return cls(*(torch.from_numpy(a).to(device) for a in (*arrays, lows[units.slots.unit])))
 
@@ -71,7 +68,8 @@ class Packing:
         self.scanned = {
             layer: Sites.of(units, like.device)
             for layer, units in enumerate(energy.layers)
-            if units.n and (energy.coupled(layer, layer) or type(units) not in (Bernoulli, Spin))
+            if units.n
+            and (energy.coupled(layer, layer) or units.kernel not in ("bernoulli", "spin"))
         }
         self.stale = True
 
