@@ -41,6 +41,7 @@ __all__ = [
     "fine_tune",
     "fit",
     "impute",
+    "impute_file",
     "infer",
     "load",
     "log_likelihood",
@@ -50,6 +51,7 @@ __all__ = [
     "parity",
     "pseudo_likelihood",
     "read_alignment",
+    "read_table",
     "sample",
     "save",
     "sequence_weights",
@@ -58,6 +60,7 @@ __all__ = [
     "trajectory",
     "units_for",
     "write_alignment",
+    "write_table",
 ]
 
 if TYPE_CHECKING:

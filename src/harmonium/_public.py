@@ -11,6 +11,8 @@ from harmonium._files.alignments import read_alignment as read_alignment
 from harmonium._files.alignments import write_alignment as write_alignment
 from harmonium._files.model import load as load
 from harmonium._files.model import save as save
+from harmonium._files.reading import read_table as read_table
+from harmonium._files.writing import write_table as write_table
 from harmonium._inference.estimate import Estimate as Estimate
 from harmonium._models.bm import BM as BM
 from harmonium._models.dbm import DBM as DBM
@@ -38,6 +40,7 @@ from harmonium._verbs.diagnose import diagnose as diagnose
 from harmonium._verbs.fine_tune import fine_tune as fine_tune
 from harmonium._verbs.fit import fit as fit
 from harmonium._verbs.impute import impute as impute
+from harmonium._verbs.impute_file import impute_file as impute_file
 from harmonium._verbs.infer import infer as infer
 from harmonium._verbs.infer import mean_field as mean_field
 from harmonium._verbs.mutations import mutations as mutations

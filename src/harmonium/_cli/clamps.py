@@ -11,8 +11,8 @@ import pandas as pd
 from harmonium._cli import columns, files
 from harmonium._data.spelling import is_missing, states_of
 from harmonium._data.table import names_of, some
-from harmonium._files.cells import readings
-from harmonium._files.tables import source_of
+from harmonium._files.formats import source_of
+from harmonium._files.numbers import readings
 
 
 def file_in(flags: Sequence[str]) -> Path | None:

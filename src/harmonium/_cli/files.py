@@ -8,21 +8,15 @@ import numpy as np
 import pandas as pd
 
 import harmonium as hm
-from harmonium._data.alphabets import alphabet_of
-from harmonium._data.cells import by_name
-from harmonium._files.alignments import is_alignment
-from harmonium._files.atomic import check_writable, replacing
-from harmonium._files.columns import narrowed
-from harmonium._files.tables import (
-    Contents,
-    Table,
-    check_table_output,
-    is_table,
-    read,
-    read_column,
-    source_of,
-)
-from harmonium._ranks import ALONE, Ranks, present
+from harmonium._files.atomic import check_writable
+from harmonium._files.compression import creating, suffixes
+from harmonium._files.formats import Table, source_of
+from harmonium._files.numbers import narrowed
+from harmonium._files.reading import columns_for as columns_for
+from harmonium._files.reading import read_column
+from harmonium._files.tables import format_of, is_table
+from harmonium._files.writing import check_table_output
+from harmonium._ranks import present
 
 
 def check_output(path: Path | None, *others: Path | str | None, table: bool = True) -> None:
@@ -33,7 +27,7 @@ def check_output(path: Path | None, *others: Path | str | None, table: bool = Tr
         both = path.exists() and other.exists()
         if path.samefile(other) if both else path.resolve() == other.resolve():
             raise ValueError(f"Writing {path} would replace {other}. Choose another name.")
-    if table and is_alignment(path):
+    if table and format_of(path) == "alignment":
         raise ValueError(
             f"{path} is the name of an alignment, but this is a table. End it in .csv."
         )
@@ -45,8 +39,14 @@ def check_rows_output(path: Path, model: Any, rows: int) -> None:
     if present().rank:
         return
     check_table_output(path, (rows, model.layers[0].n))
+    check_letters(path, model)
+
+
+def check_letters(path: Path, model: Any) -> None:
     labels = (label for column in model._schema.columns for label in column.labels or [""])
-    if is_alignment(path) and not all(isinstance(x, str) and len(x) == 1 for x in labels):
+    if format_of(path) == "alignment" and not all(
+        isinstance(x, str) and len(x) == 1 for x in labels
+    ):
         raise ValueError(
             f"{path} is the name of an alignment, but the model's cells are not single letters. "
             "End it in .csv."
@@ -60,7 +60,7 @@ def check_model_output(path: Path, *others: Path | str | None) -> None:
 
 
 def check_archive(path: Path, *others: Path | None) -> None:
-    if path.suffix.lower() != ".npz":
+    if suffixes(path)[0] != ".npz":
         raise ValueError(f"{path} is to hold several arrays. End its name in .npz.")
     check_output(path, *others)
 
@@ -81,7 +81,7 @@ def load_model(path: Path, device: str | None = None) -> Any:
 
 
 def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
-    with replacing(path) as temporary, temporary.open("wb") as file:
+    with creating(path) as file:
         np.savez(file, **arrays)
 
 
@@ -96,36 +96,7 @@ class Reader:
 
     def table(self, path: Path, model: Any = None, alphabet: str | None = None) -> Table:
         """Return the whole table, with a model's columns spelled as it has them."""
-        return self.contents(path, model, alphabet).table
-
-    def contents(
-        self,
-        path: Path,
-        model: Any,
-        alphabet: str | None = None,
-        original: bool = False,
-        ranks: Ranks = ALONE,
-    ) -> Contents:
-        if model is None:
-            return read(path, alphabet=alphabet, ranks=ranks, **asdict(self))
-        names, width = model.columns, model.layers[0].n
-        alphabet = alphabet_of(model._schema.columns[0].labels)
-        found = read(
-            path,
-            columns=names or width,
-            alphabet=alphabet,
-            original=original,
-            ranks=ranks,
-            **asdict(self),
-        )
-        if not is_alignment(path):
-            return found
-        if found.table.shape[1] != _sites(model):
-            raise ValueError(
-                f"{path} has {found.table.shape[1]:,} sites, but the model has {_sites(model):,}. "
-                "Align its sequences to those that the model was trained on."
-            )
-        return found
+        return hm.read_table(path, model=model, alphabet=alphabet, **asdict(self))
 
     def rows(self, path: Path | None, model: Any) -> Any:
         """Return a model's columns of a table."""
@@ -133,25 +104,6 @@ class Reader:
 
     def column(self, source: str, rows: int) -> "pd.Series[Any]":
         return read_column(source, rows, encoding=self.encoding, decimal=self.decimal)
-
-
-def _sites(model: Any) -> int:
-    """Return the length of a model's alignment, of which it may have left out some sites."""
-    numbers = [int(name) for name in model.columns or () if name.isdecimal()]
-    return max([model.layers[0].n, *numbers])
-
-
-def columns_for(model: Any, table: Table, path: Path) -> Any:
-    """Return the columns of a table that a model has."""
-    # A model that left out some columns of a table without names knows the rest by position.
-    placed = model.columns and all(map(str.isdecimal, model.columns))
-    if placed and isinstance(table, np.ndarray) and table.shape[1] > len(model.columns):
-        table = pd.DataFrame(table, copy=False)
-    if not isinstance(table, pd.DataFrame):
-        return table
-    frame, names = by_name(table, str(path), model.columns)
-    # Positions become text, lest the next reader take 0, 1, 2… for no names.
-    return frame.set_axis(pd.Index(names), axis=1) if names and names != (*frame,) else frame
 
 
 def compact(table: Any) -> Any:

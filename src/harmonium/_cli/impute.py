@@ -33,19 +33,16 @@ def impute(
 ) -> None:
     """Fill in a table's missing cells, given the rest of their rows."""
     from harmonium._cli import files
-    from harmonium._cli.gaps import Gaps
 
     files.check_output(output, model, data, table=False)
     if fill != "draws":
         refuse("is for --fill draws", draws=draws)
     machine, walk = files.load_model(model, device), sampler_for(sampler, temperatures)
     settings = chosen(draws=draws, sweeps=sweeps, sampler=walk, seed=seed, backend=backend)
+    reading = chosen(header=header, encoding=encoding, sheet=sheet, decimal=decimal)
+    files.check_letters(output, machine)
     with naming(X=data):
-        gaps = Gaps(machine, files.Reader(header, encoding, sheet, decimal), data, output)
-        files.check_rows_output(output, machine, gaps.rows.shape[0])
-        filled = hm.impute(machine, gaps.rows, output=fill, **settings)
-    tables = filled if fill == "draws" else [filled]
-    gaps.write(tables, whole_columns=fill == "probability")
-    each = f", in each of {counted(len(tables), 'table')}" if fill == "draws" else ""
-    written = f"{output}: {counted(gaps.count, 'cell')} filled in{each}"
+        cells = hm.impute_file(machine, data, output, output=fill, **reading, **settings)
+    each = f", in each of {counted(draws or 5, 'table')}" if fill == "draws" else ""
+    written = f"{output}: {counted(cells, 'cell')} filled in{each}"
     show({"Swap rates": swap_rates(walk), "Written to": written})

@@ -1,6 +1,6 @@
 """A table file under ``torchrun``: each rank reads a share of it, if its format allows that."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from harmonium._cli.files import Reader, columns_for
+from harmonium._cli.files import Reader
 from harmonium._data.shares import Share
 from harmonium._data.table import stacked
+from harmonium._files import reading
+from harmonium._files.reading import columns_for
 from harmonium._ranks import ALONE, Ranks, present
 
 
@@ -38,10 +40,12 @@ class Part:
 
 def read(reader: Reader, path: Path, model: Any, alphabet: str | None = None) -> tuple[Any, Part]:
     ranks = present()
-    found = reader.contents(path, model, alphabet, ranks=ranks)
-    table, ranks = found.table, ranks if found.shared else ALONE
+    found = reading.read(
+        reading.source_for(path, model, **asdict(reader), alphabet=alphabet, ranks=ranks)
+    )
+    table, ranks = found.table, ranks if found.grid.shared else ALONE
     frames, marks = zip(
-        *ranks.gathered((isinstance(table, pd.DataFrame), found.decimal)), strict=True
+        *ranks.gathered((isinstance(table, pd.DataFrame), found.grid.decimal)), strict=True
     )
     if len({*marks}) > 1:
         raise ValueError(f"Only some rows of {path} have decimal commas. Give --decimal comma.")

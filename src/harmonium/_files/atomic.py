@@ -29,6 +29,12 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             os.fsync(file.fileno())
         temporary.chmod(mode)
         temporary.replace(target)
+    except OSError as error:
+        cannot = f"Cannot write {os.fspath(path)}"
+        if str(error).startswith(cannot) or str(error.filename) not in ("None", str(temporary)):
+            raise
+        reason = os.strerror(error.errno).lower() if error.errno else f"it was cut short ({error})"
+        raise type(error)(f"{cannot}: {reason}.") from error
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -5,80 +5,127 @@ import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice, takewhile
+from functools import partial
+from itertools import chain, takewhile
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from harmonium._files.cells import is_number, unescape
+from harmonium._files import limits
+from harmonium._files.formats import Source
 from harmonium._files.grid import Grid, trimmed
-from harmonium._files.layout import FIRST_ROWS, Layout, Row, find_layout, shown
+from harmonium._files.layout import FIRST_ROWS, Layout, Row, find_layout, is_row_of, shown
+from harmonium._files.numbers import is_number
+from harmonium._files.rows import unescape
 
 SPACES = " "
+Odd = dict[int, str]  # the rows with another number of cells than the table
 
 # In a tie, commas come late because they may be decimal marks, and spaces last as mere padding.
 _DELIMITERS = ("\t", ";", "|", ",", SPACES)
-_TOKEN = re.compile(r'(?:"[^"]*")+|\S+')
+TOKEN = re.compile(r'(?:"[^"]*")+|\S+')
 _PADDED_QUOTE = re.compile(r'("[^"]*")|(?<=[\t;|,]) +(?=")')
 _COMMENT = re.compile(r"\s*#(?! of )[\s#]")  # but not a first column named "# of children"
 _END = "#"  # a last line, which a quote that is left open would swallow
 _BLOCK = 1 << 24  # bytes
+_WIDE = 20_000  # columns
+_SAMPLE, _FEWEST_ROWS = 1 << 21, 12  # characters, and rows, that show the layout
 
 
-def read_delimited(
-    file: Iterable[str],
-    *,
-    header: bool | None,
-    decimal: str | None,
-    known: Collection[str],
-    width: int | None,
-    spaced: bool,
-) -> Grid:
+def read_delimited(file: IO[str], source: Source, spaced: bool) -> Grid:
     """Return the cells of a text file. ``spaced`` lets spaces alone part cells that are words."""
-    lines = iter(file)
+    lines = _limited_lines(file)
     head = _first_lines(lines)
     comments = list(takewhile(lambda line: _COMMENT.match(line) or not line.strip(), head))
-    sample = ["\n"] * len(comments) + head[len(comments) :]
-    delimiter = _delimiter(sample, decimal, spaced)
-    layout = find_layout(_rows(sample, delimiter), header, known)
-    if layout.names is None and header is not False:
+    comments = comments if len(comments) < len(head) or len(head) < 3 else []
+    delimiter = _delimiter(_below(comments, head), source.decimal, spaced)
+    rows = _rows(_below(comments, head), delimiter)
+    if not rows and max(map(len, head), default=0) > csv.field_size_limit():
+        raise ValueError(
+            f"its first row has a cell of over {csv.field_size_limit():,} characters, which is the "
+            "limit. Put commas, tabs or spaces between the cells."
+        )
+    for row in reversed(_rows(comments, delimiter) if rows else []):
+        if not is_row_of(row, rows):
+            break
+        rows, comments = [row, *rows], comments[: row.line - 1]
+    layout = find_layout(rows, source.header, source.names)
+    if layout.names is None and source.header is not False:
         layout = replace(layout, names=_commented_names(comments, delimiter, layout.width))
     body: Iterable[str] = chain(head[layout.start - 1 :], lines)
     # Elsewhere a line that starts with "# " could be a label, or go on with a quoted cell.
-    if is_number(head[layout.start - 1].split(delimiter)[0] or "0") and '"' not in "".join(head):
-        body = ("\n" if _COMMENT.match(line) else line for line in body)
-    grid = trimmed(*_parsed(body, delimiter, layout), layout, width)[0]
-    names = grid.names and [unescape(name) for name in grid.names]
-    return replace(grid, names=names, delimiter=delimiter)
+    first = head[layout.start - 1].split(delimiter, 1)[0]
+    if is_number(first or "0") and not any('"' in line for line in head):
+        body = _without_comments(body, delimiter, layout)
+    grid = trimmed(*_parsed(body, delimiter, layout), layout, source.width)
+    names, row_names = (x and list(map(unescape, x)) for x in (grid.names, grid.row_names))
+    return replace(grid, names=names, row_names=row_names, delimiter=delimiter)
+
+
+def _limited_lines(file: IO[str]) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(file.readline, limits.LONGEST_LINE + 1), ""), 1):
+        if len(line) > limits.MOST_COLUMNS:
+            if len(line) > limits.LONGEST_LINE:
+                raise ValueError(
+                    f"line {number} is longer than the limit of {limits.LONGEST_LINE:,} "
+                    "characters. Give one row for each case, each on its own line."
+                )
+            bare = re.sub("  +", " ", re.sub(r'"[^"]*"', "", line)).strip()
+            limits.check_shape(1, max(map(bare.count, _DELIMITERS)) + 1)
+        yield line
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:
-    head: list[str] = []
-    while sum(bool(x.strip()) and not _COMMENT.match(x) for x in head) < FIRST_ROWS:
-        if not (more := list(islice(lines, max(FIRST_ROWS, len(head))))):
+    """Return enough lines to show the layout, which are few if they are long."""
+    head, rows, size = [], 0, 0
+    for line in lines:
+        head.append(line)
+        rows, size = rows + bool(line.strip() and not _COMMENT.match(line)), size + len(line)
+        if rows >= (FIRST_ROWS if size < _SAMPLE else _FEWEST_ROWS):
             break
-        head += more
     if head and "\0" in head[0]:
         raise UnicodeError
     return head
 
 
-def _regular(line: str, delimiter: str) -> str:
+def _below(comments: list[str], head: list[str]) -> list[str]:
+    return ["\n"] * len(comments) + head[len(comments) :]
+
+
+def _without_comments(lines: Iterable[str], delimiter: str, layout: Layout) -> Iterator[str]:
+    said = False
+    for number, line in enumerate(lines, layout.start):
+        if _COMMENT.match(line):
+            cells = regular(line.lstrip("# "), delimiter).split(delimiter)
+            if not said and len(cells) == layout.width and is_number(cells[0]):
+                said = True
+                warnings.warn(
+                    f"rows that start with #, the first at line {number}, were skipped as "
+                    "comments. To keep one, put its first cell in quotes.",
+                    stacklevel=2,
+                )
+            line = "\n"
+        yield line
+
+
+def regular(line: str, delimiter: str) -> str:
     """Return a line with one delimiter between cells, and no padding before a quote."""
     line = line.replace("\0", "").replace("\x1a", "")  # fixed-width and DOS programs leave these
     if delimiter == SPACES:
-        return " ".join(_TOKEN.findall(line) if '"' in line else line.split()) + "\n"
+        return " ".join(TOKEN.findall(line) if '"' in line else line.split()) + "\n"
     return _PADDED_QUOTE.sub(r"\1", line) if ' "' in line else line
 
 
 def _rows(lines: Sequence[str], delimiter: str) -> list[Row]:
     """Return the rows that have anything in them."""
-    reader = csv.reader((_regular(line, delimiter) for line in lines), delimiter=delimiter)
+    reader = csv.reader((regular(line, delimiter) for line in lines), delimiter=delimiter)
     rows, start = [], 0
     with suppress(csv.Error):  # a field of over 128 kB, which a wrong delimiter gives
         for cells in reader:
@@ -91,11 +138,11 @@ def _rows(lines: Sequence[str], delimiter: str) -> list[Row]:
 def _delimiter(lines: Sequence[str], decimal: str | None, spaced: bool) -> str:
     """Return the delimiter that gives the most rows one width, and then the most numbers."""
     scores: dict[str, tuple[int, int]] = {}
-    for delimiter in _DELIMITERS:
+    for delimiter in (x for x in _DELIMITERS if x == SPACES or any(x in line for line in lines)):
         rows = _rows(lines, delimiter)
         later = [row.cells for row in rows[len(rows) // 2 :]]
         widths = Counter(len(cells) for cells in later if len(cells) > 1)
-        numbers = [is_number(cell) and cell[-1] != "," for cells in later for cell in cells]
+        numbers = [is_number(cell) and cell[-1] != "," for cells in later for cell in cells[:999]]
         if delimiter == SPACES:  # words in one cell have spaces between them too
             possible = all(numbers) if scores else spaced or any(numbers)
         else:
@@ -123,11 +170,11 @@ def _commented_names(comments: Sequence[str], delimiter: str, width: int) -> lis
     return None
 
 
-def _content(lines: Iterable[str], delimiter: str, start: int) -> tuple[memoryview, int]:
-    """Return the lines as Arrow takes them, and the size of the longest."""
-    content, longest, bare, lost = io.BytesIO(), 0, None, None
+def _content(lines: Iterable[str], delimiter: str, start: int) -> tuple[memoryview, int, int]:
+    """Return the lines as Arrow takes them, the size of the longest, and the last one's number."""
+    content, longest, bare, lost, number = io.BytesIO(), 0, None, None, start
     for number, line in enumerate(lines, start):
-        line = _regular(line, delimiter)
+        line = regular(line, delimiter)
         longest = max(longest, content.write(line.encode()))
         if line.strip(f" \n{delimiter}"):
             lost = bare
@@ -139,28 +186,24 @@ def _content(lines: Iterable[str], delimiter: str, start: int) -> tuple[memoryvi
             "To keep a row whose cells are all missing, write NA in it.",
             stacklevel=2,
         )
-    content.write(f"\n{_END}\n".encode())
-    return content.getbuffer(), longest
+    content.write(("\n" * (not line.endswith("\n")) + f"{_END}\n").encode())
+    return content.getbuffer(), longest, number
 
 
-def _parsed(
-    lines: Iterable[str], delimiter: str, layout: Layout
-) -> tuple[pa.Table, NDArray[np.int64]]:
-    """Return the rows as text, and the line of each."""
-    content, longest = _content(lines, delimiter, layout.start)
-    names = list(map(str, range(layout.width)))
-    odd: dict[int, str] = {}
+def _split(content: memoryview, delimiter: str, width: int, longest: int) -> tuple[pa.Table, Odd]:
+    """Return the rows that have ``width`` cells, and the text of the others."""
+    names, odd = list(map(str, range(width))), {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        odd[layout.start + row.number - 1] = row.text
+        odd[row.number - 1] = row.text
         return "skip"
 
+    # Arrow pays for each column in each block, so a block holds many rows.
+    block = max(_BLOCK, 2 * longest, min(1 << 30, 2000 * width))
     try:
-        table = pyarrow.csv.read_csv(
+        return pyarrow.csv.read_csv(
             pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=max(_BLOCK, 2 * longest), column_names=names
-            ),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=names),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
                 newlines_in_values=True,
@@ -168,27 +211,66 @@ def _parsed(
                 invalid_row_handler=set_aside,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
+        ), odd
     except pa.ArrowInvalid as error:
         raise ValueError('a cell opens a quote (") that is not closed. Remove it.') from error
+
+
+def _split_wide(content: memoryview, delimiter: str, width: int) -> tuple[pa.Table, Odd] | None:
+    """Do the same a line at a time, if each is a row. Arrow's parser takes 8 kB for each column."""
+    rows, odd = [], {}
+    for number, match in enumerate(re.finditer(rb"(.*)\n", content)):
+        if (line := match[1].decode()).count('"') % 2:
+            return None
+        if '"' in line:
+            cells = pa.array(next(csv.reader([line], delimiter=delimiter)))
+        else:
+            cells = pc.split_pattern([line], delimiter).values
+        if len(cells) == width:
+            rows.append(cells)
+        else:
+            odd[number] = line
+    columns, n, step = [], len(rows), 256
+    for start in range(0, width if rows else 0, step):
+        block = pa.concat_arrays([row[start : start + step] for row in rows])
+        block = block.take(np.arange(len(block)).reshape(n, -1).T.ravel())
+        columns += [block.slice(at, n) for at in range(0, len(block), n)]
+    return (pa.table(columns, list(map(str, range(width)))), odd) if rows else None
+
+
+def _parsed(
+    lines: Iterable[str], delimiter: str, layout: Layout
+) -> tuple[pa.Table, NDArray[np.int64]]:
+    """Return the rows as text, and the line of each."""
+    content, longest, last_line = _content(lines, delimiter, layout.start)
+    wide = layout.width >= _WIDE and _split_wide(content, delimiter, layout.width)
+    table, odd = wide or _split(content, delimiter, layout.width, longest)
+    odd = {layout.start + row: text for row, text in odd.items()}
     last = layout.start + len(table) + len(odd) - 1
     numbers = np.setdiff1d(np.arange(layout.start, last), list(odd), assume_unique=True)
     if (odd.pop(last) if last in odd else table.column(0)[-1].as_py()) != _END:
         raise ValueError(f'line {last} opens a quote (") that is not closed. Remove it.')
     table = table.slice(0, len(numbers))
+    if last <= last_line:  # some cells hold line breaks, so rows and lines count differently
+        breaks = np.zeros(last + 1, np.int64)
+        breaks[numbers + 1] = sum(pc.count_substring(x, "\n").to_numpy() for x in table.columns)
+        breaks[[row + 1 for row in odd]] = [text.count("\n") for text in odd.values()]
+        line_of = np.arange(last + 1) + breaks.cumsum()
+        numbers, odd = line_of[numbers], {int(line_of[row]): text for row, text in odd.items()}
     if not (mended := dict(_mended(odd, delimiter, layout))):
         return table, numbers
-    rows = pa.table([pa.array(cells) for cells in zip(*mended.values(), strict=True)], names)
+    columns = [pa.array(cells) for cells in zip(*mended.values(), strict=True)]
+    rows = pa.table(columns, table.column_names)
     numbers = np.append(numbers, list(mended))
     return pa.concat_tables([table, rows]).take(np.argsort(numbers)), np.sort(numbers)
 
 
-def _mended(odd: dict[int, str], delimiter: str, layout: Layout) -> Iterator[tuple[int, list[str]]]:
+def _mended(odd: Odd, delimiter: str, layout: Layout) -> Iterator[tuple[int, list[str]]]:
     """Yield the rows that differ from the rest only in the delimiters at their end."""
     for line, text in odd.items():
         cells = next(csv.reader([text], delimiter=delimiter), [])
-        if not "".join(cells).strip() or re.match(r"\s*#(?![A-Z]/|[A-Z/0]+[!?])", text):
-            continue  # a comment, but not #N/A or #DIV/0!
+        if not "".join(cells).strip() or re.match(r"\s*#(?![A-Z]/|[A-Z/0]+[!?])|```", text):
+            continue  # Markdown's fence or a comment, but not #N/A or #DIV/0!
         if len(cells) < layout.used.stop or "".join(cells[layout.width :]).strip():
             remedy = (
                 "Write NA in a cell that is missing"

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,11 +24,15 @@ _MOST_FOOTERS = 12
 
 @dataclass
 class Grid:
-    names: list[str] | None  #: "" for a first column that names the rows
+    """Columns whose text is yet to be read as numbers or labels, and where they are in a file."""
+
+    names: list[str] | None
     columns: Iterable[pa.ChunkedArray]
-    lines: NDArray[np.int64] | None = None  #: where each row is in the file
+    row_names: Any = None  #: a pandas index, or what makes one
+    lines: Sequence[int] | NDArray[np.int64] = ()  #: each row's line in the file, from 1
+    places: Sequence[int] = ()  #: each column's place in the file, from 0
     delimiter: str | None = None
-    originals: NDArray[Any] | None = None  #: a sheet's cells, which ``columns`` has as text
+    decimal: str = "point"
     shared: bool = False  #: whether these are only one rank's rows
 
 
@@ -64,10 +68,8 @@ def _footers(table: pa.Table, rows: NDArray[np.int64], first: int) -> dict[int, 
     return {row: kind for row, kind in reversed(found.items()) if sure or kind == "a note"}
 
 
-def trimmed(
-    table: pa.Table, lines: NDArray[np.int64], layout: Layout, width: int | None
-) -> tuple[Grid, list[int]]:
-    """Return the table within the rows from ``layout.start`` on, and the places of its columns.
+def trimmed(table: pa.Table, lines: NDArray[np.int64], layout: Layout, width: int | None) -> Grid:
+    """Return the table within the rows from ``layout.start`` on.
 
     Without names, empty outer columns are kept only if they make up the ``width`` expected.
     """
@@ -82,7 +84,7 @@ def trimmed(
     rows = np.flatnonzero(kept)
     table = table.slice(0, len(rows)) if kept[: len(rows)].all() else table.take(rows)
 
-    places = list(range(layout.width))
+    places, row_names = list(range(layout.width)), None
     if names is None and width != layout.width:
         filled = [j for j in places if j in layout.used or not _is_empty(table.column(j))]
         places = places[filled[0] : filled[-1] + 1]
@@ -92,5 +94,7 @@ def trimmed(
         named_rows = names[places[0]] in ROW_NAMES and len(places) > 1 and names_rows(first)
         if nameless := [j for j in places[named_rows:] if not names[j]]:
             raise ValueError(f"column {nameless[0] + 1} has no name. Name it or remove it.")
-        names = [""] * named_rows + [names[j] for j in places[named_rows:]]
-    return Grid(names, [table.column(j) for j in places], lines[rows]), places
+        if named_rows:
+            row_names = table.column(places.pop(0)).to_pylist()
+        names = [names[j] for j in places]
+    return Grid(names, [table.column(j) for j in places], row_names, lines[rows], places)

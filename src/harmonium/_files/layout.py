@@ -6,11 +6,11 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, takewhile
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
 from harmonium._data.spelling import folded, is_missing, truth
-from harmonium._files.cells import is_number, readings
+from harmonium._files.numbers import is_number, readings
 
 FIRST_ROWS = 100
 _JUDGES = 200  # columns that have a say on the header
@@ -71,8 +71,12 @@ def _is_word(cell: str) -> bool:
 
 def _used(rows: Iterable[Row], width: int) -> range:
     """Return the columns from the first to the last that holds anything."""
-    filled = {j for row in rows for j, cell in enumerate(row.cells[:width]) if cell}
-    return range(min(filled), max(filled) + 1) if filled else range(width)
+    ends: list[int] = []
+    for row in rows:
+        places = range(min(width, len(row.cells)))
+        for order in places, reversed(places):
+            ends += islice((j for j in order if row.cells[j]), 1)
+    return range(min(ends), max(ends) + 1) if ends else range(width)
 
 
 def shown(row: Row) -> str:
@@ -101,6 +105,10 @@ class _Sample:
         pairs = zip(self.columns, row.cells, strict=False)
         return any(_is_word(cell) and column.counts[folded(cell)] > 2 for column, cell in pairs)
 
+    def has_a_word_over_numbers(self, row: Row) -> bool:
+        pairs = zip(self.columns, row.cells, strict=False)
+        return any(_is_word(cell) and column.numeric for column, cell in pairs)
+
     def fits(self, row: Row) -> bool:
         return len(row.cells) >= self.used.stop and not any(row.cells[self.width :])
 
@@ -122,7 +130,10 @@ class _Sample:
         votes = self.votes(row)
         words = sum(vote for vote, c in zip(votes, self.columns, strict=False) if c.numeric)
         phrases = sum(" " in cell for cell in row.cells)
-        return -1 not in votes and (words > 1 or (sum(votes) > 1 and 2 * phrases > len(self.used)))
+        units = words > 1 or (
+            words == 1 and all(x[0] + x[-1] in ("()", "[]") for x in _filled(row))
+        )
+        return -1 not in votes and (units or (sum(votes) > 1 and 2 * phrases > len(self.used)))
 
 
 def _down(rows: Iterable[Row], j: int) -> list[str]:
@@ -141,6 +152,8 @@ def find_layout(rows: Sequence[Row], header: bool | None, known: Collection[str]
     if top is None:
         start = 0
         while start + 1 < len(rows) and _is_title(rows[start], sample):
+            if sample.fits(rows[start]) and not sample.has_a_word_over_numbers(rows[start]):
+                warnings.warn(f"{shown(rows[start])} was skipped as a title.", stacklevel=2)
             start += 1
         return Layout(rows[start].line, sample.width, _used(rows[start:], sample.width), None)
 
@@ -153,6 +166,15 @@ def find_layout(rows: Sequence[Row], header: bool | None, known: Collection[str]
         )
     names = _aligned(rows[top], body, sample.width)
     return Layout(body[0].line, len(names), _used([Row(0, names), *body], len(names)), names)
+
+
+def is_row_of(row: Row, body: Sequence[Row]) -> bool:
+    """Return whether a line that starts like a comment is one of the rows, as "# 1,soup" may be."""
+    sample = _Sample(body)
+    if len(row.cells) != sample.width or sample.columns[0].numeric:
+        return False
+    votes = sample.votes(row)
+    return votes[0] < 0 or sum(votes[1:]) < 0 or is_number(row.cells[0].lstrip("#"))
 
 
 def _is_title(row: Row, sample: _Sample) -> bool:

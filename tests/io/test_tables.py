@@ -9,15 +9,26 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from harmonium._files.tables import check_table_output, read_column, read_table, write_table
+import harmonium as hm
+from harmonium import read_table, write_table
+from harmonium._files.reading import read_column
+from harmonium._files.writing import check_table_output
 
 NAN = np.nan
 ROWS = [[0, 1, 1], [1, 0, 1], [0, 0, 1]]
 
 
+def model_of(columns):
+    if isinstance(columns, int):
+        return hm.RBM(columns, 1)
+    return hm.RBM(hm.units_for(pd.DataFrame(dict.fromkeys(columns, (0, 1, 1, 0)))), 1)
+
+
 @pytest.fixture
 def read(tmp_path):
-    def read(text, name="table.csv", **options):
+    def read(text, name="table.csv", columns=None, **options):
+        if columns:
+            options["model"] = model_of(columns)
         path = tmp_path / name
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
         return read_table(path, **options)
@@ -47,6 +58,7 @@ WITH_NAMES = {
     "commas": "a,b,c\n0,1,1\n1,0,1\n0,0,1\n",
     "mark": "\ufeffa;b;c\r\n0;1;1\r\n1;0;1\r\n0;0;1\r\n",
     "padding": " a , b , c \n0, 1, 1\n1, 0, 1\n0, 0, 1\n",
+    "Markdown's fence": "```csv\na,b,c\n0,1,1\n1,0,1\n0,0,1\n```\n",
     "Excel's hint": "sep=;\na;b;c\n0;1;1\n1;0;1\n0;0;1\n",
     "titles": 'Survey, 2024\n5" disks;;\n;;\na;b;c\n0;1;1\n1;0;1\n0;0;1\n',
     "long title": "A survey made in the spring\na b c\n0 1 1\n1 0 1\n0 0 1\n",
@@ -217,7 +229,7 @@ def test_a_column_of_another_shape_is_refused(tmp_path, text, message):
 @pytest.mark.parametrize("suffix", [".csv", ".txt"])
 def test_text_columns_stay_text_and_come_back(tmp_path, suffix):
     frame = pd.DataFrame({"a": [1, 0, 1], "note": ["=A1", "-3", "x, y"], "b": [0, 0, 1]})
-    write_table(tmp_path / f"X{suffix}", frame)
+    write_table(frame, tmp_path / f"X{suffix}")
     assert "'=A1" in (tmp_path / f"X{suffix}").read_text()
     assert "'-3" not in (tmp_path / f"X{suffix}").read_text()
     assert read_table(tmp_path / f"X{suffix}").to_dict() == frame.to_dict()
@@ -250,7 +262,9 @@ def test_bad_arrays_are_refused(tmp_path, name, save):
 def test_a_missing_or_foreign_file_is_named(tmp_path, read):
     with pytest.raises(FileNotFoundError, match=r"absent\.csv: no such file"):
         read_table(tmp_path / "absent.csv")
-    with pytest.raises(ValueError, match=r"not read from \.xls files"):
+    with pytest.raises(
+        ValueError, match=r"book\.xls: this is an old .* Office file, which is not read"
+    ):
         read(b"PK", "book.xls")
     for name in "x.xlsx", "x.parquet", "x.csv.bz2", "x.csv.xz", "x.csv.zst", "x.zip":
         with pytest.raises(ValueError, match=rf"{name}: the file is cut off, damaged or not a"):
@@ -260,13 +274,13 @@ def test_a_missing_or_foreign_file_is_named(tmp_path, read):
 @pytest.mark.parametrize("suffix", [".csv", ".TSV", ".txt", ".csv.gz", ".npy", ".npz", ".parquet"])
 def test_an_array_comes_back_as_written(tmp_path, suffix):
     X = np.array([[1, 0.1, NAN], [NAN, NAN, NAN], [0, 1 / 3, 1e-30]])
-    write_table(tmp_path / f"X{suffix}", X)
+    write_table(X, tmp_path / f"X{suffix}")
     np.testing.assert_array_equal(read_table(tmp_path / f"X{suffix}"), X)
 
 
 def test_whole_numbers_stay_whole(tmp_path):
     frame = pd.DataFrame({"a": [1.0, 0.0], "b": [NAN, 1.0], "c": [0.5, 1.0], "d": [True, False]})
-    write_table(tmp_path / "X.csv", frame)
+    write_table(frame, tmp_path / "X.csv")
     assert (tmp_path / "X.csv").read_text() == "a,b,c,d\n1,NA,0.5,True\n0,1,1,False\n"
 
 
@@ -284,7 +298,7 @@ def test_names_stay_text_and_come_back(tmp_path, names, suffix):
     path = tmp_path / f"X{suffix}"
     for index in (None, ["=A1", "#7", "Al B"]):
         frame = pd.DataFrame(np.array(ROWS, np.uint8), columns=names, index=index)
-        write_table(path, frame)
+        write_table(frame, path)
         pd.testing.assert_frame_equal(read_table(path), frame)
         delimiter = {".csv": ",", ".tsv": "\t", ".txt": " "}[suffix]
         for row in csv.reader(path.read_text().splitlines(), delimiter=delimiter):
@@ -342,6 +356,7 @@ def test_a_mixed_table_as_people_save_it(read, text):
     ("text", "warning"),
     [
         (SAVED["clean"].replace("steps\n", "steps\n,,(kg),a day\n"), "line 2 .* of the header"),
+        (SAVED["clean"].replace("steps\n", "steps\n,,[kg],\n"), "line 2 .* of the header"),
         (SAVED["clean"] + "Total,,1055.75,17104\n", "line 6 was skipped as a row of totals"),
         (SAVED["clean"] + "Mean,,263.9,4276\nSD,,12.5,80\n", "line [67] .* a row of totals"),
         (SAVED["clean"] + ",,,\nSource: Census 2024,,,\n", "line 7 was skipped as a note|line 6"),
@@ -419,7 +434,7 @@ def test_long_codes_keep_their_digits(read):
     [".csv", ".tsv.gz", ".csv.bz2", ".csv.xz", ".csv.zst", ".csv.zip", ".xlsx", ".parquet"],
 )
 def test_a_mixed_table_comes_back_from_every_format(tmp_path, suffix):
-    write_table(tmp_path / f"X{suffix}", pd.DataFrame(PEOPLE))
+    write_table(pd.DataFrame(PEOPLE), tmp_path / f"X{suffix}")
     assert is_people(read_table(tmp_path / f"X{suffix}").replace("NA", None))
 
 
@@ -451,12 +466,12 @@ def test_the_sheet_with_the_table_is_found_or_asked_for(tmp_path):
         with pytest.raises(ValueError, match="--sheet with one of 'Sheet', 'Wave 1', 'Wave 2'"):
             read_table(path, sheet=name)
     assert is_people(read_table(path, sheet="wave 1"))
-    assert read_table(f"{path}:Wave 2").iloc[0].tolist() == [1.234, 0.5, "2024-01-05 00:00:00"]
+    assert read_table(f"{path}:Wave 2").iloc[0].tolist() == [1.234, 0.5, pd.Timestamp("2024-01-05")]
 
 
 def test_text_in_a_sheet_is_never_a_formula(tmp_path):
-    frame = pd.DataFrame({"=a": ["=1+1", "#REF!", "@x"], "n": [1, 2, 10**17 + 1]})
-    write_table(tmp_path / "X.xlsx", frame)
+    frame = pd.DataFrame({"=a": ["=1+1", "#N/A", "@x"], "n": [1, 2, 10**17 + 1]})
+    write_table(frame, tmp_path / "X.xlsx")
     cells = openpyxl.load_workbook(tmp_path / "X.xlsx").active["A"]
     assert [(x.value, x.data_type) for x in cells] == [(x, "s") for x in ["=a", *frame["=a"]]]
     assert read_table(tmp_path / "X.xlsx").to_dict() == frame.astype(str).to_dict()
@@ -464,7 +479,7 @@ def test_text_in_a_sheet_is_never_a_formula(tmp_path):
 
 def test_parquet_keeps_its_types_and_may_be_a_folder(tmp_path):
     frame = pd.DataFrame(
-        {"a.b": pd.Categorical(["NA", "EU"], ["NA", "EU", "AS"]), "n": pd.array([None, 2**60 + 1])},
+        {"a.b": pd.Categorical(["SA", "EU"], ["SA", "EU", "AS"]), "n": pd.array([None, 2**60 + 1])},
         index=["x", "y"],
     )
     (tmp_path / "X.parquet").mkdir()
@@ -474,12 +489,12 @@ def test_parquet_keeps_its_types_and_may_be_a_folder(tmp_path):
 
 @pytest.mark.parametrize("name", ["X.sparse.npz", "X.mtx"])
 def test_a_sparse_matrix_can_be_written(tmp_path, name):
-    write_table(tmp_path / name, np.array(ROWS, np.uint8))
+    write_table(np.array(ROWS, np.uint8), tmp_path / name)
     assert read_table(tmp_path / name).toarray().tolist() == ROWS
 
 
 def test_arrays_of_text_and_of_records(tmp_path):
-    write_table(tmp_path / "X.npy", pd.DataFrame({"a": ["x", "y"], "b": [1.5, NAN]}))
+    write_table(pd.DataFrame({"a": ["x", "y"], "b": [1.5, NAN]}), tmp_path / "X.npy")
     assert read_table(tmp_path / "X.npy").fillna(0).to_numpy().tolist() == [["x", 1.5], ["y", 0]]
     np.save(tmp_path / "X.npy", np.array([(b"x", 1.5)], [("a", "S1"), ("b", ">f8")]))
     assert read_table(tmp_path / "X.npy").to_dict("list") == {"a": ["x"], "b": [1.5]}

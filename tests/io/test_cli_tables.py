@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import lzma
 from pathlib import Path
 
 import numpy as np
@@ -224,6 +225,9 @@ def test_an_alignment_is_weighted_by_identity(flags, weights):
     Path("family.fasta").write_text(FAMILY)
     run(f"train family.fasta -o new {QUICK} {flags}")
     assert same(hm.load("new"), fitted(hm.read_alignment("family.fasta"), sample_weight=weights))
+    Path("family.txt").write_bytes(lzma.compress(FAMILY.encode()))
+    run(f"train family.txt -o other {QUICK} {flags}")
+    assert same(hm.load("other"), hm.load("new"))
 
 
 def test_diagnose_weights_an_alignment_as_train_does(monkeypatch):
@@ -293,6 +297,7 @@ BAD_FILES = {
     "late.csv": "kg\n" + "".join(f"7{i}.5\n" for i in range(30)) + "inf\n",
     "many.csv": "town\n" + "".join(f"t{i % 1001}\n" for i in range(3003)),
     "ragged.fasta": ">a\nACDE\n>b\nACD\n>c\nACDE\n",
+    "calls.txt": "##fileformat=VCFv4.2\n#CHROM\tPOS\n1\t5\n",
     "J.csv": "0,1\n2,0\n",
     "edges.csv": "1,2,0.5\n2,1,0.7\n",
 }
@@ -310,6 +315,7 @@ BAD_FILES = {
         ("train dirty.csv -o n", ["'kg' of dirty.csv", "'ca. 80' in row 31", "--kind COLUMN="]),
         ("train late.csv -o n --holdout 0.5", ["late.csv has an infinite value in row 31"]),
         ("train many.csv -o n", ["'town' of many.csv has 1,001", "1,000", "--kind COLUMN=ignore"]),
+        ("train calls.txt -o n", ["calls.txt: this is a VCF file, which is not read"]),
         ("train ragged.fasta -o n", ["ragged.fasta: sequence 2, 'b'"]),
         ("train people.csv -o n --kind ward=binary", ["'ward' of people.csv has 3", "--kind"]),
         ("train people.csv -o n --kind ward=nominal", ["The kinds are binary, spin"]),

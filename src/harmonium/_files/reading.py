@@ -1,0 +1,238 @@
+"""Reading a table from a file of any format."""
+
+import csv
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from harmonium._data.alphabets import alphabet_of
+from harmonium._data.cells import by_name
+from harmonium._data.spelling import folded
+from harmonium._errors import one_of
+from harmonium._files import formats
+from harmonium._files.columns import WIDE, parse_columns
+from harmonium._files.compression import DAMAGED, suffixes
+from harmonium._files.formats import FilePath, Format, Source, Table, detect, source_of
+from harmonium._files.grid import Grid
+from harmonium._files.layout import is_counting
+from harmonium._files.limits import check_shape
+from harmonium._files.numbers import is_number
+from harmonium._ranks import ALONE, Ranks
+
+_LARGE = 1 << 24  # cells, from which the columns of a narrow table are not copied into one block
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A table, and where it came from."""
+
+    table: Table
+    source: Source
+    format: Format
+    grid: Grid  #: without its cells
+
+
+def read_table(
+    path: FilePath,
+    *,
+    model: Any = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    alphabet: str | None = None,
+) -> Table:
+    """Read a table with one row for each case, as the command line does.
+
+    Parameters
+    ----------
+    path : path
+        Delimited text, Parquet, a workbook, NumPy arrays, Matrix Market or an alignment, which
+        may be compressed. ``FILE.npz:NAME`` picks an array.
+    model : RBM, BM, DBM, DBN or Predictor, optional
+        The model that the table is for. Its names help to find the header, and replace names
+        that differ from them only in case or spacing.
+    header : bool, optional
+        Whether text or a sheet has a row of column names. By default that is judged.
+    encoding : str, optional
+        The encoding of text that is not UTF-8.
+    sheet : str, optional
+        Which sheet of a workbook, if several hold tables.
+    decimal : {"point", "comma"}, optional
+        The decimal mark, where a number such as 1,234 has two readings.
+    alphabet : {"protein", "dna", "rna"}, optional
+        That of an alignment.
+
+    Returns
+    -------
+    data frame, array or sparse matrix of shape (rows, columns)
+        A frame if there are names or words. Whole numbers come in the smallest type that holds
+        them, so widen them before doing arithmetic. A .npy file is memory-mapped.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import harmonium as hm
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "pets.csv")
+    ...     _ = path.write_text("Survey of 2024\\npet;kg\\ncat;4,5\\ndog;31,25\\n")
+    ...     hm.read_table(path).to_dict("list")
+    {'pet': ['cat', 'dog'], 'kg': [4.5, 31.25]}
+    """
+    return read(source_for(path, model, header, encoding, sheet, decimal, alphabet)).table
+
+
+def source_for(
+    path: FilePath,
+    model: Any = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    alphabet: str | None = None,
+    ranks: Ranks = ALONE,
+) -> Source:
+    if decimal is not None:
+        one_of("decimal", decimal, ("point", "comma"))
+    file, part = source_of(path)
+    source = Source(file, part or sheet, header, encoding, decimal, alphabet, ranks=ranks)
+    if model is None:
+        return source
+    alphabet = alphabet or alphabet_of(model._schema.columns[0].labels)
+    return replace(source, alphabet=alphabet, names=model.columns or (), width=model.layers[0].n)
+
+
+def read(source: Source) -> Contents:
+    with _naming(source.path):
+        form = detect(source)
+        found = form.read(source)
+        if isinstance(found, Grid):
+            columns, decimal = parse_columns(found, source.decimal)
+            grid = replace(found, columns=(), decimal=decimal)
+            return Contents(_table(columns, grid, source.names), source, form, grid)
+        check_shape(*found.shape)
+    if form.name == "alignment" and source.width:
+        _check_sites(found.shape[1], source)
+    shared = isinstance(found, np.memmap) and len(found) >= source.ranks.size > 1
+    table = found[source.ranks.share(len(found))] if shared else found
+    return Contents(table, source, form, Grid(None, (), shared=shared))
+
+
+def _check_sites(found: int, source: Source) -> None:
+    # A model may have left out some sites of its alignment.
+    sites = max([source.width or 0, *(int(name) for name in source.names if name.isdecimal())])
+    if found != sites:
+        raise ValueError(
+            f"{source.path} has {found:,} sites, but the model has {sites:,}. "
+            "Align its sequences to those that the model was trained on."
+        )
+
+
+def is_alignment(path: FilePath) -> bool:
+    """Return whether a file that exists holds an alignment, whatever its name."""
+    file = source_of(path)[0]
+    form = detect(Source(file)) if file.is_file() else formats.by_name(file)
+    return form is not None and form.name == "alignment"
+
+
+def _table(columns: list[Any], grid: Grid, known: Sequence[str]) -> Table:
+    names, index = grid.names, grid.row_names
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{count} columns are named {name!r:.60}. Give each its own name.")
+    # pandas numbers what has no names, but a model's own names may be numbers too.
+    if index is not None and is_counting(map(str, index)):
+        index = None
+    if names and is_counting(names) and not (known and {*known} <= {*names}):
+        names = None
+    dtypes = {x.dtype for x in columns}
+    numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+    if numeric and not names and index is None:
+        return np.ascontiguousarray(np.array(columns).T)
+    if numeric and len(dtypes) == 1 and len(columns) >= WIDE:
+        frame = pd.DataFrame(np.array(columns).T, copy=False)
+    else:
+        # A Series keeps pandas from making a string of its own of each cell.
+        cells = (
+            pd.Series(x, dtype=object, copy=False) if x.dtype == object else x for x in columns
+        )
+        small = len(columns) * len(columns[0]) < _LARGE or len(columns) >= WIDE
+        frame = pd.DataFrame(dict(enumerate(cells)), copy=small)
+    frame.columns = pd.Index(_respelled(names, known)) if names else pd.RangeIndex(len(columns))
+    frame.index = frame.index if index is None else index
+    return frame
+
+
+def _respelled(names: list[str], known: Sequence[str]) -> list[str]:
+    """Return the names, with those that are known but for case and spacing spelled as known."""
+    exact = {*known}
+    if not (absent := {folded(name): name for name in exact - {*names}}):
+        return names
+    return [name if name in exact else absent.pop(folded(name), name) for name in names]
+
+
+def columns_for(model: Any, table: Table, path: FilePath) -> Any:
+    """Return the columns of a table that a model has."""
+    # A model that left out some columns of a table without names knows the rest by position.
+    placed = model.columns and all(map(str.isdecimal, model.columns))
+    if placed and isinstance(table, np.ndarray) and table.shape[1] > len(model.columns):
+        table = pd.DataFrame(table, copy=False)
+    if not isinstance(table, pd.DataFrame):
+        return table
+    frame, names = by_name(table, str(path), model.columns)
+    # Positions become text, lest the next reader take 0, 1, 2… for no names.
+    return frame.set_axis(pd.Index(names), axis=1) if names and names != (*frame,) else frame
+
+
+def read_column(path: FilePath, rows: int, **options: Any) -> "pd.Series[Any]":
+    """Return the ``rows`` values in a file with one column, which may have a name above it."""
+    source = replace(source_for(path, **options), header=False, width=1)
+    table: Any = read(source).table
+    if table.shape[0] == rows + 1 and isinstance(table, pd.DataFrame):
+        # A name is a word that comes once, over as many values as there are rows.
+        first, *rest = table.iloc[:, 0]
+        if isinstance(first, str) and not is_number(first) and first not in rest:
+            table = read(replace(source, header=True)).table
+    if table.shape != (rows, 1):
+        raise ValueError(
+            f"{source.path}: it has {table.shape[0]:,} rows of {table.shape[1]:,} cells. Give one "
+            f"value for each of the {rows:,} rows"
+            f"{', or --decimal comma' * (table.shape == (rows, 2))}."
+        )
+    return pd.DataFrame(table.toarray() if sparse.issparse(table) else table).iloc[:, 0]
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Put the file's name into errors and warnings."""
+    suffix = "".join(suffixes(path))
+    damaged = f"{path}: the file is cut off, damaged or not a {suffix} file. Save it again."
+
+    def named(message: object) -> str:
+        return str(message) if str(message).startswith(f"{path}: ") else f"{path}: {message}"
+
+    try:
+        with warnings.catch_warnings(record=True) as doubts:
+            warnings.simplefilter("always")
+            yield
+    except MemoryError as error:
+        raise MemoryError(named(str(error) or "it does not fit in memory.")) from error
+    except (*DAMAGED, pa.ArrowException) as error:
+        raise ValueError(damaged) from error
+    except (ValueError, csv.Error) as error:
+        raise ValueError(named(error)) from error
+    except OSError as error:
+        if not error.strerror:  # which comes from a decompressor, and not from the system
+            raise ValueError(damaged) from error
+        raise type(error)(f"Cannot read {path}: {error.strerror.lower()}.") from error
+    for doubt in doubts:
+        warnings.warn(named(doubt.message), doubt.category, stacklevel=5)
