@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
@@ -10,18 +11,23 @@ from torch import Tensor
 
 from harmonium._backends.base import Chains
 from harmonium._backends.choice import engine_for
-from harmonium._deep.belief import energies
+from harmonium._deep.belief import energies, log_likelihood
+from harmonium._files.container import under
+from harmonium._files.model import fill
+from harmonium._inference.likelihood import Scorer
 from harmonium._models.dbm import DBM
 from harmonium._models.dbn import DBN
 from harmonium._models.energy import Energy
 from harmonium._models.rbm import RBM
 from harmonium._sampling.starts import filled
+from harmonium._training.checkpoint import assign
 from harmonium._training.feed import Feed, Lift
 from harmonium._training.history import History
 from harmonium._training.loop import Course
 from harmonium._training.objective import Gradient
 from harmonium._training.settings import Wishes
 from harmonium._training.start import sparse_field
+from harmonium._training.watch import clearly_below, quick_effort, validation_rows
 from harmonium._units.base import Units
 from harmonium._units.mixed import joined
 
@@ -70,15 +76,39 @@ def _mirroring(lower: RBM | None, upper: RBM) -> Iterator[None]:
             upper._clear()
 
 
+def _score(model: DBN, feed: Feed, history: History, seed: int) -> tuple[float, float]:
+    """Return the whole DBN's score on the validation rows, and its standard error."""
+    (bottom, *_, top), effort = energies(model.rbms), quick_effort(history.settings["steps"])
+    generator = torch.Generator(top.like.device).manual_seed(seed)
+    rows, moments = validation_rows(feed, bottom, generator), model.rbms[-1]._known_moments()
+    scorer = Scorer(top, moments, effort, history.settings["backend"], generator, False)
+    found = log_likelihood(model, rows, "auto", scorer, effort, generator, False)
+    return feed.rows.ranks.first((found.value, found.stderr))
+
+
+def _keep_the_better(model: DBN, feed: Feed, course: Course, history: History) -> None:
+    """Go back to the DBN that was given if it was better, as it may be though every RBM gained."""
+    given = deepcopy(model)
+    for number, rbm in enumerate(given.rbms):
+        fill(rbm, under(str(number), course.start))
+    if clearly_below(*(_score(each, feed, history, course.seed) for each in (model, given))):
+        assign(model, given)
+        for stage in *history.stages, history:
+            stage.best_step = 0
+
+
 def train_dbn(model: DBN, feed: Feed, wishes: Wishes, course: Course) -> History:
     """Train the layers from the lowest new one upwards or, if none is new, all of them."""
     new = [index for index, rbm in enumerate(model.rbms) if rbm._untouched]
     first = course.choice("first layer", min(new, default=0))
+    lifted = feed
     for index, rbm in enumerate(model.rbms):
         if index >= first:
             with _mirroring(model.rbms[index - 1] if index else None, rbm):
-                history = course.train(rbm, feed, wishes, f"Layer {index + 1}")
-        feed = feed.through(_upward(rbm, wishes.backend, feed.has_gaps), fills=True)
+                history = course.train(rbm, lifted, wishes, f"Layer {index + 1}")
+        lifted = lifted.through(_upward(rbm, wishes.backend, lifted.has_gaps), fills=True)
+    if course.start:
+        _keep_the_better(model, feed, course, history)
     return history
 
 

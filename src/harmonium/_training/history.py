@@ -21,7 +21,10 @@ class History:
         without such rows. Where it cannot be exact it is a short AIS run, which errs high: report
         `log_likelihood` instead. Where hidden units are coupled it is the mean-field bound.
     best_step : int or None
-        The step whose parameters were kept, if there were validation rows.
+        The step whose parameters were kept, if there were validation rows. A model that had
+        parameters is scored at step 0 too, and is kept if training does not better it.
+    rollbacks : list of int
+        The steps at which the run stumbled, went back to its last good state, and slowed down.
     settings : dict
         The settings that were used, defaults included, and the backend that ran.
     stages : list of History
@@ -36,6 +39,7 @@ class History:
     best_step: int | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     stages: list["History"] = field(default_factory=list)
+    rollbacks: list[int] = field(default_factory=list)
 
     def __repr__(self) -> str:
         parts = (
@@ -44,6 +48,8 @@ class History:
         if self.best_step is not None:
             score = self.valid[self.steps.index(self.best_step)]
             parts.append(f"kept step {self.best_step:,}, validation {score:.3f} nats per row")
+        if self.rollbacks:
+            parts.append(f"slowed down {2 ** len(self.rollbacks)}-fold")
         if self.stages:
             parts.append(f"stage {len(self.stages) + 1}")
         return f"<History: {'; '.join(parts)}>"

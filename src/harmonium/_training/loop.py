@@ -7,19 +7,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harmonium._backends.choice import resolved
-from harmonium._errors import whole
+from harmonium._errors import DivergenceError, whole
 from harmonium._files.container import Tensors, prefixed, under
 from harmonium._files.model import fill, machine_tensors
-from harmonium._models.dbn import Model
+from harmonium._models.dbn import Model, machines
 from harmonium._models.machine import Machine
-from harmonium._progress import Bar, bar
+from harmonium._progress import bar
 from harmonium._ranks import alone
 from harmonium._training.checkpoint import Checkpoint, assign, deferred_interrupt, plain, revived
 from harmonium._training.feed import Feed
 from harmonium._training.history import History
+from harmonium._training.rollback import Rollback
 from harmonium._training.settings import Settings, Wishes
 from harmonium._training.trainer import Tie, Trainer
-from harmonium._training.watch import FIRST_CHECK, Alarm, Validator, doubts, latest_is_best
+from harmonium._training.watch import FIRST_CHECK, Alarm, Validator, best_step, doubts
 
 Callback = Callable[[Any, History], object]
 
@@ -43,6 +44,19 @@ class _Stage:
             "history": vars(self.history) | {"stages": []},
             "usual_loss": self.usual_loss,
         }
+
+    def record(self, step: int, loss: float, seconds: float, validator: Validator | None) -> None:
+        history, score = self.history, validator and validator.score()
+        history.steps.append(step)
+        history.reconstruction.append(loss)
+        history.seconds.append(seconds)
+        if score is not None:
+            history.valid.append(score.value)
+            history.valid_stderr.append(score.stderr)
+            history.best_step = best_step(history)
+            if history.best_step == step:
+                tensors = machine_tensors(self.machine)
+                self.best.update({name: x.detach().clone() for name, x in tensors.items()})
 
     def keep_best(self) -> None:
         if self.best:
@@ -70,7 +84,7 @@ class Course:
         self._callbacks, notes = callbacks, checkpoint.notes
         self._ranks = feed.rows.ranks
         seed = self._ranks.first(seed)
-        self._seed = notes.get("seed", self._ranks.first(resolved(seed) >> 1))
+        self.seed = notes.get("seed", self._ranks.first(resolved(seed) >> 1))
         identity: dict[str, Any] = {}
         if checkpoint.path is not None:
             identity |= feed.fingerprint()
@@ -84,7 +98,13 @@ class Course:
         self._stored: list[dict[str, Any]] = notes.get("stages", [])
         self._stages: list[_Stage] = []
         self.doubts: list[str] = []
-        self._before: Model | None = deepcopy(model)  # until training has something to show
+        self._before, self._adopted = deepcopy(model), False
+        # A stack that is trained again can only be judged as a whole, so its start is kept.
+        self._restacks = len(machines(model)) > 1 and not any(m._untouched for m in machines(model))
+        self.start = under("start", checkpoint.tensors)
+        if self._restacks and feed.valid is not None and not notes:
+            for number, machine in enumerate(machines(self._before)):
+                self.start |= prefixed(str(number), machine_tensors(machine))
         if notes:
             checkpoint.restore_model()
 
@@ -100,7 +120,11 @@ class Course:
         label: str = "Training",
         tie: Tie | None = None,
     ) -> History:
-        """Run the next stage. A course that fails before its first record changes nothing."""
+        """Run the next stage.
+
+        A course that is stopped keeps what it has learnt, unless that is nothing yet or half of a
+        stack. One that diverges keeps only what validation rows vouch for.
+        """
         number = len(self._stages)
         try:
             stage = self._next_stage(machine, feed, wishes)
@@ -111,8 +135,12 @@ class Course:
                 machine._given = True
             else:
                 self._run(number, feed, label, tie)
-        except BaseException:
-            if self._before is not None:
+        except BaseException as error:
+            for begun in self._stages:
+                begun.keep_best()
+            vouched = machine is self._model and feed.valid is not None
+            wrecked = isinstance(error, DivergenceError) and not vouched
+            if wrecked or self._restacks or not self._adopted:
                 assign(self._model, self._before)
             raise
         return stage.history
@@ -135,11 +163,12 @@ class Course:
         return _Stage(machine, settings, History(**stored["history"]), stored["usual_loss"])
 
     def _run(self, number: int, feed: Feed, label: str, tie: Tie | None) -> None:
-        stage, seed = self._stages[number], resolved(self._seed + number) >> 1
+        stage, seed = self._stages[number], resolved(self.seed + number) >> 1
         settings, history, steps = stage.settings, stage.history, stage.settings.steps
         ranks, device = self._ranks, stage.machine._biases[0].device.type
         ranks.require_same("hm.fit", stage.notes()["settings"] | {"the device": device})
         trainer = Trainer(stage.machine, feed, settings, seed, tie)
+        rollback = Rollback(trainer, history, stage.best)
         alarm = Alarm(trainer, feed, settings, seed)
         validator = None if feed.valid is None else Validator(trainer, feed, settings, seed)
         stage.usual_loss = alarm.usual = stage.usual_loss or ranks.first(alarm.usual)
@@ -149,15 +178,19 @@ class Course:
         if number < len(self._stored):
             if earlier.get("device", "cpu") == device:  # or else the backend has to change
                 self._checkpoint.require_same(earlier, {"backend": trainer.backend})
-            trainer.restore(under("trainer", self._checkpoint.tensors))
-            stage.best = under("best", self._checkpoint.tensors)
+            rollback.restore(self._checkpoint.tensors)
             if trainer.step:
                 self._adopt(stage, trainer)
                 stage.keep_best()
-        elif number:  # or else a stage that a callback has ended would be resumed
-            self._save(trainer)
+        else:
+            if validator is not None and not stage.machine._untouched:
+                stage.record(0, ranks.first(alarm.reconstruction()), 0.0, validator)
+            rollback.mark()
+            if number:  # or else a stage that a callback has ended would be resumed
+                self._save(rollback)
 
-        every = self._identity["record_every"] or max(100, -(-steps // _RECORDS))
+        stretch = max(FIRST_CHECK, -(-steps // _RECORDS))  # between two verdicts on the run
+        every = self._identity["record_every"] or stretch
         began = time.monotonic() - (history.seconds[-1] if history.seconds else 0)
         stop = trainer.step >= steps
         ranks.meet()
@@ -167,34 +200,48 @@ class Course:
         ):
             while not stop:
                 step = trainer.step
-                pauses = steps, every, self._checkpoint.every, FIRST_CHECK * (step < FIRST_CHECK)
+                first = FIRST_CHECK * (step < FIRST_CHECK)
+                pauses = steps, stretch, every, self._checkpoint.every, first
                 most = min(pause - step % pause for pause in pauses if pause)
                 with ranks.stepping():
                     stop, due = trainer.advance(
                         lambda: (interrupted(), self._checkpoint.is_stale()), most
                     )
                 shown.update(trainer.step - step)
-                stop = stop or trainer.step >= steps
-                record = trainer.step % every == 0 or trainer.step >= steps
-                due = due or self._checkpoint.falls_on(trainer.step)
-                if not (record or due or stop or trainer.step == FIRST_CHECK):
+                step, ended = trainer.step, trainer.step >= steps
+                verdict = ended or step % stretch == 0 or step == FIRST_CHECK
+                record = ended or step % every == 0
+                due = due or self._checkpoint.falls_on(step)
+                if not (verdict or record or due or stop):
                     continue
-                loss = alarm.check()  # first, so that neither model nor checkpoint takes on a wreck
+                # First, so that neither model nor checkpoint takes on a wreck.
+                loss = ranks.first(alarm.reconstruction())
+                if not (alarm.bold or rollback.exhausted):
+                    if verdict and alarm.stumbled(loss):
+                        rollback.retreat()
+                        shown.update(trainer.step - step)
+                        stop = False  # Ctrl-C stays raised
+                        continue
+                    if alarm.diverged(loss):  # left to the next verdict, which no clock moves
+                        if stop:
+                            raise KeyboardInterrupt
+                        continue
+                alarm.check(loss, len(history.rollbacks))
                 self._adopt(stage, trainer)
                 if record:
-                    if validator is not None:
-                        _validate(stage, validator, trainer.step, shown)
-                    history.steps.append(trainer.step)
-                    history.reconstruction.append(loss)
-                    history.seconds.append(time.monotonic() - began)
+                    stage.record(step, loss, time.monotonic() - began, validator)
+                    if history.valid:
+                        shown.set_postfix_str(f"validation {history.valid[-1]:.3f}", refresh=False)
                     with alone():
                         answers = [callback(self._model, history) for callback in self._callbacks]
-                    stop = stop or any(map(bool, answers))
+                    stop = stop or ended or any(map(bool, answers))
                 stage.keep_best()
+                if verdict:
+                    rollback.mark()
                 wishes, presses = zip(*ranks.gathered((stop, interrupted())), strict=True)
                 stop = any(wishes + presses)
                 if due or stop:
-                    self._save(trainer)
+                    self._save(rollback)
                 if any(presses):
                     raise KeyboardInterrupt
         if trainer.step >= FIRST_CHECK:  # a shorter run need not have learnt anything
@@ -203,24 +250,14 @@ class Course:
     def _adopt(self, stage: _Stage, trainer: Trainer) -> None:
         stage.machine._adopt(trainer.energy, trainer.moments)
         trainer.report()
-        self._before = None
+        self._adopted = True
 
-    def _save(self, trainer: Trainer) -> None:
+    def _save(self, rollback: Rollback) -> None:
         if self._checkpoint.path is None:
             return
-        notes = {"identity": self._identity, "seed": self._seed, "chosen": sorted(self._chosen)}
-        tensors = prefixed("trainer", trainer.saved()) | prefixed("best", self._stages[-1].best)
+        notes = {"identity": self._identity, "seed": self.seed, "chosen": sorted(self._chosen)}
+        tensors = rollback.saved() | prefixed("start", self.start)
         for number, stage in enumerate(self._stages[:-1]):
             tensors |= prefixed(f"stage{number}", machine_tensors(stage.machine))
         self._checkpoint.write(notes | {"stages": [s.notes() for s in self._stages]}, tensors)
         self._ranks.meet()
-
-
-def _validate(stage: _Stage, validator: Validator, step: int, shown: Bar) -> None:
-    score, history = validator.score(), stage.history
-    history.valid.append(score.value)
-    history.valid_stderr.append(score.stderr)
-    shown.set_postfix_str(f"validation {score.value:.3f}", refresh=False)
-    if latest_is_best(history):
-        history.best_step = step
-        stage.best = {k: x.detach().clone() for k, x in machine_tensors(stage.machine).items()}

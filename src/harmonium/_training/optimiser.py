@@ -39,6 +39,7 @@ class Optimiser:
         self._engine, self._settings, energy = engine, settings, engine.energy
         self._masks, self._sizes = allowed(engine, masks), energy.sizes
         self._precisions = Precisions(energy)
+        self.slowdowns = 0
         self._zeros = energy.like.new_zeros(sum(self._sizes))
         self._bias_memory = self._zeros.clone(), self._zeros.clone()
         self._memory = {
@@ -70,6 +71,10 @@ class Optimiser:
         settings = self._settings
         momentum, memory = OPTIMISERS[settings.optimizer]
         rate = settings.learning_rate * SCHEDULES[settings.schedule](step / settings.steps)
+        if self.slowdowns:
+            # Chains lag behind the parameters. With momentum the two can swing about each other
+            # ever further, and a lower rate alone does not stop that.
+            momentum, rate = 0.0, rate / 2**self.slowdowns
         # Both running averages start at zero, and these shares of them have been filled.
         first, second = 1 - momentum ** (step + 1), (1 - memory ** (step + 1)) ** 0.5
         rate *= second / first

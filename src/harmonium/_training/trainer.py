@@ -45,7 +45,7 @@ class Trainer:
         chains = (
             min(settings.batch_size, len(feed.rows)) + settings.method._chains()
         ) // ranks.size
-        cells = 8 * sum(values.numel() for values in model.parameters())
+        cells = 11 * sum(values.numel() for values in model.parameters())
         cells += 6 * chains * sum(size + 16 for size in sizes)  # the kernels pad each layer
         remedy = "Use fewer units, fewer chains or a smaller batch."
         require_memory(like.element_size() * cells, f"Training {model!r}", remedy)
@@ -121,6 +121,10 @@ class Trainer:
         self._optimiser.step(self.step, gradient, self.moments)
         self.step += 1
         return raised
+
+    def slow_down(self, times: int) -> None:
+        """Go on without momentum, and with the learning rate halved so many times, if any."""
+        self._optimiser.slowdowns = times
 
     def report(self) -> None:
         self._objective.report()

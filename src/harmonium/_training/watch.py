@@ -25,12 +25,13 @@ from harmonium._units.base import Units
 # The reconstruction loss that is allowed: a multiple of the usual one, plus some nats for the sake
 # of small models. A run may recover from a bad patch, but not once it has ended.
 _ALLOWED_UNDER_WAY, _ALLOWED_AT_END = (3, 10), (1.5, 2)
+_STUMBLE = 1.1, 2  # from which a run that can is rolled back
 # Before this step a high rate may still settle; long after, dead units can hide the damage.
 FIRST_CHECK = 100
 _PROBE_ROWS = 256
 _VALID_CELLS = 1 << 23
 _MEAN_FIELD_ROWS = 1000
-_BOLD = 10  # times the default rate, from which the finished model is scored
+_BOLD = 10  # times the default rate, from which a run is not rolled back, and is scored at its end
 _LEAST_GAIN = 0.02  # over independent units, as a share of their score
 
 
@@ -49,9 +50,11 @@ class Alarm:
         self._rows = feed.some(min(_PROBE_ROWS, len(feed.rows)), like, generator)
         field = units.field_for(trainer.moments[: units.width], 1e-6)
         independent = -log_probability(units, self._rows, field)
-        self.usual = max(independent, self._reconstruction())
+        self.usual = max(independent, self.reconstruction())
+        self._default = default_rate(trainer.energy, settings.optimizer)
+        self.bold = self._rate >= _BOLD * self._default
 
-    def _reconstruction(self) -> float:
+    def reconstruction(self) -> float:
         energy, v = self._trainer.energy, self._rows
         means = first_guess(energy, v, self._trainer.moments.split(energy.sizes))
         held = observed(v)
@@ -59,22 +62,30 @@ class Alarm:
             pass
         return -log_probability(energy.layers[0], v, energy.field(0, means))
 
-    def check(self) -> float:
-        """Return the reconstruction loss, unless it shows that training has run away."""
-        loss = self._reconstruction()
-        times, plus = _ALLOWED_UNDER_WAY if self._trainer.step < self._steps else _ALLOWED_AT_END
-        if not loss <= self.usual + (times - 1) * abs(self.usual) + plus:
+    def _exceeds(self, loss: float, times: float, plus: float) -> bool:
+        return not loss <= self.usual + (times - 1) * abs(self.usual) + plus
+
+    def stumbled(self, loss: float) -> bool:
+        return self._exceeds(loss, *_STUMBLE)
+
+    def diverged(self, loss: float) -> bool:
+        ended = self._trainer.step >= self._steps
+        return self._exceeds(loss, *(_ALLOWED_AT_END if ended else _ALLOWED_UNDER_WAY))
+
+    def check(self, loss: float | None = None, slowdowns: int = 0) -> None:
+        """Stop a run that has run away, and name a rate below any that it has tried."""
+        if self.diverged(self.reconstruction() if loss is None else loss):
+            lower = min(self._rate / 2**slowdowns / 10, self._default)
             raise DivergenceError(
                 f"Training had diverged by step {self._trainer.step:,}: the model reconstructs its "
                 f"own rows far worse than it did at the start. Lower the learning rate from "
-                f"{self._rate:g} to {self._rate / 10:g} or less, or leave it to the default."
+                f"{self._rate:g} to {lower:.2g} or less."
             )
-        return loss
 
 
-def _effort(settings: Settings) -> Effort:
+def quick_effort(steps: int) -> Effort:
     # Twenty of these runs cost about a sixth of default training.
-    temperatures = min(10_000, max(500, settings.steps // 3))
+    temperatures = min(10_000, max(500, steps // 3))
     return Effort(chains=64, temperatures=temperatures, exact_cost=1 << 25, row_steps=32)
 
 
@@ -93,7 +104,9 @@ def doubts(machine: Machine, feed: Feed, settings: Settings, seed: int) -> list[
     generator = torch.Generator(energy.like.device).manual_seed(seed + 1)
     units = energy.layers[0]
     rows = feed.scored(feed.some(_PROBE_ROWS, energy.like, generator), units, generator)
-    scorer = Scorer(energy, moments, _effort(settings), settings.backend, generator, False)
+    scorer = Scorer(
+        energy, moments, quick_effort(settings.steps), settings.backend, generator, False
+    )
     score = scorer.log_likelihood(rows, "bound", cross_check=False).value
     field = units.field_for(moments[0], 1 / (len(feed.rows) + 1))
     independent = log_probability(units, rows.take(slice(None), field), field)
@@ -127,7 +140,7 @@ class Validator:
         self._generator = torch.Generator(energy.like.device).manual_seed(seed + 1)
         assert feed.valid is not None
         self._rows = validation_rows(feed, energy, self._generator)
-        self._effort, self._ranks = _effort(settings), feed.valid.ranks
+        self._effort, self._ranks = quick_effort(settings.steps), feed.valid.ranks
 
     def score(self) -> Estimate:
         trainer = self._trainer
@@ -147,10 +160,15 @@ class Validator:
         return self._ranks.first(Estimate(value=found.value, stderr=found.stderr, kind=found.kind))
 
 
-def latest_is_best(history: History) -> bool:
+def clearly_below(score: tuple[float, float], other: tuple[float, float]) -> bool:
+    """Compare two values, each with its standard error."""
+    return not score[0] >= other[0] - 2 * math.hypot(score[1], other[1])
+
+
+def best_step(history: History) -> int | None:
     """Prefer the latest model, which has the least noise, unless an earlier one clearly beat it."""
-    latest, error = history.valid[-1], history.valid_stderr[-1]
-    return all(
-        latest >= value - 2 * math.hypot(error, stderr)
-        for value, stderr in zip(history.valid, history.valid_stderr, strict=True)
-    )
+    scores = list(zip(history.valid, history.valid_stderr, strict=True))
+    for last in reversed(range(len(scores))):
+        if not any(clearly_below(scores[last], earlier) for earlier in scores[:last]):
+            return history.steps[last]
+    return None

@@ -66,7 +66,8 @@ def fit(
         It is converted a batch at a time. Values between 0 and 1 are probabilities for Bernoulli
         units, from which each batch is drawn afresh. So are missing cells (NaN), from the model.
     valid : like ``X``, optional
-        Held-out rows. They are scored at each record, and the best model is kept.
+        Held-out rows. They are scored at each record, and the best model is kept, which may be
+        the one that was given.
     method : PCD, CD, RatioMatching or PseudoLikelihood, default ``PCD()``
     sample_weight : array of shape (rows,), optional
         Only the ratios of the weights matter.
@@ -104,7 +105,8 @@ def fit(
     Raises
     ------
     DivergenceError
-        If training runs away. The model and the checkpoint keep their last good state.
+        If training runs away at ten times the default learning rate or more; at a lower one it is
+        first rolled back and slowed down. The model is left as it was, or at its best by ``valid``.
 
     Warns
     -----
