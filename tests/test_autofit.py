@@ -191,3 +191,12 @@ def test_a_run_that_diverges_is_tried_again_at_the_default_rate(one_trial, monke
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         hm.autofit(**{"X": people()} | arguments)
+
+
+def test_rows_of_no_weight_do_not_choose_the_model():
+    rng = np.random.default_rng(0)
+    alike, noise = rng.integers(2, size=(300, 1)).repeat(6, 1), rng.integers(2, size=(300, 6))
+    selection = hm.autofit(np.r_[alike, noise], sample_weight=np.repeat([1, 0], 300), **QUICK)
+    exact = Table(selection.model).log_likelihood(alike).mean()
+    assert exact > -1
+    assert selection.score.value == pytest.approx(exact, abs=0.1)

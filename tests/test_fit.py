@@ -200,15 +200,19 @@ def test_sane_rates_raise_no_false_alarm(data, optimizer, rate, digits):
         assert history.steps[-1] == 150
 
 
-def test_the_last_good_checkpoint_survives_divergence(digits, tmp_path, monkeypatch):
-    monkeypatch.setitem(SCHEDULES, "constant", lambda done: np.where(done < 0.5, 1, 1e4))
-    model, path, seen = hm.RBM(64, 16), tmp_path / "run", []
+@pytest.mark.parametrize("valid", [False, True])
+def test_the_last_good_checkpoint_survives_divergence(valid, digits, tmp_path, monkeypatch):
+    monkeypatch.setitem(SCHEDULES, "constant", lambda done: np.where(done < 0.5, 1, 1e6))
+    model, path, seen = hm.RBM(64, 8), tmp_path / "run", []
     settings = {"steps": 80, "record_every": 20, "checkpoint_every": 20, "schedule": "constant"}
+    settings |= {"valid": digits if valid else None}
     callbacks = [lambda model, _: seen.append(copy.deepcopy(model))]
-    with pytest.raises(hm.DivergenceError, match="by step 60"):
+    with pytest.raises(hm.DivergenceError, match="by step 60") as caught:
         hm.fit(model, digits, checkpoint=path, callbacks=callbacks, **QUICK | settings)
-    assert len(seen) == 2
-    assert_equal_models(model, seen[-1])
+    assert "default" not in str(caught.value)
+    tried, advised = map(float, re.search(r"from (\S+) to (\S+) ", str(caught.value)).groups())
+    assert advised < tried / 64
+    assert_equal_models(model, seen[-1] if valid else hm.RBM(64, 8))
     assert_equal_models(hm.load(path), seen[-1])
 
 

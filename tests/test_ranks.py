@@ -147,14 +147,20 @@ def weight_of_each_row(weights):
     with _ranks.together("a test") as ranks:
         rows = shared_rows(np.eye(11), hm.RBM(11, 1)._schema, ranks, "X")
         batches = Batches(rows, weights, 5, 0, torch.zeros(()))
-    return np.mean([(w @ v).numpy() for v, w in map(batches.at, range(3000))], 0), batches.size
+    step, total = 0, 0
+    while step < 200_000:
+        v, w = batches.stretch(step, 10_000)
+        torch.testing.assert_close(batches.at(step + len(v) - 1), (v[-1], w))
+        step, total = step + len(v), total + (w @ v).sum(0).numpy()
+    return total / step, batches.size
 
 
 @pytest.mark.parametrize("weights", [None, np.r_[1:12.0] ** 2, np.r_[0, 0, 0, 0, 1:8.0]])
 def test_batches_from_uneven_shares_weigh_every_row_rightly(three, weights):
     seen, sizes = zip(*three.run(weight_of_each_row, weights), strict=True)
     wanted = np.ones(11) if weights is None else weights
-    np.testing.assert_allclose(sum(seen), wanted / wanted.sum(), atol=0.02)  # four standard errors
+    np.testing.assert_allclose(sum(seen), wanted / wanted.sum(), atol=0.005)
+    np.testing.assert_allclose(sum(seen), wanted / wanted.sum(), rtol=0.05)  # the lightest too
     assert sizes == (2, 2, 1)
     assert np.count_nonzero(seen, 0).max() == 1
 

@@ -61,7 +61,7 @@ def test_absurd_sizes_are_refused(make, arguments, error, message):
 
 def divergence_from_parity(model):
     X = hm.parity(4)
-    hm.fit(model, X, learning_rate=0.1, seed=0)
+    hm.fit(model, X, seed=0)
     return -np.log(len(X)) - Table(model).log_likelihood(X).mean()
 
 

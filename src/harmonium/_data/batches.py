@@ -45,6 +45,12 @@ def checked_weights(weights: Array, rows: Rows) -> NDArray[np.float64] | None:
     return scaled
 
 
+def in_proportion(weights: NDArray[np.float64], n: int) -> NDArray[np.int64]:
+    """Return ``n`` positions, evenly spaced along the running total of the weights."""
+    cumulative = np.cumsum(weights)
+    return np.searchsorted(cumulative, (np.arange(n) + 0.5) / n * cumulative[-1])
+
+
 class Batches:
     """Every batch is full: one that reaches the end of the rows goes on into the next pass.
 

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from harmonium._data.batches import in_proportion
 from harmonium._data.hashes import checksum
 from harmonium._data.rows import Encoded, Rows
 from harmonium._data.schema import Schema
@@ -45,12 +46,10 @@ class Feed:
 
     def some(self, n: int, like: Tensor, generator: torch.Generator) -> Tensor:
         """Return ``n`` rows from all over the data, in proportion to their weights."""
-        points = (np.arange(n) + 0.5) / n
         if self.weights is None:
-            index = (points * len(self.rows)).astype(np.int64)
+            index = ((np.arange(n) + 0.5) / n * len(self.rows)).astype(np.int64)
         else:
-            cumulative = np.cumsum(self.weights)
-            index = np.searchsorted(cumulative, points * cumulative[-1])
+            index = in_proportion(self.weights, n)
         return self.lifted(self.rows.take(index, like), generator)
 
     def mean(self, like: Tensor, generator: torch.Generator) -> Tensor:

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from harmonium._backends.choice import resolved
-from harmonium._data.batches import checked_weights
+from harmonium._data.batches import checked_weights, in_proportion
 from harmonium._data.kinds import units_for
 from harmonium._data.rows import Array, Rows
 from harmonium._data.split import groups_in, held_out
@@ -99,8 +99,8 @@ def autofit(
     visible : units, optional
         By default ``units_for(X)``.
     sample_weight, progress, backend, device
-        As for `fit`. The weights count in training, and not in the validation score. The
-        model comes back on the CPU.
+        As for `fit`. The weights count in training and in the rows that are held out of ``X``.
+        The model comes back on the CPU.
 
     Warns
     -----
@@ -124,7 +124,10 @@ def autofit(
     if valid is None:
         most = min(_MOST_HELD_OUT, most_scored(rows, plain._energy()))
         held = held_out(len(rows), min(_HELD_OUT, most / len(rows)), groups, seed)
-        rows, others = rows.only(np.flatnonzero(~held)), rows.only(np.flatnonzero(held))
+        scored = np.flatnonzero(held)
+        if weights is not None and weights[held].any():
+            scored = scored[in_proportion(weights[held], len(scored))]
+        rows, others = rows.only(np.flatnonzero(~held)), rows.only(scored)
         weights = None if weights is None else checked_weights(weights[~held], rows)
         rows.standardise()
         others.rescale(rows.schema)
