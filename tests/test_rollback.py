@@ -114,15 +114,19 @@ def test_a_continued_fit_keeps_its_start_unless_it_gains(trained, tmp_path):
 
 
 def test_a_dbn_is_judged_as_a_whole():
-    """Its first RBM gains, and the one above has too few steps to follow."""
-    model = hm.DBN(8, [5, 6])
-    hm.fit(model, X, **RUN | {"steps": 30})
-    given = hm.DBN.from_rbms([model.rbms[0], hm.RBM(5, 6)])
-    hm.fit(given, X, **RUN)
-    for seed in range(3):
-        model = copy.deepcopy(given)
-        hm.fit(model, X, valid=X, **RUN | {"steps": 5, "seed": seed, "learning_rate": 0.1})
-        assert score(model) >= score(given) - 1e-6
+    """The lower RBM copies downwards, but is poor alone. Each RBM gains, and the DBN loses."""
+    top, ones = hm.RBM(8, 5), np.ones(8, np.float32)
+    hm.fit(top, X, **RUN)
+    given = hm.DBN.from_rbms(
+        [hm.RBM.from_parameters(W=np.diag(8 * ones), b=-4 * ones, c=ones), top]
+    )
+    unwatched, model, settings = copy.deepcopy(given), copy.deepcopy(given), RUN | {"steps": 30}
+    hm.fit(unwatched, X, **settings)
+    history = hm.fit(model, X, valid=X, **settings)
+    assert all(stage.valid[-1] > stage.valid[0] for stage in [*history.stages, history])
+    assert score(unwatched) < score(given) - 0.05
+    assert history.best_step == 0
+    assert_equal_models(model, given)
 
 
 def test_a_continued_fit_that_fails_leaves_the_model_no_worse(trained):
