@@ -209,3 +209,11 @@ def test_an_array_keeps_its_type(tmp_path):
     np.save(path := tmp_path / "x.npy", np.array([[1, np.nan], [np.nan, 0]], np.float16))
     assert hm.impute_file(twins, path, path, **SETTINGS) == 2
     assert (np.load(path).tolist(), np.load(path).dtype) == ([[1, 1], [0, 0]], np.float16)
+
+
+def test_an_archive_keeps_its_other_arrays(tmp_path):
+    twins = hm.BM.from_parameters(R=[[0, 24], [0, 0]], b=[-12, -12])
+    np.savez(path := tmp_path / "x.npz", rows=[[1, np.nan], [np.nan, 0]], ages=[3, 4])
+    assert hm.impute_file(twins, f"{path}:rows", path, **SETTINGS) == 2
+    with np.load(path) as new:
+        assert {k: x.tolist() for k, x in new.items()} == {"rows": [[1, 1], [0, 0]], "ages": [3, 4]}

@@ -129,3 +129,10 @@ def creating(path: Path) -> Iterator[IO[bytes]]:
     """Yield a stream that becomes the file, atomically, compressed as its name says."""
     with replacing(path) as new, new.open("wb") as file, unpacked(file, path, "w") as content:
         yield content
+
+
+def write_archive(parts: dict[str, bytes], path: Path) -> None:
+    """Write a file of a format that is a zip archive, as .xlsx and .npz are."""
+    with creating(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)

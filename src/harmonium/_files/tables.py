@@ -26,5 +26,5 @@ def is_table(path: Path) -> bool:
     return bool(packing or format_of(path)) and suffix + packing not in (".data", ".dat", ".tab")
 
 
-def write_table(path: Path, table: Any) -> None:
+def write_table(path: Path | str, table: Any) -> None:
     writing.write_table(table, path)

@@ -1,6 +1,8 @@
 """NumPy's .npy and .npz files, and SciPy's sparse matrices."""
 
 import io
+import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,8 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from harmonium._data.table import some
-from harmonium._files.compression import creating, suffixes
-from harmonium._files.formats import Format, Source, Table, register
+from harmonium._files.compression import creating, suffixes, write_archive
+from harmonium._files.formats import Changes, Format, Source, Table, register
 from harmonium._files.grid import Grid
 from harmonium._files.limits import check_archive, check_shape
 
@@ -51,6 +53,7 @@ def _load(file: IO[bytes], source: Source) -> Any:
 
 
 def _from_archive(file: IO[bytes], source: Source) -> Any:
+    file.seek(0)
     with np.load(file, allow_pickle=False) as archive:
         keys, key = archive.files, source.part
         if {"format", "shape", "data"} <= set(keys):
@@ -114,5 +117,27 @@ def write(table: Any, path: Path) -> None:
             np.savez_compressed(file, X=_as_array(table))
 
 
+def edit(source: Source, _grid: Grid, copies: Sequence[Changes], path: Path) -> int | None:
+    """Keep the name of a matrix in an archive, and the other arrays."""
+    with source.open() as file:
+        if file.read(2) != b"PK" or suffixes(path)[0] != ".npz":
+            return None
+        with zipfile.ZipFile(file) as archive:
+            parts = {name: archive.read(name) for name in archive.namelist()}
+        matrix = _from_archive(file, source)
+    if sparse.issparse(matrix) or matrix.dtype.kind != "f" or ".sparse." in path.name.lower():
+        return None
+    tables = np.stack([matrix] * len(copies))
+    for table, changes in zip(tables, copies, strict=True):
+        for j, new in changes.items():
+            if new.dtype.kind not in "biuf":  # labels that are words
+                return None
+            table[new.index, j] = new
+    np.save(content := io.BytesIO(), np.concatenate(tables))
+    parts[f"{source.part}.npy" if source.part else min(parts)] = content.getvalue()
+    write_archive(parts, path)
+    return 0
+
+
 _SIGNATURE = rb"(?s)\x93NUMPY|PK\x03\x04.{26}[^\0]{1,200}?\.npy"
-register(Format("array", (".npy", ".npz"), _SIGNATURE, read, write, named_columns=False))
+register(Format("array", (".npy", ".npz"), _SIGNATURE, read, write, edit=edit, named_columns=False))

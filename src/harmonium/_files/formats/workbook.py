@@ -24,7 +24,7 @@ from openpyxl.utils.datetime import from_excel
 from harmonium._data.spelling import folded, is_missing
 from harmonium._data.table import some
 from harmonium._files import sheet_xml
-from harmonium._files.compression import creating, suffixes
+from harmonium._files.compression import creating, suffixes, write_archive
 from harmonium._files.formats import Changes, Format, Source, register
 from harmonium._files.grid import Grid, trimmed
 from harmonium._files.layout import FIRST_ROWS, Row, find_layout
@@ -185,9 +185,7 @@ def edit(source: Source, grid: Grid, copies: Sequence[Changes], path: Path) -> i
     if copies[0] and any(re.search(sheet_xml.FORMULA, x) for x in parts.values()):
         for name in (name for name in parts if name.endswith("workbook.xml")):
             parts[name] = sheet_xml.recalculating(parts[name])
-    with creating(path) as out, zipfile.ZipFile(out, "w") as archive:
-        for name, content in parts.items():
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    write_archive(parts, path)
     return formulas
 
 
