@@ -20,14 +20,14 @@ import torch.distributed as dist
 import harmonium as hm
 from group import Group
 from harmonium import _ranks
-from harmonium._backends.choice import engine_for
 from harmonium._data.batches import Batches
 from harmonium._data.shares import shared_rows
 from harmonium._errors import RankError
 from harmonium._files import container
 from harmonium._inference.ais import Annealer
-from harmonium._sampling.gibbs import Walk
-from harmonium._sampling.tempering import Ladders
+from harmonium._training.feed import Feed
+from harmonium._training.settings import Settings
+from harmonium._training.trainer import Trainer
 from harmonium.sklearn import BoltzmannDensity
 from oracle import Table, all_states, assert_follows, random_model
 from runs import MODELS, assert_equal_models, clusters, differ, independent_score
@@ -136,8 +136,8 @@ def test_the_reduced_gradient_is_that_of_one_process(three, graph, method, tmp_p
     shared = fit_in(three, model, rows, checkpoint=path, **settings)[0]
     assert differ(shared, model)
     chains = container.under("training/trainer/method", container.read(path)[1])
-    for walk in Walk, Ladders:  # one process, whose chains arrive where those of the ranks did
-        monkeypatch.setattr(walk, "advance", lambda self, *_, **__: self.restore(chains))
+    for sampler in hm.Gibbs, hm.ParallelTempering:  # whose chains arrive where the ranks' did
+        monkeypatch.setattr(sampler, "step", lambda _, state, *__, **___: state.restore(chains))
     monkeypatch.setattr("harmonium._training.trainer.fuses", lambda *_: False)
     hm.fit(model, rows, **settings)
     torch.testing.assert_close(shared.state_dict(), model.state_dict(), atol=1e-6, rtol=0)
@@ -343,9 +343,10 @@ def test_a_killed_rank_costs_only_the_steps_since_the_checkpoint(two, three, tmp
 def test_another_number_of_ranks_takes_over_the_same_chains(two, three, tmp_path):
     settings = {"method": TEMPERED, "checkpoint": tmp_path / "run", "resume": True}
     hm.fit(hm.RBM(8, 5), X, steps=9, **settings)
-    before = container.under("training/trainer/method", container.read(tmp_path / "run")[1])
+    saved = container.under("training/trainer", container.read(tmp_path / "run")[1])
+    before = container.under("method", saved)
     for group in three, two:
-        after = pickle.loads(group.run(restored, before)[0])
+        after = pickle.loads(group.run(restored, saved)[0])
         assert torch.equal(after.pop("replica") % 3, before["replica"] % 3)
         assert all(torch.equal(x, before[name]) for name, x in after.items())
     changed = X ^ (np.arange(X.size) == X.size - 1).reshape(X.shape)
@@ -355,12 +356,11 @@ def test_another_number_of_ranks_takes_over_the_same_chains(two, three, tmp_path
 
 def restored(saved):
     with _ranks.together("a test") as ranks:
-        energy, share = hm.RBM(8, 5)._energy(), ranks.share(7)
-        states = [torch.zeros(share.stop - share.start, n) for n in (8, 5)]
-        betas, report = torch.linspace(0, 1, 3), hm.ParallelTempering()
-        walk = Ladders(engine_for(energy), states, None, energy.biases, betas, report)
-        walk.restore(saved, share)
-        return packed(walk.saved(ranks))
+        model = hm.RBM(8, 5)
+        settings = Settings(TEMPERED, 9, 8, "adam", 0.1, "cosine", 0, 0, True, "auto")
+        trainer = Trainer(model, Feed(shared_rows(X, model._schema, ranks, "X")), settings, 0, None)
+        trainer.restore(saved)
+        return packed(container.under("method", trainer.saved()))
 
 
 def test_a_rank_that_hangs_stops_the_others_within_the_time_out():

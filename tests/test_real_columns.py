@@ -7,7 +7,9 @@ import torch
 from scipy import stats
 
 import harmonium as hm
-from harmonium._sampling.jumps import jumped
+from harmonium._backends.choice import engine_for
+from harmonium._sampling.base import State
+from harmonium._sampling.moves.jumps import Jump
 
 
 def clusters(n, columns, distance, seed=0):
@@ -52,8 +54,11 @@ def test_jumps_reach_the_exact_distribution_from_one_cluster():
 
     energy, generator = model._energy().to(torch.float64), torch.Generator().manual_seed(0)
     v, rows = slots([0.0] * 20_000), slots([0.0, 1.0, -1.0, 6.0])  # not the model's shares
+    state = State(engine_for(energy, "torch"), [v, torch.zeros_like(v)], None)
+    state.rows = rows
     for _ in range(40):
-        v = jumped(energy, v, rows, generator)
+        Jump().step(state, 1, generator)
+    v = state.states[0]
     test = stats.kstest(v[:, 0].numpy(), lambda x: stats.norm.cdf(x[:, None] - means) @ shares)
     assert test.pvalue > 1e-6
 

@@ -9,8 +9,8 @@ from scipy.special import softmax
 
 import harmonium as hm
 from harmonium._backends.choice import engine_for
+from harmonium._sampling.base import Target
 from harmonium._sampling.mixing import autocorrelation_time, split_r_hat
-from harmonium._sampling.tempering import Ladders
 from oracle import MACHINES, Table, assert_follows, p_value, random_model
 
 _ = np.nan
@@ -59,16 +59,12 @@ def test_every_rung_keeps_its_own_distribution(graph, clamped, dtype, backend):
         return [torch.from_numpy(part) for part in table.split(x)]
 
     # No public call starts each rung from its own distribution.
-    ladders = Ladders(
-        engine_for(model._energy(), backend),
-        layers(start[:, 0]),
-        torch.from_numpy(~np.isnan(clamps).repeat(n, 0)) if clamped else None,
-        layers(base),
-        torch.from_numpy(betas),
-        hm.ParallelTempering(),
-    )
+    held = torch.from_numpy(~np.isnan(clamps).repeat(n, 0)) if clamped else None
+    target = Target(engine_for(model._energy(), backend), held, lambda: layers(base))
+    sampler = hm.ParallelTempering()
+    ladders = sampler.init(target, layers(start[:, 0]), torch.from_numpy(betas))
     ladders.chains.load(layers(start.reshape(-1, len(base))))
-    ladders.advance(4, torch.Generator().manual_seed(0))
+    sampler.step(ladders, 4, torch.Generator().manual_seed(0))
     # The sweeps hide much of a wrong swap from the states, but not from the rate.
     rates = np.mean([swap_rates(graph, table.sizes, ps) for ps in joints], 0)
     assert ladders.swap_rates.numpy() == pytest.approx(rates, abs=0.02)

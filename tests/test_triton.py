@@ -20,8 +20,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import harmonium as hm
 from harmonium._backends import choice
 from harmonium._backends.choice import engine_for
+from harmonium._sampling.base import Target
 from harmonium._sampling.starts import independent
-from harmonium._sampling.tempering import Ladders
 from mixed_oracle import Oracle, built, case, random_parameters
 from oracle import Table, assert_follows, random_model
 from runs import assert_equal_models, clusters
@@ -189,13 +189,15 @@ def test_tempering_draws_from_the_model(device, many):
     base, rng = random_base(table.sizes), np.random.default_rng(0)
     betas, states = torch.tensor([0.0, 1.0]), on(device, table.draw(n, rng))
     sampler = hm.ParallelTempering()
-    ladders = Ladders(kernels(model, device), states, None, on(device, base), betas, sampler)
+    ladders = sampler.init(
+        Target(kernels(model, device), None, lambda: on(device, base)), states, betas
+    )
     hot = table.draw(n, rng, softmax(table.states @ np.hstack(base)))
     both = (
         np.stack(pair, 1).reshape(many, -1) for pair in zip(hot, table.draw(n, rng), strict=True)
     )
     ladders.chains.load(on(device, both))
-    ladders.advance(1, seeded(device))
+    sampler.step(ladders, 1, seeded(device))
     assert sampler.swap_rates[0] > 0.1
     assert_follows(torch.cat(ladders.states, 1).cpu().numpy(), table.joint)
 

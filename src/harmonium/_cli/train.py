@@ -80,7 +80,7 @@ def train(
     k: Annotated[int | None, count("Sweeps in a step: 10 for pcd, 1 for cd.", "--k", "-k")] = None,
     chains: Annotated[int | None, count("The chains of pcd: 256.")] = None,
     sampler: Annotated[
-        Literal["gibbs", "tempering"] | None, option("The sampler of pcd: gibbs.")
+        Literal["gibbs", "tempering"] | None, option("That of pcd. By default it suits the model.")
     ] = None,
     temperatures: Annotated[
         int | None, count("Temper with this many temperatures: 8.", least=2)
@@ -161,7 +161,7 @@ def train(
     if model == "auto":
         shape = chosen(hidden=hidden, hidden_kind=hidden_kind, k=k, chains=chains, sampler=sampler)
         shape |= chosen(temperatures=temperatures, posterior=posterior, iterations=iterations)
-        shape |= chosen(method=objective)
+        shape |= chosen(method=None if method == "pcd" else method)
         auto.check(resume, pretrain, centering, checkpoint=checkpoint, **shape, **tuning)
     else:
         refuse("is for --model auto", effort=effort)
@@ -267,7 +267,7 @@ def _method(
     local = chosen(k=k, posterior=posterior, iterations=iterations)
     if name == "pcd":
         given = local | chosen(chains=chains, sampler=sampler_for(sampler, temperatures))
-        return hm.PCD(**given) if given else None  # the default one suits the model
+        return hm.PCD(**given)
     refuse("is for --method pcd", chains=chains, sampler=sampler, temperatures=temperatures)
     if name == "cd":
         return hm.CD(**local)

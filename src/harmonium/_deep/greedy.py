@@ -24,7 +24,7 @@ from harmonium._training.checkpoint import assign
 from harmonium._training.feed import Feed, Lift
 from harmonium._training.history import History
 from harmonium._training.loop import Course
-from harmonium._training.objective import Gradient
+from harmonium._training.methods.base import Gradient
 from harmonium._training.settings import Wishes
 from harmonium._training.start import sparse_field
 from harmonium._training.watch import clearly_below, quick_effort, validation_rows

@@ -7,10 +7,12 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from harmonium._backends.base import Chains, Engine
+from harmonium._backends.base import Engine
 from harmonium._models.energy import States, observed
 from harmonium._progress import bar
 from harmonium._ranks import ALONE, Ranks
+from harmonium._sampling.base import State
+from harmonium._sampling.defaults import default_move
 from harmonium._sampling.starts import clamped, independent
 from harmonium._sampling.tempering import respaced
 
@@ -96,12 +98,12 @@ class Annealer:
             terms[0] = torch.where(v.isnan(), terms[0], v * fields[0])
         return sum((term.sum(-1) for term in terms[1:]), terms[0].sum(-1))
 
-    def _follow(self, chains: Chains, kept: int, betas: Tensor, rows: int, start: Tensor) -> Run:
-        steps, gains = len(betas) - 1, []
+    def _follow(self, state: State, kept: int, betas: Tensor, rows: int, start: Tensor) -> Run:
+        move, steps, gains = default_move(self.engine.energy), len(betas) - 1, []
         cuts = [steps * segment // _SEGMENTS for segment in range(_SEGMENTS + 1)]
         with bar(self.progress, "Annealing", steps, "temperatures") as shown:
             for first, last in pairwise(cuts):
-                gains.append(chains.anneal(betas[first : last + 1], self.generator)[:kept])
+                gains.append(move.anneal(state, betas[first : last + 1], self.generator)[:kept])
                 shown.update(last - first)
         each = self.ranks.joined(torch.stack(gains).cpu().double(), 1).unflatten(1, (rows, -1))
         variances = each.var(2).mean(1) if each.shape[2] > 1 else torch.zeros(_SEGMENTS)
@@ -113,20 +115,20 @@ class Annealer:
         own, kept = self._own(rows * chains)
         if v is None:
             states = independent(energy, self.base, len(own), self.generator)
-            walkers = self.engine.chains(states, None, self.base)
+            state = State(self.engine, states, None, self.base)
         else:
             base = [field.expand(rows, -1)[own // chains] for field in self.base]
             states = independent(energy, base, len(own), self.generator)
             each = v.to(energy.like)[own // chains]
-            walkers = clamped(self.engine, each, observed(each), states, base)
-        return self._follow(walkers, kept, schedule.betas(), rows, self._log_base(v))
+            state = clamped(self.engine, each, observed(each), states, base)
+        return self._follow(state, kept, schedule.betas(), rows, self._log_base(v))
 
     def reverse(self, schedule: Schedule, states: States, rows: int) -> Run:
         """Melt ``states`` into the base. For true samples, the mean weight estimates 1 / Z."""
         own, kept = self._own(len(states[0]))
-        walkers = self.engine.chains([x[own] for x in states], None, self.base)
+        state = State(self.engine, [x[own] for x in states], None, self.base)
         start = -self._log_base(None).expand(rows)
-        return self._follow(walkers, kept, schedule.betas().flip(0), rows, start)
+        return self._follow(state, kept, schedule.betas().flip(0), rows, start)
 
     def fixed(self, steps: int, chains: int, v: Tensor | None = None) -> tuple[Run, Schedule]:
         """Run exactly ``steps`` temperatures, which a short pilot places if there are enough."""

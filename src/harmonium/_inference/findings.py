@@ -10,9 +10,8 @@ from harmonium._data.sites import sites_of
 from harmonium._inference.comparison import Features, Gaps
 from harmonium._inference.copies import Copies
 from harmonium._inference.diagnosis import Finding
+from harmonium._sampling.base import Sampler
 from harmonium._sampling.mixing import R_HAT_LIMIT, Mixing
-from harmonium._sampling.plan import Sampler
-from harmonium._sampling.tempering import ParallelTempering
 
 _MANY_STUCK = 0.05  # of a layer
 _LARGE_GAP = 0.1  # of the entropy of independent columns
@@ -22,8 +21,8 @@ def of_mixing(mixing: Mixing, sampler: Sampler | None) -> Iterator[Finding]:
     if mixing.mixed:
         return
     name, remedy = "Gibbs sampling", "Sample and diagnose with sampler=hm.ParallelTempering()"
-    if isinstance(sampler, ParallelTempering):
-        name, remedy = "Parallel tempering", "Use more temperatures and more sweeps"
+    if sampler is not None and sampler.replicas() > 1:
+        name, remedy = sampler.title, "Use more temperatures and more sweeps"
     evidence = f"chains from different starts still disagree (split R-hat {mixing.r_hat:.3g})"
     if mixing.r_hat < R_HAT_LIMIT:
         evidence = "too few replicas have crossed the ladder"

@@ -127,7 +127,7 @@ class Scorer:
         v = v.to(energy.like)
         starts = dispersed(energy, _ROW_STARTS * len(v), self._generator)
         repeated = v.repeat(_ROW_STARTS, 1)
-        chains = clamped(self._engine, repeated, observed(repeated), starts)
+        chains = clamped(self._engine, repeated, observed(repeated), starts).chains
         chains.relax(10)
         # A base at one fixed point of mean field would shut out the others.
         modes = [

@@ -28,8 +28,8 @@ from harmonium._report.figures import Gallery, shape_of
 from harmonium._report.likelihood import score
 from harmonium._report.subset import some_rows
 from harmonium._report.verdict import FAULTS, Verdict, verdict
+from harmonium._sampling.base import Sampler
 from harmonium._sampling.mixing import R_HAT_LIMIT
-from harmonium._sampling.plan import Sampler
 from harmonium.plot._text import figures
 from harmonium.plot._tiles import Shape
 

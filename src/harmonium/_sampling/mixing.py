@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from harmonium._devices import precise
-from harmonium._sampling.gibbs import Walk
+from harmonium._sampling.base import Sampler, State
 
 R_HAT_LIMIT = 1.1
 _RENEWED = 0.95
@@ -45,7 +45,7 @@ def autocorrelation_time(trace: Tensor) -> Tensor:
     return 1 + 2 * (rho * (rho > 0).cumprod(0)).sum(0)
 
 
-def _slow_directions(averages: Tensor) -> Tensor:
+def slow_directions(averages: Tensor) -> Tensor:
     """Return the directions in which the chains' averages differ most, and total activity."""
     spread = (averages - averages.mean(1, keepdim=True)).flatten(0, 1)
     found = torch.linalg.svd(spread.to(precise(spread.device)), full_matrices=False)
@@ -53,7 +53,9 @@ def _slow_directions(averages: Tensor) -> Tensor:
     return torch.cat([directions, torch.ones_like(directions[:1])]).T
 
 
-def measure(walk: Walk, groups: int, cap: int, generator: torch.Generator) -> Mixing:
+def measure(
+    sampler: Sampler, state: State, groups: int, cap: int, generator: torch.Generator
+) -> Mixing:
     """Double the length of a run until its later half has mixed, or it reaches ``cap`` sweeps.
 
     The chains lie group after group. Each stretch is judged along directions that were chosen on
@@ -61,13 +63,13 @@ def measure(walk: Walk, groups: int, cap: int, generator: torch.Generator) -> Mi
     """
     elapsed, directions = 0, None
     while True:
-        every, renewed = max(1, elapsed // _POINTS), walk.renewed
+        every, renewed = max(1, elapsed // _POINTS), state.renewed
         trace: list[Tensor] = []
         sums = torch.zeros(())
         for _ in range(_POINTS):
-            walk.advance(every, generator)
+            sampler.step(state, every, generator)
             # Hidden units count too: they can be stuck while the visible ones hardly show it.
-            x = torch.cat(walk.states, 1).unflatten(0, (groups, -1))
+            x = torch.cat(state.states, 1).unflatten(0, (groups, -1))
             sums = sums + x
             if directions is not None:
                 trace.append(x @ directions)
@@ -77,7 +79,7 @@ def measure(walk: Walk, groups: int, cap: int, generator: torch.Generator) -> Mi
             r_hat = float(split_r_hat(summaries).max())
             mixed = r_hat < R_HAT_LIMIT and renewed >= _RENEWED
             if mixed or elapsed >= cap:
-                walk.report()
+                state.publish()
                 time = every * float(autocorrelation_time(summaries).max())
                 return Mixing(elapsed, r_hat, time, mixed)
-        directions = _slow_directions(sums / _POINTS)
+        directions = slow_directions(sums / _POINTS)

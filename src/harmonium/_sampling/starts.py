@@ -6,6 +6,8 @@ from torch import Tensor
 from harmonium._backends.base import Chains, Engine
 from harmonium._devices import constant
 from harmonium._models.energy import Energy, States, observed
+from harmonium._sampling.base import State
+from harmonium._sampling.defaults import default_move
 
 SMOOTHING = 0.02  # the base's share of the uniform distribution, so that it shuts out no state
 _BROADENING = 16  # of a Gaussian unit's variance in the base
@@ -35,28 +37,29 @@ def dispersed(energy: Energy, n: int, generator: torch.Generator) -> list[Tensor
 
 def clamped(
     engine: Engine, v: Tensor, held: Tensor | None, states: States, base: States | None = None
-) -> Chains:
+) -> State:
     """Start chains at ``states``, clamped to ``v`` where it is ``held``: by default everywhere."""
     if held is None:
-        return engine.chains([v, *states[1:]], True, base)
-    return engine.chains([v.to(states[0]).where(held, states[0]), *states[1:]], held, base)
+        return State(engine, [v, *states[1:]], True, base)
+    return State(engine, [v.to(states[0]).where(held, states[0]), *states[1:]], held, base)
+
+
+def _settled(state: State, sweeps: int, generator: torch.Generator) -> Chains:
+    default_move(state.engine.energy).step(state, sweeps, generator)
+    return state.chains
 
 
 def filled(engine: Engine, v: Tensor, moments: States, generator: torch.Generator) -> Tensor:
     """Return ``v`` with its NaN cells drawn by short chains, which start at the mean."""
     like = engine.energy.like
     if not v.is_cpu:  # to find the rows with gaps would be to wait for the device
-        chains = clamped(
-            engine, v, ~v.isnan(), [mean.to(like).expand(len(v), -1) for mean in moments]
-        )
-        chains.sweep(_FILLING, generator)
-        return chains.states[0].to(v)
+        states = [mean.to(like).expand(len(v), -1) for mean in moments]
+        return _settled(clamped(engine, v, ~v.isnan(), states), _FILLING, generator).states[0].to(v)
     if (held := observed(v)) is None:
         return v
     rows = (~held).any(1).nonzero()[:, 0]
     states = [mean.to(like).expand(len(rows), -1) for mean in moments]
-    chains = clamped(engine, v[rows], held[rows], states)
-    chains.sweep(_FILLING, generator)
+    chains = _settled(clamped(engine, v[rows], held[rows], states), _FILLING, generator)
     return v.index_copy(0, rows, chains.states[0].to(v))
 
 
@@ -70,9 +73,7 @@ def completed(
     energy, held = engine.energy, observed(v)
 
     def run(states: list[Tensor], sweeps: int) -> Chains:
-        chains = clamped(engine, v, held, states)
-        chains.sweep(sweeps, generator)
-        return chains
+        return _settled(clamped(engine, v, held, states), sweeps, generator)
 
     if energy.factorises and held is None:
         return run(dispersed(energy, len(v), generator), 1).states

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -19,30 +18,8 @@ from harmonium._files.container import FilePath, Tensors, prefixed, under
 from harmonium._files.model import fill, machine_tensors, packed, unpacked
 from harmonium._models.dbn import Model, machines
 from harmonium._ranks import ALONE, Ranks
-from harmonium._sampling.gibbs import Gibbs
-from harmonium._sampling.tempering import ParallelTempering
-from harmonium._training.flips import PseudoLikelihood, RatioMatching
-from harmonium._training.local import CD, PCD
 
 _SECONDS = 60
-_CLASSES: dict[str, type] = {
-    kind.__name__: kind
-    for kind in (CD, PCD, PseudoLikelihood, RatioMatching, Gibbs, ParallelTempering)
-}
-
-
-def plain(setting: Any) -> Any:
-    """Return a setting as JSON can hold it."""
-    if not is_dataclass(setting):
-        return setting
-    arguments = {f.name: plain(getattr(setting, f.name)) for f in fields(setting) if f.init}
-    return {"class": type(setting).__name__, "arguments": arguments}
-
-
-def revived(stored: Any) -> Any:
-    if not isinstance(stored, dict):
-        return tuple(stored) if isinstance(stored, list) else stored
-    return _CLASSES[stored["class"]](**{k: revived(v) for k, v in stored["arguments"].items()})
 
 
 def assign(model: Model, source: Model) -> None:

@@ -14,7 +14,8 @@ from harmonium._models.dbn import Model, machines
 from harmonium._models.machine import Machine
 from harmonium._progress import bar
 from harmonium._ranks import alone
-from harmonium._training.checkpoint import Checkpoint, assign, deferred_interrupt, plain, revived
+from harmonium._registry import from_json, to_json
+from harmonium._training.checkpoint import Checkpoint, assign, deferred_interrupt
 from harmonium._training.feed import Feed
 from harmonium._training.history import History
 from harmonium._training.rollback import Rollback
@@ -40,7 +41,7 @@ class _Stage:
     def notes(self) -> dict[str, Any]:
         return {
             "layers": [units.n for units in self.machine.layers],
-            "settings": {name: plain(value) for name, value in vars(self.settings).items()},
+            "settings": {name: to_json(value) for name, value in vars(self.settings).items()},
             "history": vars(self.history) | {"stages": []},
             "usual_loss": self.usual_loss,
         }
@@ -149,12 +150,14 @@ class Course:
         """Settings that are left out come from the checkpoint, since defaults change with time."""
         number, given = len(self._stages), {k for k, v in vars(wishes).items() if v is not None}
         stored = self._stored[: number + 1][-1] if self._stored else {"settings": {}}
-        before = {name: revived(value) for name, value in stored["settings"].items()}
+        before = {name: from_json(value) for name, value in stored["settings"].items()}
         wishes = replace(wishes, **{name: before[name] for name in self._chosen - given})
         self._chosen |= given
         settings = wishes.settle(machine._energy(), len(feed.rows))
         if number >= len(self._stored):
             return _Stage(machine, settings, History())
+        if wishes.method == before["method"]:  # format 1 stored it as it was given
+            settings = replace(settings, method=before["method"])
         # The backend is compared later, when "auto" has been resolved.
         fixed = [name for name in before if name in given - {"steps", "backend"}]
         self._checkpoint.require_same(before, {name: getattr(settings, name) for name in fixed})
@@ -217,7 +220,7 @@ class Course:
                 # First, so that neither model nor checkpoint takes on a wreck.
                 loss = ranks.first(alarm.reconstruction())
                 if not (alarm.bold or rollback.exhausted):
-                    if verdict and alarm.stumbled(loss):
+                    if verdict and (trainer.rejects() or alarm.stumbled(loss)):
                         rollback.retreat()
                         shown.update(trainer.step - step)
                         stop = False  # Ctrl-C stays raised
@@ -249,7 +252,7 @@ class Course:
 
     def _adopt(self, stage: _Stage, trainer: Trainer) -> None:
         stage.machine._adopt(trainer.energy, trainer.moments)
-        trainer.report()
+        trainer.publish()
         self._adopted = True
 
     def _save(self, rollback: Rollback) -> None:

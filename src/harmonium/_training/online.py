@@ -10,7 +10,7 @@ from harmonium._data.batches import Batches
 from harmonium._models.energy import Energy
 from harmonium._models.rbm import RBM
 from harmonium._training.feed import Feed
-from harmonium._training.local import PCD
+from harmonium._training.methods.pcd import PCD
 from harmonium._training.settings import Settings
 from harmonium._training.trainer import Trainer
 
@@ -67,7 +67,9 @@ class OnlineTrainer(Trainer):
 
     def hidden_draws(self) -> Tensor:
         """Draw the chains' hidden states, which are means after a step."""
-        return torch.bernoulli(self._objective.saved()["layer1"], generator=self._generator)
+        return torch.bernoulli(
+            self._objective.saved().by_chain["layer1"], generator=self._generator
+        )
 
     def run(self, steps: int) -> None:
         end = self.step + steps

@@ -16,7 +16,7 @@ from harmonium._backends.base import Centre, Engine
 from harmonium._backends.reference import optimiser_step
 from harmonium._kernels.learning import Rule
 from harmonium._models.energy import Pair
-from harmonium._training.objective import Gradient
+from harmonium._training.methods.base import Gradient
 from harmonium._training.precision import Precisions
 from harmonium._training.settings import OPTIMISERS, SCHEDULES, Settings, penalty_on
 

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from harmonium._models.energy import Energy
-from harmonium._training.objective import Gradient
+from harmonium._training.methods.base import Gradient
 
 # σ stays above a hundredth of its column's spread, or repeated values would drive it to zero.
 MOST_PRECISION = 1e4

@@ -9,8 +9,8 @@ import numpy as np
 
 from harmonium._errors import one_of, real, whole
 from harmonium._models.energy import Energy, Pair
-from harmonium._training.local import default_method
-from harmonium._training.objective import Method
+from harmonium._training.methods.base import Method
+from harmonium._training.methods.pcd import PCD
 from harmonium._units.base import Units
 
 # The momentum, and the memory of the squared gradient.
@@ -64,8 +64,7 @@ class Wishes:
         one_of("schedule", self.schedule, SCHEDULES)
 
     def settle(self, energy: Energy, rows: int) -> Settings:
-        method = self.method or default_method(energy)
-        method._check(energy)
+        method = (self.method or PCD()).suited(energy)
         batch_size = whole("batch_size", 256 if self.batch_size is None else self.batch_size)
         steps, rate = self.steps, self.learning_rate
         states = _states(energy.layers[0])

@@ -16,7 +16,7 @@ from harmonium._models.energy import Energy
 from harmonium._models.machine import Machine
 from harmonium._sampling.starts import filled
 from harmonium._training.feed import Feed
-from harmonium._training.objective import Context, Gradient
+from harmonium._training.methods.base import Context, Gradient
 from harmonium._training.optimiser import Optimiser
 from harmonium._training.pool import Pool
 from harmonium._training.settings import Settings
@@ -43,7 +43,7 @@ class Trainer:
                 f"{settings.batch_size}."
             )
         chains = (
-            min(settings.batch_size, len(feed.rows)) + settings.method._chains()
+            min(settings.batch_size, len(feed.rows)) + settings.method.replicas()
         ) // ranks.size
         cells = 11 * sum(values.numel() for values in model.parameters())
         cells += 6 * chains * sum(size + 16 for size in sizes)  # the kernels pad each layer
@@ -77,8 +77,15 @@ class Trainer:
         def some(n: int) -> Tensor:
             return feed.some(n, like, generator)
 
-        context = Context(self._engine, self.moments, generator, some, ranks)
-        self._objective = settings.method._objective(context)
+        def share(chains: int) -> slice:
+            if chains < ranks.size:
+                raise ValueError(
+                    f"chains must be at least the number of ranks, {ranks.size}, not {chains}."
+                )
+            return ranks.share(chains)
+
+        context = Context(self._engine, self.moments, generator, some, share)
+        self._objective = settings.method.objective(context)
         self._fused = None if model._masks() else self._fusion()
 
     def _fusion(self) -> FusedSteps | None:
@@ -126,8 +133,12 @@ class Trainer:
         """Go on without momentum, and with the learning rate halved so many times, if any."""
         self._optimiser.slowdowns = times
 
-    def report(self) -> None:
-        self._objective.report()
+    def rejects(self) -> bool:
+        """Return whether the method, on any rank, wants its latest steps taken back."""
+        return any(self._ranks.gathered(self._objective.rejects()))
+
+    def publish(self) -> None:
+        self._objective.publish()
 
     def _tensors(self) -> Tensors:
         tensors = {f"bias/{layer}": bias for layer, bias in enumerate(self.energy.biases)}
@@ -136,7 +147,9 @@ class Trainer:
 
     def saved(self) -> Tensors:
         position = {"step": torch.tensor(self.step)} | stream_of(self._generator, self._ranks)
-        return self._tensors() | position | prefixed("method", self._objective.saved())
+        by_chain, common = self._objective.saved()
+        method = {name: self._ranks.joined(x) for name, x in by_chain.items()} | common
+        return self._tensors() | position | prefixed("method", method)
 
     def restore(self, saved: Mapping[str, Tensor]) -> None:
         for name, target in self._tensors().items():

@@ -24,7 +24,7 @@ from harmonium._inference.diagnosis import Diagnosis as Diagnosis
 from harmonium._models.dbn import DBN, Model, checked, machines
 from harmonium._models.energy import observed
 from harmonium._ranks import alone
-from harmonium._sampling.plan import Sampler
+from harmonium._sampling.base import Sampler
 from harmonium._sampling.starts import completed
 from harmonium._units.base import Units
 from harmonium._verbs.sample import Request, sample

@@ -17,7 +17,7 @@ from harmonium._training.checkpoint import Checkpoint
 from harmonium._training.feed import Feed
 from harmonium._training.history import History
 from harmonium._training.loop import Callback, Course
-from harmonium._training.objective import Method
+from harmonium._training.methods.base import Method
 from harmonium._training.settings import Penalty, Wishes
 from harmonium._verbs.agreement import require_agreement
 

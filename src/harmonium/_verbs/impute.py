@@ -11,30 +11,31 @@ from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import one_of, require_memory, whole
 from harmonium._models.dbn import Model, undirected
 from harmonium._progress import bar
-from harmonium._sampling.plan import PILOT_CLAMPS, Plan, Sampler, checked
+from harmonium._sampling.base import Sampler, require_sampler
+from harmonium._sampling.plan import PILOT_CLAMPS, Plan
 
 _LOOKS = 32  # at each chain, after the burn-in
 
 
 def _means(plan: Plan, given: Tensor, each: int, sweeps: int) -> Tensor:
     """Average each slot's conditional mean, which is less noisy than its draws."""
-    walk = plan.start(len(given) * each, given.repeat_interleave(each, 0), None)
-    walk.advance(sweeps, plan.generator)
+    state = plan.start(len(given) * each, given.repeat_interleave(each, 0), None)
+    plan.step(state, sweeps)
     energy, total = plan.engine.energy, torch.zeros_like(given)
     for _ in range(_LOOKS):
-        walk.advance(max(1, sweeps // _LOOKS), plan.generator)
-        states = walk.states
+        plan.step(state, max(1, sweeps // _LOOKS))
+        states = state.states
         means = energy.layers[0].mean(energy.field(0, states)).expand_as(states[0])
         total += means.unflatten(0, (-1, each)).mean(1)
-    walk.report()
+    state.publish()
     return total / _LOOKS
 
 
 def _draws(plan: Plan, given: Tensor, each: int, sweeps: int) -> Tensor:
-    walk = plan.start(len(given) * each, given.repeat_interleave(each, 0), None)
-    walk.advance(sweeps, plan.generator)
-    walk.report()
-    return walk.states[0].reshape(len(given), each, -1).transpose(0, 1)
+    state = plan.start(len(given) * each, given.repeat_interleave(each, 0), None)
+    plan.step(state, sweeps)
+    state.publish()
+    return state.states[0].reshape(len(given), each, -1).transpose(0, 1)
 
 
 def _as_chances(rows: Rows, values: Tensor, gaps: Tensor) -> Tensor:
@@ -100,7 +101,7 @@ def impute(
     rows, like = machine._rows(X, missing=True), machine._biases[0]
     size = 8 * (tables + 1) * len(rows) * rows.width
     require_memory(size, "The completed rows", "Impute fewer rows at a time.")
-    checked(sampler)
+    require_sampler(sampler)
     engine, generator = engine_for(machine._energy(), backend), generator_for(seed, like.device)
     schema, cells = rows.schema, np.array(rows.values(slice(None)), np.float64)
     known = torch.from_numpy(cells).to(schema.dtype(like))

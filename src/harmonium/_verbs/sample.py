@@ -15,8 +15,8 @@ from harmonium._errors import require_memory, whole
 from harmonium._models.dbn import DBN, Model, checked, machines, undirected
 from harmonium._progress import bar
 from harmonium._ranks import apart, present, together
-from harmonium._sampling.gibbs import Walk
-from harmonium._sampling.plan import PILOT_CLAMPS, Plan, Sampler
+from harmonium._sampling.base import Sampler, State
+from harmonium._sampling.plan import PILOT_CLAMPS, Plan
 from harmonium._verbs.agreement import require_agreement
 
 _STRETCH = 256  # sweeps between two looks at the progress bar and at Ctrl-C
@@ -66,7 +66,7 @@ class Request:
             rows.take(chunk, self.like).isnan().any() for chunk in rows.slices()
         )
 
-    def walk(self, chunk: slice) -> Walk:
+    def start(self, chunk: slice) -> State:
         given, start = (
             None if rows is None else rows.take(chunk if len(rows) > 1 else slice(1), self.like)
             for rows in (self._given, self._start)
@@ -75,9 +75,9 @@ class Request:
             start = upward(self._rbms[:-1], start)[-1]
         return self.plan.start(chunk.stop - chunk.start, given, start)
 
-    def states(self, walk: Walk) -> list[Tensor]:
-        states = walk.states
-        walk.report()
+    def states(self, state: State) -> list[Tensor]:
+        states = state.states
+        state.publish()
         below = downward(self._rbms, states[0], self.generator)
         return [x.to(self.like) for x in [*below, *states]]
 
@@ -170,11 +170,11 @@ def sample(
     chunks = list(request.plan.chunks(share.stop, first=share.start))
     with bar(progress, "Sampling", sweeps * len(chunks), "sweeps") as shown:
         for chunk in chunks:
-            walk = request.walk(chunk)
+            state = request.start(chunk)
             for done in range(0, sweeps, _STRETCH):
-                walk.advance(min(_STRETCH, sweeps - done), request.generator)
+                request.plan.step(state, min(_STRETCH, sweeps - done))
                 shown.update(min(_STRETCH, sweeps - done))
-            drawn[chunk] = request.values(request.states(walk)[0], chunk).cpu()
+            drawn[chunk] = request.values(request.states(state)[0], chunk).cpu()
     drawn = ranks.joined(drawn[share])
     if isinstance(given, Tensor) or isinstance(start, Tensor):
         return request.give_back(as_numbers(drawn, request.schema))
@@ -209,13 +209,13 @@ def trajectory(
     request = Request(placed(checked(model), device), n, given, start, sampler, seed, backend)
     size = 16 * request.n * request.plan.replicas * sum(units.width + 16 for units in model.layers)
     require_memory(size, f"Running {n:,} chains together", "Use fewer.")
-    walk = request.walk(slice(0, request.n))
+    state = request.start(slice(0, request.n))
 
     def run() -> Iterator[list[Array]]:
         for _ in range(count):
             with within_memory():
-                walk.advance(every, request.generator)
-                v, *hidden = request.states(walk)
+                request.plan.step(state, every)
+                v, *hidden = request.states(state)
             visible = as_numbers(request.values(v, slice(None)), request.schema)
             others = (
                 schema.values(h) for schema, h in zip(model._schemas[1:], hidden, strict=True)

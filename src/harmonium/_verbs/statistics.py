@@ -16,10 +16,10 @@ from harmonium._inference import meanfield
 from harmonium._models.dbn import Model, undirected
 from harmonium._models.energy import Energy, Pair
 from harmonium._models.machine import Machine
-from harmonium._sampling.gibbs import Gibbs
-from harmonium._sampling.plan import Sampler
+from harmonium._sampling.base import Sampler
+from harmonium._sampling.moves.gibbs import Gibbs
 from harmonium._sampling.starts import completed
-from harmonium._training.local import POSTERIORS
+from harmonium._training.methods.local_rule import POSTERIORS
 from harmonium._verbs.sample import Request
 
 
@@ -79,10 +79,10 @@ def _clamped(
 
 def _free(request: Request, sweeps: int) -> Iterator[list[Tensor]]:
     for chunk in request.plan.chunks(request.n):
-        walk = request.walk(chunk)
-        walk.advance(sweeps, request.generator)
-        walk.report()
-        yield walk.states
+        state = request.start(chunk)
+        request.plan.step(state, sweeps)
+        state.publish()
+        yield state.states
 
 
 @within_memory()
@@ -125,7 +125,7 @@ def statistics(
     machine = placed(undirected(model, "The local rule", "Ask one of its rbms."), device)
     one_of("posterior", posterior, POSTERIORS)
     n, sweeps = whole("n", n), None if sweeps is None else whole("sweeps", sweeps)
-    if X is not None and not isinstance(sampler, Gibbs | None):
+    if X is not None and sampler not in (None, Gibbs()):
         raise ValueError(f"With X the chains use Gibbs, not {sampler!r}. Leave sampler out.")
     energy = machine._energy().to(torch.float64)
     give_back: Callable[[Tensor], Array]

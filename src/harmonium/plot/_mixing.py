@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 
 from harmonium._errors import whole
 from harmonium._models.dbn import Model
-from harmonium._sampling.mixing import _slow_directions, split_r_hat
-from harmonium._sampling.plan import Sampler
+from harmonium._sampling.base import Sampler
+from harmonium._sampling.mixing import slow_directions, split_r_hat
 from harmonium._verbs.sample import Request
 from harmonium.plot._canvas import axes, chart
 
@@ -50,15 +50,15 @@ def mixing(
     if sweeps is None:
         sweeps = max(2 * _POINTS, request.plan.mixing()[0].sweeps)
     half = whole("sweeps", sweeps, least=_FEWEST_SWEEPS) // 2
-    every, walk = max(1, half // _POINTS), request.plan._pilot()
+    every, state = max(1, half // _POINTS), request.plan.pilot()
     points = half // every
 
     def advanced() -> torch.Tensor:
-        walk.advance(every, request.generator)
-        return torch.cat(walk.states, 1)
+        request.plan.step(state, every)
+        return torch.cat(state.states, 1)
 
     averages = sum((advanced() for _ in range(points)), torch.zeros(())) / points
-    direction = _slow_directions(averages[None])[:, 0]
+    direction = slow_directions(averages[None])[:, 0]
     trace = torch.stack([advanced() @ direction for _ in range(points)])
     r_hat = float(split_r_hat(trace[:, None, :, None]))
     ranked = (averages @ direction).argsort().cpu().numpy()

@@ -18,7 +18,7 @@ from harmonium._models.dbm import DBM
 from harmonium._models.dbn import DBN, Model
 from harmonium._models.rbm import RBM
 from harmonium._ranks import alone
-from harmonium._training.objective import Method
+from harmonium._training.methods.base import Method
 from harmonium._units.bernoulli import Bernoulli
 from harmonium._verbs.fit import fit
 from harmonium.sklearn._columns import conformed, numeric, units_of

@@ -18,7 +18,7 @@ from harmonium._inference.likelihood import Effort, Scorer
 from harmonium._models.dbn import undirected
 from harmonium._models.machine import Machine
 from harmonium._ranks import alone
-from harmonium._training.objective import Method
+from harmonium._training.methods.base import Method
 from harmonium._verbs.sample import sample
 from harmonium.sklearn._base import Hidden, Kinds, TableEstimator, seed_from
 

@@ -12,7 +12,7 @@ from harmonium._data.rows import Array
 from harmonium._errors import real, whole
 from harmonium._models.dbn import DBN
 from harmonium._models.mlp import Dropout
-from harmonium._training.objective import Method
+from harmonium._training.methods.base import Method
 from harmonium._verbs.fine_tune import fine_tune
 from harmonium.sklearn._base import Hidden, Kinds, TableEstimator
 

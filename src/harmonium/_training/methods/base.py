@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from harmonium._backends.base import Chains, Engine
 from harmonium._models.energy import Energy, Pair
-from harmonium._ranks import Ranks
+from harmonium._registry import Storable
+from harmonium._sampling.base import Saved
 
 
 class Gradient(NamedTuple):
@@ -30,8 +32,8 @@ class Context(NamedTuple):
     engine: Engine
     moments: Tensor  # the running mean of every unit on the data
     generator: torch.Generator
-    rows: Callable[[int], Tensor]  # gives that many training rows, from those of all ranks
-    ranks: Ranks
+    rows: Callable[[int], Tensor]  # gives that many rows from all over the data
+    share: Callable[[int], slice]  # gives this process's part of so many chains
 
 
 class Objective(ABC):
@@ -39,39 +41,42 @@ class Objective(ABC):
 
     @abstractmethod
     def gradient(self, v: Tensor, weights: Tensor) -> Gradient:
-        """Return the gradient for these rows, whose weights sum to one.
+        """Return the gradient for these rows: this process's part, by the sum of their weights."""
 
-        Among several ranks, the weights and the gradient are this one's part of a sum.
-        """
+    def rejects(self) -> bool:
+        """Return whether the steps since the last verdict are to be taken again, more slowly."""
+        return False
 
     def persistent(self) -> tuple[Chains, int] | None:
         """Return its chains and their sweeps in a step, if it is PCD by plain Gibbs sampling."""
         return None
 
     def tallies(self) -> Sequence[Tensor]:
-        """Return this rank's part of what else the ranks sum in each step, in place."""
+        """Return this process's part of what else is summed in each step, in place."""
         return ()
 
-    def report(self) -> None:  # noqa: B027
-        """Let the user's settings show what has been measured."""
+    def publish(self) -> None:  # noqa: B027
+        """Make the sampler's diagnostics readable."""
 
-    def saved(self) -> dict[str, Tensor]:
-        """Return all that the objective carries from one step to the next, on all ranks."""
-        return {}
+    def saved(self) -> Saved:
+        """Return all that it carries from one step to the next."""
+        return Saved({}, {})
 
     def restore(self, saved: Mapping[str, Tensor]) -> None:  # noqa: B027
-        """Take back what `saved` gave."""
+        """Take back its share of what `saved` gave in all processes."""
 
 
-class Method(ABC):
-    """The settings of a way to train. Its ``repr`` identifies it in a checkpoint."""
+@dataclass(frozen=True)
+class Method(Storable, ABC):
+    """The settings of a way to train."""
+
+    def suited(self, energy: Energy) -> Self:
+        """Return the method with its open choices made, or refuse a model that it cannot train."""
+        return self
 
     @abstractmethod
-    def _objective(self, context: Context) -> Objective: ...
+    def objective(self, context: Context) -> Objective: ...
 
-    def _check(self, energy: Energy) -> None:  # noqa: B027
-        """Refuse a model that it cannot train."""
-
-    def _chains(self) -> int:
+    def replicas(self) -> int:
         """Return how many chains it keeps beside those of the batch."""
         return 0

@@ -1,0 +1,124 @@
+"""Persistent contrastive divergence."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from harmonium._backends.base import Chains
+from harmonium._errors import whole
+from harmonium._models.energy import Energy
+from harmonium._sampling.base import Sampler, Saved, Target, require_sampler
+from harmonium._sampling.defaults import default_move, default_sampler
+from harmonium._sampling.moves.gibbs import Gibbs
+from harmonium._sampling.starts import base_for, broadened, completed
+from harmonium._training.methods.base import Context, Gradient, Objective
+from harmonium._training.methods.local_rule import LocalMethod, LocalRule
+
+_ADAPT_EVERY = 50  # steps
+_PROPOSALS = 2048  # rows from all over the data, for chains whose batches come from a part of it
+_FEW_CHAINS = 32
+
+
+@dataclass(frozen=True)
+class PCD(LocalMethod):
+    """Persistent contrastive divergence, or stochastic maximum likelihood (Tieleman 2008).
+
+    Parameters
+    ----------
+    k : int
+        Sweeps between two updates.
+    chains : int
+        Chains that run on from update to update.
+    sampler : Gibbs or ParallelTempering, optional
+        Tempering crosses between modes, at the cost of a replica for each temperature. The default
+        suits the model. It is Gibbs, unless there are real columns: then an RBM's chains also jump
+        between clusters, and other models are tempered, on 3/10 of the sweeps and 3/8 of the
+        chains. ``History.settings`` shows what ran.
+    posterior : {"mean-field", "gibbs"}
+        How coupled hidden units are inferred from the data. Independent ones are exact.
+    iterations : int
+        Passes of mean field, or clamped sweeps.
+    """
+
+    k: int = 10
+    chains: int = 256
+    _: KW_ONLY
+    sampler: Sampler | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "chains", whole("chains", self.chains))
+        require_sampler(self.sampler)
+
+    def suited(self, energy: Energy) -> Self:
+        if self.sampler is not None:
+            return self
+        if (sampler := default_sampler(energy, training=True)).replicas() == 1:
+            return replace(self, sampler=sampler)
+        chains = max(min(self.chains, _FEW_CHAINS), 3 * self.chains // 8)
+        return replace(self, k=math.ceil(3 * self.k / 10), chains=chains, sampler=sampler)
+
+    def objective(self, context: Context) -> Objective:
+        return _Persistent(self, context)
+
+    def replicas(self) -> int:
+        return self.chains * (self.sampler or Gibbs()).replicas()
+
+
+class _Persistent(LocalRule):
+    def __init__(self, method: PCD, context: Context) -> None:
+        super().__init__(method, context)
+        engine, self._count, self._steps = context.engine, method.chains, 0
+        # Checkpoints of format 1 store no sampler for chains that were not tempered.
+        self._sampler = method.sampler or default_move(engine.energy, training=True)
+        self._share = context.share(method.chains)
+        states = completed(engine, context.rows(method.chains)[self._share], context.generator)
+        self._weight = len(states[0]) / method.chains
+        self._proposals = None
+        if self._sampler.needs_rows and self._weight < 1:
+            rows = context.rows(_PROPOSALS)
+            self._proposals = rows.where(~rows.isnan(), self._moments[0])
+        self._target = Target(engine, None, self._base)
+        self._state = self._sampler.init(self._target, states)
+
+    def _base(self) -> list[Tensor]:
+        return broadened(self._engine.energy, base_for(self._engine.energy, self._moments))
+
+    def gradient(self, v: Tensor, weights: Tensor) -> Gradient:
+        state, rows = self._state, self._proposals
+        if self._steps and self._steps % _ADAPT_EVERY == 0:
+            state.adapt(self._target)
+        self._steps += 1
+        state.rows = v
+        if rows is not None:
+            size = (round(len(v) / self._weight),)
+            state.rows = rows[
+                torch.randint(len(rows), size, generator=self._generator, device=v.device)
+            ]
+        self._sampler.step(state, self._method.k, self._generator, means=True)
+        return self._contrast(self._positive(v, weights), state.phase(self._weight))
+
+    def persistent(self) -> tuple[Chains, int] | None:
+        return (self._state.chains, self._method.k) if self._sampler == Gibbs() else None
+
+    def publish(self) -> None:
+        self._state.publish()
+
+    def tallies(self) -> Sequence[Tensor]:
+        return self._state.tallies(self._weight)
+
+    def saved(self) -> Saved:
+        by_chain, common = self._state.saved()
+        return Saved(by_chain, common | {"steps": torch.tensor(self._steps)})
+
+    def restore(self, saved: Mapping[str, Tensor]) -> None:
+        own = {
+            name: saved[name].unflatten(0, (self._count, -1))[self._share].flatten(0, 1)
+            for name in self._state.saved().by_chain
+        }
+        self._state.restore({**saved, **own})
+        self._steps = int(saved["steps"])
