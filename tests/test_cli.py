@@ -315,7 +315,7 @@ BAD_FILES = {
         ("train X.csv -o ./X.csv", "would replace X.csv"),
         ("train X.csv -o named.csv", "the name of a table"),
         ("train X.csv -o m --checkpoint m", "would replace m"),
-        ("train X.csv -o rbm --from rbm", "would replace rbm"),
+        ("train X.csv -o m --from rbm --checkpoint rbm", "would replace rbm"),
         ("train X.csv -o m --checkpoint rbm --resume", "give it as --from"),
         ("train X.csv -o m --hidden 3,2", "--model dbm or dbn"),
         ("train X.csv -o m --hidden many", "--hidden must be numbers"),

@@ -138,3 +138,13 @@ def test_the_commands_take_gaps_and_pass_over_an_unseen_label(tmp_path, monkeypa
     run("train rows.csv -o bm --ignore big --model bm --hidden 0 --steps 20 --seed 0")
     facts = json.loads(run("evaluate bm new.csv --method pseudo --json").out)
     assert (facts["rows"], facts["left_out"], facts["kind"]) == (len(X) - 1, 1, "exact")
+
+
+@pytest.mark.parametrize("trained", [True, False])
+@families
+def test_a_saved_network_fills_gaps_as_it_did(family, trained, tmp_path):
+    X, y = copies(50, 1)
+    network = tuned(family) if trained else hm.fine_tune(family(16, [8, 4]), X, y, epochs=5, seed=0)
+    hm.save(network, path := tmp_path / "network")
+    G = hidden(X, 0.3)
+    assert_array_equal(hm.load(path).predict_proba(G), network.predict_proba(G))

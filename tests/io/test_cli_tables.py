@@ -306,9 +306,6 @@ BAD_FILES = {
 @pytest.mark.parametrize(
     ("line", "messages"),
     [
-        ("evaluate m label.csv", ["'party' of label.csv", "'green' in row 2", "Correct the cell"]),
-        ("train people.csv --valid label.csv -o n", ["'party' of label.csv"]),
-        ("impute m label.csv -o f.csv", ["'party' of label.csv"]),
         ("transform m lacks.csv -o h.csv", ["lacks.csv lacks the model's columns 'kg'", "rename"]),
         ("evaluate m twice.csv", ["twice.csv: 2 columns are named 'kg'"]),
         ("train ragged.csv -o n", ["ragged.csv: line 2", "Write NA"]),
@@ -350,3 +347,34 @@ def test_bad_input_names_the_file_the_place_and_the_remedy(line, messages):
     assert [message for message in messages if message not in err] == []
     assert "hm." not in err
     assert set(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "evaluate m label.csv",
+        "train people.csv --valid label.csv -o n --steps 10",
+        "impute m label.csv -o f.csv",
+        "transform m label.csv -o h.csv",
+    ],
+)
+def test_an_unseen_label_is_one_warning(line):
+    Path("label.csv").write_text(BAD_FILES["label.csv"])
+    code, _, err = attempt(line)
+    assert (code, err.count("Warning:")) == (0, 1)
+    assert "label.csv has 1 cell" in err
+    assert "column 'party' (such as 'green')" in err
+
+
+def test_scores_leave_out_a_row_with_an_unseen_label():
+    Path("label.csv").write_text(BAD_FILES["label.csv"])
+    Path("known.csv").write_text(BAD_FILES["label.csv"].rsplit("green")[0])
+    files = "label.csv", "known.csv"
+    new, known = (json.loads(attempt(f"evaluate m {x} --json").out) for x in files)
+    assert new == known | {"left_out": 1}
+    train = "train people.csv -o n --steps 10 --seed 0 --valid"
+    new, known = (
+        [line for line in attempt(f"{train} {x}").out.splitlines() if "nats" in line] for x in files
+    )
+    assert new == known != []
+    assert attempt("report m people.csv --valid label.csv -o r.html -n 64 --sweeps 10").code == 0

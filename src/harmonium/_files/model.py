@@ -15,6 +15,7 @@ from harmonium._files.container import FilePath, Tensors, prefixed, under
 from harmonium._models.bm import BM
 from harmonium._models.dbm import DBM
 from harmonium._models.dbn import DBN, Model, checked
+from harmonium._models.filling import Filler
 from harmonium._models.machine import Machine
 from harmonium._models.mlp import FeedForward
 from harmonium._models.predictor import Curve, Predictor
@@ -57,6 +58,8 @@ def _schemas(description: Mapping[str, Any]) -> list[Schema]:
 
 def _network_tensors(network: FeedForward) -> Tensors:
     tensors = {} if network.dbm is None else prefixed("dbm", machine_tensors(network.dbm))
+    if network.filler is not None:
+        tensors |= prefixed("filler", dict(network.filler.named_buffers()))
     own = network.state_dict().items()
     return tensors | {name.replace(".", "/"): x for name, x in own if not name.startswith("dbm.")}
 
@@ -113,6 +116,8 @@ def _predictor(description: Mapping[str, Any], tensors: Tensors) -> Predictor:
     network = model.to_mlp(targets.width, dropout=description["dropout"])
     for name, target in _network_tensors(network).items():
         target.copy_(tensors[name])
+    if stored := under("filler", tensors):
+        network.filler = Filler(**stored)
     network._schema = schemas[0]
     return Predictor(network, targets, Curve(**description["history"]))
 

@@ -19,10 +19,11 @@ def some_rows(
     random: np.random.Generator,
     weights: NDArray[np.float64] | None = None,
 ) -> Array:
-    """Return random rows in their order, with any probabilities drawn; fewer if they are wide."""
-    count = min(len(rows), most, max(_FEWEST, _CELLS // rows.schema.units.width))
-    chances = None if weights is None else weights / weights.sum()
-    index = np.sort(random.choice(len(rows), count, replace=weights is not None, p=chances))
+    """Return random readable rows in their order, with any probabilities drawn; fewer if wide."""
+    count = min(len(rows.readable()), most, max(_FEWEST, _CELLS // rows.schema.units.width))
+    read = np.flatnonzero(~rows.unread())
+    chances = None if weights is None else weights[read] / weights[read].sum()
+    index = np.sort(random.choice(read, count, replace=weights is not None, p=chances))
     if rows.has_fractions:
         values = np.array(rows.values(index), np.float64)
         drawn = rows.schema.values(rows.drawn(rows.take(index, LIKE), random).nan_to_num(0))

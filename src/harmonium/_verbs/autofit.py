@@ -134,6 +134,7 @@ def autofit(
     else:
         rows.standardise()
         others = Rows(valid, rows.schema, name="valid", fractions=True, missing=True)
+    others = others.readable()
 
     with bar(progress, "Searching", 100, "%") as shown:
         trials = Trials(

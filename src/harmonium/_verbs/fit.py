@@ -141,6 +141,7 @@ def fit(
     held_out = None
     if valid is not None:
         held_out = shared_rows(valid, rows.schema, ranks, "valid", fractions=True, missing=True)
+        held_out = held_out.readable()
     feed = Feed(rows, checked_weights(sample_weight, rows), held_out)
     require_agreement(
         "hm.fit",

@@ -61,7 +61,7 @@ def mutations(model: Model, sequence: Array = None, *, device: Device = None) ->
             raise ValueError("This model stores no target sequence. Give the sequence to mutate.")
         sequence = sites.target.aligned
     row = _row(sequence, schema, sites) if isinstance(sequence, str) else sequence
-    rows = machine._rows(row, name="sequence", missing=True)
+    rows = machine._rows(row, name="sequence", missing=True, unseen="raise")
     if len(rows) != 1:
         raise ValueError(f"sequence has {len(rows):,} rows. Give one, such as X.iloc[0].")
     v = rows.take(slice(None), energy.like)[0]
