@@ -23,7 +23,7 @@ def chains(layers, pairs, n, clamped=False):
     fields = tuple(torch.zeros(units.width) for units in layers)
     couplings = {(i, j): torch.zeros(layers[i].width, layers[j].width) for i, j in pairs}
     clamp = torch.zeros(1, layers[0].width, dtype=torch.bool) if clamped else None
-    engine = TritonEngine(Energy(layers, fields, couplings))
+    engine = TritonEngine(Energy.of(layers, fields, couplings))
     return engine.chains([field.expand(n, -1) for field in fields], clamp, fields)
 
 

@@ -360,7 +360,7 @@ def test_replays_see_new_keys_betas_states_and_parameters(device, short_pieces, 
         for turn in range(3):  # run, recorded, replayed
             seen.append(chains.anneal(torch.tensor([0, 0.3, 0.6, 1]) / (1 + turn), generator))
             seen += chains.states
-            engine.energy.couplings[0, 1].mul_(-1.1)
+            engine.energy.weights[0, 1].mul_(-1.1)
             engine.reload()
             engine.shift_biases(torch.full((30,), 0.3, device=device))
             chains.load([1 - seen[-2], None])
@@ -432,7 +432,7 @@ def test_chains_read_nothing_back_from_their_device(clamp, triton, monkeypatch):
 
     monkeypatch.setattr(triton.KernelInterface, "__getitem__", lambda *_: lambda *_, **__: None)
     energy = random_model("bm-WS")._energy()
-    couplings = {pair: W.to("meta") for pair, W in energy.couplings.items()}
+    couplings = {pair: W.with_values(W.values.to("meta")) for pair, W in energy.couplings.items()}
     energy = replace(energy, biases=tuple(on("meta", energy.biases)), couplings=couplings)
     for engine in TritonEngine, TorchEngine:
         assert exercise(engine(energy), clamp, torch.Generator())().is_meta

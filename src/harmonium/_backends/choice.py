@@ -26,9 +26,12 @@ def engine_for(energy: Energy, backend: str = "auto") -> Engine:
         from harmonium._backends.gpu.engine import triton_engine
 
         return triton_engine(energy)
-    suits = energy.like.is_cpu and compiled(energy.layers)
+    suits = energy.like.is_cpu and energy.is_dense and compiled(energy.layers)
     if backend == "numba" and not suits:
-        raise ValueError("backend='numba' needs the CPU, and units that have a kernel. Use 'auto'.")
+        raise ValueError(
+            "backend='numba' needs the CPU, dense couplings, and units that have a kernel. "
+            "Use 'auto'."
+        )
     return NumbaEngine(energy) if suits and backend != "torch" else TorchEngine(energy)
 
 

@@ -4,7 +4,6 @@ Its hot paths touch large arrays through NumPy only: PyTorch would wake a second
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -92,12 +91,12 @@ class NumbaEngine(Engine):
         self.version += 1
 
     def _share_rows(self, pair: Pair, task: Callable[[int, int], None], passes: float) -> None:
-        height, width = self.energy.couplings[pair].shape
+        height, width = self.energy.couplings[pair].values.shape
         share(task, _blocks(height), passes * height * width / 16)
 
     def _repack(self, pair: Pair, update: Callable[[int, int], None] | None = None) -> None:
         """Pack a matrix. Each thread may first give its rows an ``update``."""
-        (left, right), W, peaks = pair, self.energy.couplings[pair].numpy(), []
+        (left, right), W, peaks = pair, self.energy.couplings[pair].values.numpy(), []
         origins = self._origins[pair], self._origins[right, left] if left != right else -1
         place, widths = (self.graph.weights, *origins), (self.widths[left], self.widths[right])
         bits = self._bits(pair)
@@ -126,10 +125,10 @@ class NumbaEngine(Engine):
         true = self.energy.to(torch.float64)
         rounded = {
             pair: (W * 2**bits).round() / 2**bits if (bits := self._bits(pair)) else W
-            for pair, W in true.couplings.items()
+            for pair, W in true.weights.items()
         }
         x, held = [x.double() for x in states], None if clamp is None else torch.as_tensor(clamp)
-        run = replace(true, couplings=rounded)
+        run = Energy.of(true.layers, true.biases, rounded)
         return true.log_weight(x, true.summed, held) - run.log_weight(x, true.summed, held)
 
     def chains(self, states: States, clamp: Clamp = None, base: States | None = None) -> Chains:
@@ -148,7 +147,7 @@ class NumbaEngine(Engine):
         return {pair: self._pair_sums(pair, phases) for pair in self.energy.couplings}
 
     def _pair_sums(self, pair: Pair, phases: tuple[tuple[Floats, Floats], ...]) -> Tensor:
-        (left, right), (height, width) = pair, self.energy.couplings[pair].shape
+        (left, right), (height, width) = pair, self.energy.couplings[pair].values.shape
         if pair not in self._gradients:
             self._gradients[pair] = aligned_zeros(height, self.widths[right])
         out, starts = self._gradients[pair], (self._starts[left], self._starts[right])
@@ -167,7 +166,7 @@ class NumbaEngine(Engine):
         centres: tuple[Centre, Centre],
         rule: Rule,
     ) -> tuple[Tensor, Tensor]:
-        W = self.energy.couplings[pair].numpy()
+        W = self.energy.couplings[pair].values.numpy()
         height, width = W.shape
         g = self._gradients.get(pair)
         if g is None or g.ctypes.data != gradient.data_ptr():

@@ -30,12 +30,10 @@ def update_layers(
         outside = energy.field(layer, states, without=[layer]).expand_as(x)
         held = clamp if layer == 0 and isinstance(clamp, Tensor) else None
         if energy.coupled(layer, layer):
-            x, site = x.clone(), slice(0, 0)
-            for one in units.sites:
-                site = slice(site.stop, site.stop + one.width)
-                old = x[:, site]
-                new = update(one, energy.site_field(layer, site, outside, x), old)
-                old.copy_(new if held is None else torch.where(held[:, site], old, new))
+            x = x.clone()
+            for group, slots, field in energy.turns(layer, outside, x):
+                new = update(group, field, old := x[:, slots])
+                x[:, slots] = new if held is None else torch.where(held[:, slots], old, new)
         else:
             new = update(units, outside, x)
             x = new if held is None else torch.where(held, x, new)
@@ -155,7 +153,8 @@ class TorchEngine(Engine):
             for both in zip(positive.chains.states, negative.chains.states, strict=True)
         ]
         return {
-            (left, right): (weights * x[left]).T @ x[right] for left, right in self.energy.couplings
+            (left, right): W.products(weights * x[left], x[right])
+            for (left, right), W in self.energy.couplings.items()
         }
 
     def ascend(
@@ -168,9 +167,9 @@ class TorchEngine(Engine):
         rule: Rule,
     ) -> tuple[Tensor, Tensor]:
         W, (left, right) = self.energy.couplings[pair], centres
-        g = gradient - rule.l2 * W
-        g.addr_(left.offset, right.gradient, alpha=-1).addr_(left.gradient, right.offset, alpha=-1)
-        new = optimiser_step(W, g if mask is None else g * mask, memory, rule)
-        change = new - W
-        W.copy_(new)
-        return change @ right.offset, left.offset @ change
+        g = gradient - rule.l2 * W.values
+        g -= W.products(torch.stack(left), torch.stack(right[::-1]))  # the two terms of centring
+        new = optimiser_step(W.values, g if mask is None else g * mask, memory, rule)
+        change = W.with_values(new - W.values)
+        W.values.copy_(new)
+        return change.leftward(right.offset), change.rightward(left.offset)

@@ -23,7 +23,7 @@ def _padded(values: Tensor) -> Floats:
 
 def reflection_gains(energy: Energy) -> Callable[[Tensor], Tensor]:
     """Return a function from rows of any real values to their `Flips.gains`, to about 1e-5."""
-    W = _padded(energy.couplings[0, 1])
+    W = _padded(energy.weights[0, 1])
 
     def gains(v: Tensor) -> Tensor:
         signs, out = 1 - 2 * v, np.empty(v.shape, np.float32)

@@ -45,7 +45,7 @@ class FusedSteps:
         assert isinstance(engine, NumbaEngine)
         assert isinstance(chains, NumbaChains)
         self._engine, self._chains, self._sweeps = engine, chains, sweeps
-        W, blank = engine.energy.couplings[0, 1].numpy(), torch.zeros(size, 1)
+        W, blank = engine.energy.weights[0, 1].numpy(), torch.zeros(size, 1)
         self._data = NumbaChains(engine, [blank, blank], True, None).ensemble
         memory, bias_memory = ((velocity.numpy(), square.numpy()) for velocity, square in memories)
         self._learner = Learner(W, memory, bias_memory, moments.numpy())

@@ -68,6 +68,7 @@ def ising(
 def _export(source: Path, output: Path, fields: str | None, edges: bool) -> None:
     import numpy as np
     import pandas as pd
+    import scipy.sparse
 
     from harmonium._cli import couplings, files
     from harmonium._files.tables import write_table
@@ -82,13 +83,14 @@ def _export(source: Path, output: Path, fields: str | None, edges: bool) -> None
     h, J = ising_form(model._energy())
     names = couplings.spin_names(model)
     if fields:
+        J = J if isinstance(J, np.ndarray) else J.toarray()
         write_table(output, pd.DataFrame(J, columns=names) if names else J)
         write_table(fields, pd.DataFrame({"h": h}) if names else h[:, None])
     else:
         spins = np.array(names or range(len(h)))
-        i, j = np.nonzero(np.triu(J) + np.eye(len(h)))
-        write_table(
-            output, pd.DataFrame({"i": spins[i], "j": spins[j], "J": (J + np.diag(h))[i, j]})
-        )
+        (i, j), own = (upper := scipy.sparse.triu(J).tocoo()).coords, np.arange(len(h))
+        i, j, J = np.r_[own, i], np.r_[own, j], np.r_[h, upper.data]
+        rows = pd.DataFrame({"i": spins[i], "j": spins[j], "J": J})
+        write_table(output, rows.iloc[np.lexsort((j, i))].reset_index(drop=True))
     written = " and ".join(map(str, filter(None, (output, fields))))
     show({"Written to": f"{written}: {counted(len(h), 'spin')}"})

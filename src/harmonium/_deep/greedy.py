@@ -65,7 +65,7 @@ def _mirroring(lower: RBM | None, upper: RBM) -> Iterator[None]:
     mirrors = lower is not None and upper._untouched and _begins(upper.layers[1], lower.layers[0])
     if lower is not None and mirrors:
         (below, energy), n = energies([lower, upper]), lower.layers[0].width
-        energy.couplings[0, 1][:, :n] = below.couplings[0, 1].T
+        energy.weights[0, 1][:, :n] = below.weights[0, 1].T
         energy.biases[0][:] = below.biases[1]
         energy.biases[1][:] = sparse_field(energy.layers[1], energy.like)
         energy.biases[1][:n] = below.biases[0]
@@ -147,11 +147,11 @@ def pretrain_dbm(model: DBM, feed: Feed, wishes: Wishes, course: Course) -> None
         energy, means = rbm._energy(), rbm._known_moments()
         assert means is not None
         feed = feed.through(_upward(rbm, wishes.backend, feed.has_gaps), fills=True)
-        W = energy.couplings[0, 1][: own[0].width, : own[1].width]
+        W = energy.weights[0, 1][: own[0].width, : own[1].width]
         couplings[lower, lower + 1] = W / 2 if doubled is None else W
         for side, units in enumerate(own):
             bias = energy.biases[side][: units.width]
             biases[lower + side] += bias if side == doubled else bias / 2
             if side or not lower:
                 moments.append(means[side][: units.width])
-    model._adopt(Energy(model.layers, tuple(biases), couplings), torch.cat(moments))
+    model._adopt(Energy.of(model.layers, biases, couplings), torch.cat(moments))

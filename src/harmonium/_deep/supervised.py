@@ -89,7 +89,7 @@ def starting_point(
     for index, machine in enumerate(start):
         if machine._untouched:
             energy = machine._energy()
-            for (lower, _), W in energy.couplings.items():
+            for (lower, _), W in energy.weights.items():
                 # Strong loops would give mean field many fixed points, and features that jump.
                 gain = 1.5 if lower else 4
                 W.normal_(0, gain * math.sqrt(2 / sum(W.shape)), generator=generator)

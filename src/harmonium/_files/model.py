@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from harmonium._data.schema import Column, Schema
@@ -13,6 +14,7 @@ from harmonium._devices import Device, moved
 from harmonium._files import container
 from harmonium._files.container import FilePath, Tensors, prefixed, under
 from harmonium._models.bm import BM
+from harmonium._models.couplings.sparse import Graph
 from harmonium._models.dbm import DBM
 from harmonium._models.dbn import DBN, Model, checked
 from harmonium._models.filling import Filler
@@ -29,6 +31,7 @@ def machine_tensors(model: Machine) -> Tensors:
     tensors |= {f"weight/{pair[0]}_{pair[1]}": model._weight(pair) for pair in model._pairs}
     if isinstance(model, BM) and model._mask is not None:
         tensors["mask"] = model._mask
+    tensors |= {f"edges/{i}_{j}": torch.from_numpy(g.edges) for (i, j), g in model.graphs.items()}
     return tensors | {"moments": model._moments}
 
 
@@ -92,12 +95,15 @@ def _machine(description: Mapping[str, Any], tensors: Tensors) -> Machine:
     visible, *hidden = (schema.units for schema in schemas)
     model: Machine
     if description["class"] == "BM":
+        mask = tensors.get("mask")
+        if (edges := tensors.get("edges/0_0")) is not None:
+            mask = Graph(edges.numpy(), visible.n).matrix(np.ones(edges.shape[1], bool))
         model = BM(
             visible,
             *hidden,
             visible_couplings="weight/0_0" in tensors,
             hidden_couplings="weight/1_1" in tensors,
-            mask=tensors.get("mask"),
+            mask=mask,
         )
     else:
         model = DBM(visible, hidden) if description["class"] == "DBM" else RBM(visible, *hidden)

@@ -44,7 +44,7 @@ class Flips:
         for layer in energy.hidden:
             units, field = energy.layers[layer], energy.field(layer, [v])
             self.means.append(units.mean(field))
-            layers, W = (energy.layers[0], units), energy.couplings[0, layer]
+            layers, W = (energy.layers[0], units), energy.weights[0, layer]
             self._responses[layer] = response(layers, W, self._signs, field, backend)
             self.gains += self._responses[layer].changes()
 
@@ -53,8 +53,7 @@ class Flips:
         v, signed = self.means[0], self._signs * slopes
         biases, couplings = [signed.sum(0)], {}
         if self._energy.coupled(0, 0):
-            products = v.T @ signed
-            couplings[0, 0] = products + products.T
+            couplings[0, 0] = self._energy.couplings[0, 0].both_ways(v, signed)
         for layer, hidden in self._responses.items():
             by_row, by_unit = hidden.flipped_sums(slopes)
             by_field = by_row - slopes.sum(1, keepdim=True) * self.means[layer]

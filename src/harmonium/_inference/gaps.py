@@ -32,14 +32,14 @@ def conditioned(energy: Energy, v: Tensor) -> tuple[Energy, Tensor]:
     left = joined(units.sites[i] for i in np.unique(units.slots.unit[free.cpu().numpy()]))
     states = [v.nan_to_num(0)[:, None], *(v.new_zeros(size) for size in energy.sizes[1:])]
     biases = [energy.field(i, states).expand(len(v), 1, -1) for i in range(len(states))]
-    couplings = {}
+    matrices, gaps = {}, free.cpu().numpy()
     for pair, W in energy.couplings.items():
-        W = W[free] if pair[0] == 0 else W
         if pair != (0, 0):
-            couplings[pair] = W
-        elif W[:, free].any():
-            couplings[pair] = W[:, free]
-    machine = Energy((left, *energy.layers[1:]), (biases[0][..., free], *biases[1:]), couplings)
+            matrices[pair] = W.dense() if pair[0] else W.part(gaps)
+        elif (within := W.part(gaps, gaps)).any():
+            matrices[pair] = within
+    layers = left, *energy.layers[1:]
+    machine = Energy.of(layers, (biases[0][..., free], *biases[1:]), matrices)
     return machine, energy.log_weight(states)[:, 0]
 
 

@@ -94,7 +94,7 @@ class Scorer:
             return self._annealer.fixed(effort.temperatures - 1, effort.chains)
         most = _MOST_STEPS
         if effort.precision is None:
-            work = effort.chains * (1 + sum(W.numel() for W in self._energy.couplings.values()))
+            work = effort.chains * (1 + sum(W.numel() for W in self._energy.weights.values()))
             most = min(_DEFAULT_STEPS, max(8 * _FIRST_STEPS, int(_DEFAULT_WORK / work)))
         variance = min(0.5, effort.chains * (effort.precision or _PRECISION) ** 2)
         return self._annealer.until(variance, effort.chains, _FIRST_STEPS, most)

@@ -32,7 +32,7 @@ def with_gaps(energy: Energy, engine: Engine, rows: Rows) -> tuple[Tensor, float
     scores = like.new_empty(len(rows))
     # Each state of each unit takes one sum, and a product with the weights.
     sums = sum(site.count for site in energy.layers[0].sites)
-    budget = _ROW_COST // sums - sum(W.numel() for W in energy.couplings.values()) // _PRODUCTS
+    budget = _ROW_COST // sums - sum(W.numel() for W in energy.weights.values()) // _PRODUCTS
     if budget > 0:
         enumeration, step = _Enumeration(energy), max(1, CHUNK_CELLS // sums // sum(energy.sizes))
         for group in gaps.patterns(rows.gaps()):

@@ -3,11 +3,13 @@
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 import torch
 from torch import Tensor
 
 from harmonium._data.rows import Array
 from harmonium._devices import Device, moved
+from harmonium._models.couplings.sparse import Graph
 from harmonium._models.energy import Pair
 from harmonium._models.ising import couplings_for, ising_form
 from harmonium._models.machine import Machine
@@ -18,11 +20,31 @@ from harmonium._models.parameters import (
     features,
     parameter,
     size,
+    sparse_parameter,
     with_bias,
 )
+from harmonium._units.base import Units
 from harmonium._units.spin import Spin
 
 _MATRICES = {"R": (0, 0), "W": (0, 1), "S": (1, 1)}
+
+
+def _is_sparse_for(matrix: Array, units: Units) -> bool:
+    """Return whether a user's matrix over a layer stays sparse."""
+    simple = units.width == units.n and bool(units.finite.all())
+    return scipy.sparse.issparse(matrix) and matrix.shape == (units.n, units.n) and simple
+
+
+def _on_edges(R: Array, graph: Graph) -> Floats:
+    """Return the coupling Rᵢⱼ + Rⱼᵢ of each edge."""
+    R = sparse_parameter(
+        R if scipy.sparse.issparse(R) else parameter(R, "R", None, None), "R", graph.n
+    )
+    outside = R - R * graph.matrix(np.ones(graph.edges.shape[1], R.dtype))
+    for i, j in zip(*outside.nonzero(), strict=True):
+        raise ValueError(f"R[{i}, {j}] is not zero, but the mask forbids it.")
+    both: Floats = (R + R.T)[tuple(graph.edges)] if graph.edges.size else np.zeros(0, R.dtype)
+    return both
 
 
 class BM(Machine):
@@ -37,7 +59,8 @@ class BM(Machine):
     mask : square array of bool, optional
         The graph: units i and j may be coupled if ``mask[i, j]`` or ``mask[j, i]`` is set. It has a
         row for each visible unit, and then restricts R alone, or a row for every unit, the visible
-        ones first.
+        ones first. A SciPy sparse matrix over visible units that are neither categorical nor
+        Gaussian keeps R sparse, with one number for each edge.
     device : {"auto", "cpu", "cuda", "cuda:N", "mps"} or torch.device, default "cpu"
 
     Examples
@@ -63,7 +86,13 @@ class BM(Machine):
         has_hidden = layers[1].n > 0
         wanted = bool(visible_couplings), has_hidden, has_hidden and bool(hidden_couplings)
         pairs = [pair for pair, keep in zip(_MATRICES.values(), wanted, strict=True) if keep]
-        super().__init__(layers[: 1 + has_hidden], pairs, visible)
+        graphs = {}
+        if visible_couplings and _is_sparse_for(mask, layers[0]):
+            graphs, mask = (
+                {(0, 0): Graph.of(sparse_parameter(mask, "mask", layers[0].n) != 0)},
+                None,
+            )
+        super().__init__(layers[: 1 + has_hidden], pairs, visible, graphs)
         self.register_buffer("_mask", None if mask is None else self._graph(mask))
         moved(self, device)
 
@@ -86,7 +115,9 @@ class BM(Machine):
         for layer, name in zip(range(len(self.layers)), ("visible", "hidden"), strict=False):
             if (layer, layer) not in self._pairs:
                 parts.append(f"{name}_couplings=False")
-        return f"BM({', '.join(parts + ['mask=...'] * (self._mask is not None))})"
+        return (
+            f"BM({', '.join(parts + ['mask=...'] * (self._mask is not None or bool(self.graphs)))})"
+        )
 
     def _edges(self, pair: Pair) -> Tensor:
         """Return what the mask says of each two slots."""
@@ -119,6 +150,7 @@ class BM(Machine):
 
         ``R`` and ``S`` may be any square matrices: only R + Rᵀ matters, and the diagonal acts as a
         bias. Without them the model has no such couplings; a missing ``W`` or ``c`` is zero.
+        A sparse ``R`` with no diagonal is its own ``mask``, if none is given.
         ``visible``, ``hidden``, ``sigma`` and the precision are as for an RBM.
         """
         (visible, b), count = with_bias(visible, b, "b"), 0
@@ -130,6 +162,12 @@ class BM(Machine):
             count = parameter(W, "W", features(visible), None).shape[1]
         elif S is not None:
             count = len(parameter(S, "S", None, None))
+        if (
+            mask is None
+            and _is_sparse_for(R, as_units(visible, "visible"))
+            and not R.diagonal().any()
+        ):
+            mask = (own := Graph.of(R)).matrix(np.ones(own.edges.shape[1], bool))
         model = cls(
             visible,
             count if hidden is None else hidden,
@@ -141,8 +179,11 @@ class BM(Machine):
         for (name, pair), values in zip(_MATRICES.items(), (R, W, S), strict=True):
             if values is None:
                 continue
+            if pair in model.graphs:
+                weights[pair] = _on_edges(values, model.graphs[pair])
+                continue
             matrix = parameter(values, name, sizes[pair[0]], sizes[pair[1]])
-            if pair in model._pairs and mask is not None:
+            if pair in model._pairs and model._mask is not None:
                 seen = [model.layers[i].slots.coupled for i in pair]
                 outside = (matrix != 0) & ~model._edges(pair).numpy()[np.ix_(*seen)]
                 if name != "W":
@@ -161,6 +202,7 @@ class BM(Machine):
         """Build a model of spins with E = -Σᵢ hᵢsᵢ - Σ_{i<j} Jᵢⱼsᵢsⱼ.
 
         ``J`` is symmetric or triangular, with a zero diagonal. ``h`` may be one number for all.
+        If ``J`` is a SciPy sparse matrix, the couplings stay sparse.
 
         Examples
         --------
@@ -168,11 +210,11 @@ class BM(Machine):
         >>> hm.BM.from_ising(0, [[0, 1], [1, 0]]).energy([[1, 1], [1, -1]]).tolist()
         [-1.0, 1.0]
         """
-        R = couplings_for(J)
-        b = parameter(np.full(len(R), h, R.dtype) if np.ndim(h) == 0 else h, "h", len(R))
-        return cls.from_parameters(R=R, b=b, visible=Spin(len(R)), device=device)
+        n = (R := couplings_for(J)).shape[0]
+        b = parameter(np.full(n, h, R.dtype) if np.ndim(h) == 0 else h, "h", n)
+        return cls.from_parameters(R=R, b=b, visible=Spin(n), device=device)
 
-    def to_ising(self) -> tuple[Floats, Floats]:
+    def to_ising(self) -> tuple[Floats, Any]:
         """Return the fields h and the symmetric couplings J of `from_ising`, hidden units last.
 
         A Bernoulli unit x counts as the spin 2x - 1.
@@ -187,6 +229,8 @@ class BM(Machine):
         (biases, weights), exported = self._exported()
         exported = dict(zip("bc", biases, strict=False)) | exported
         exported |= {name: weights[pair] for name, pair in _MATRICES.items() if pair in weights}
+        for graph in self.graphs.values():
+            exported["R"] = graph.matrix(exported["R"] / 2)
         return (
             exported if self._mask is None else exported | {"mask": self._mask.cpu().numpy().copy()}
         )

@@ -1,6 +1,6 @@
 """The energy of layers of units with bilinear couplings: what every algorithm works on."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from harmonium._devices import precise
+from harmonium._models.couplings.base import Couplings, Slots
+from harmonium._models.couplings.dense import Dense
 from harmonium._units.base import Units
 
 Pair = tuple[int, int]
@@ -33,8 +35,15 @@ class Energy:
 
     layers: tuple[Units, ...]
     biases: tuple[Tensor, ...]
-    couplings: Mapping[Pair, Tensor]
+    couplings: Mapping[Pair, Couplings]
     scale: Tensor | None = None
+
+    @classmethod
+    def of(
+        cls, layers: Sequence[Units], biases: Sequence[Tensor], matrices: Mapping[Pair, Tensor]
+    ) -> "Energy":
+        """Return the energy with these dense matrices."""
+        return cls(tuple(layers), tuple(biases), {pair: Dense(W) for pair, W in matrices.items()})
 
     @property
     def like(self) -> Tensor:
@@ -49,6 +58,15 @@ class Energy:
     @property
     def hidden(self) -> range:
         return range(1, len(self.layers))
+
+    @property
+    def weights(self) -> dict[Pair, Tensor]:
+        """The parameters of each matrix of couplings."""
+        return {pair: W.values for pair, W in self.couplings.items()}
+
+    @property
+    def is_dense(self) -> bool:
+        return all(isinstance(W, Dense) for W in self.couplings.values())
 
     def coupled(self, layer: int, other: int) -> bool:
         return (min(layer, other), max(layer, other)) in self.couplings
@@ -86,14 +104,21 @@ class Energy:
         field = self.biases[layer]
         for (left, right), W in self.couplings.items():
             if right == layer and left not in without:
-                field = field + self._scaled(states[left] @ W)
+                field = field + self._scaled(W.rightward(states[left]))
             elif left == layer and right not in without:
-                field = field + self._scaled(states[right] @ W.T)
+                field = field + self._scaled(W.leftward(states[right]))
         return field
 
-    def site_field(self, layer: int, site: slice, outside: Tensor, x: Tensor) -> Tensor:
-        """Return one coupled unit's field, from the input that comes from ``outside`` its layer."""
-        return outside[..., site] + self._scaled(x @ self.couplings[layer, layer][site].T)
+    def turns(
+        self, layer: int, outside: Tensor, x: Tensor
+    ) -> Iterator[tuple[Units, Slots, Tensor]]:
+        """Yield each group of a coupled layer that can move at once, with its slots and its field.
+
+        That is the input from ``outside`` the layer, and from ``x`` as it stands by then.
+        """
+        W = self.couplings[layer, layer]
+        for turn, (units, slots) in enumerate(W.turns(self.layers[layer])):
+            yield units, slots, outside[..., slots] + self._scaled(W.into(turn, slots, x))
 
     def log_weight(
         self, states: States, summed: Collection[int] = (), clamped: Tensor | None = None
@@ -113,7 +138,7 @@ class Energy:
             else:  # each pair of layers is counted at its upper layer
                 field = self.field(layer, states, {*summed, *range(layer, len(self.layers))})
                 if self.coupled(layer, layer):
-                    field = field + self._scaled(x @ self.couplings[layer, layer]) / 2
+                    field = field + self._scaled(self.couplings[layer, layer].rightward(x)) / 2
                 terms = x * field
             total = total + terms.sum(-1)
         return total
@@ -153,5 +178,8 @@ class Energy:
             return x.detach().to(device).to(dtype, copy=copy)
 
         biases = tuple(map(converted, self.biases))
-        couplings = {pair: converted(W).contiguous() for pair, W in self.couplings.items()}
+        couplings = {
+            pair: W.with_values(converted(W.values).contiguous())
+            for pair, W in self.couplings.items()
+        }
         return replace(self, biases=biases, couplings=couplings)

@@ -20,7 +20,7 @@ def fixed_point(energy: Energy, start: States, v: Tensor, gaps: Tensor | None = 
     The cells of ``v`` that are ``gaps`` move too. With none, the input from ``v`` is computed once,
     and stands in its place. The order is that of `infer`, so both reach the same fixed point.
     """
-    first = v @ energy.couplings[0, 1] if gaps is None else v.where(~gaps, start[0].to(v))
+    first = v @ energy.weights[0, 1] if gaps is None else v.where(~gaps, start[0].to(v))
     means = [first, *(mean.to(v).repeat(len(v), 1) for mean in start[1:])]
     fixed = [0] if gaps is None else []
     moving = torch.arange(len(v), device=v.device)
@@ -84,5 +84,5 @@ class Filler(nn.Module):
         if self.biases is None or self.W is None:
             return v.where(~v.isnan(), self.means)
         sizes = list(self.W.shape)
-        rbm = Energy(layers[:2], self.biases.split(sizes), {(0, 1): self.W})
+        rbm = Energy.of(layers[:2], self.biases.split(sizes), {(0, 1): self.W})
         return expected(rbm, self.means.split(sizes), v)

@@ -1,5 +1,6 @@
 """The one machine behind the BM, the RBM and the DBM: parameters and structure only."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -12,6 +13,9 @@ from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Schema
 from harmonium._errors import require_memory, whole
 from harmonium._models import parameters
+from harmonium._models.couplings.base import Couplings
+from harmonium._models.couplings.dense import Dense
+from harmonium._models.couplings.sparse import Graph, Sparse
 from harmonium._models.energy import Energy, Pair
 from harmonium._models.parameters import Floats, Layer, Parameters, as_argument
 from harmonium._units.base import Units, beside
@@ -72,8 +76,15 @@ class Machine(nn.Module):
 
     _moments: Tensor
 
-    def __init__(self, layers: Sequence[Units], pairs: Iterable[Pair], visible: Layer) -> None:
+    def __init__(
+        self,
+        layers: Sequence[Units],
+        pairs: Iterable[Pair],
+        visible: Layer,
+        graphs: Mapping[Pair, Graph] | None = None,
+    ) -> None:
         super().__init__()
+        self.graphs = dict(graphs or {})  # of the couplings that are sparse
         self.layers, self._pairs, self._given = tuple(layers), tuple(pairs), False
         # What `units_for` returns knows the table, unless the list was changed since.
         known = getattr(visible, "schema", None)
@@ -82,7 +93,9 @@ class Machine(nn.Module):
             self._schema = known
         self._standardises = True  # unless its visible layer is another machine's hidden one
         sizes = [units.width for units in self.layers]
-        cells = sum(sizes[left] * sizes[right] for left, right in self._pairs) + sum(sizes)
+        shapes: dict[Pair, tuple[int, ...]] = {(i, j): (sizes[i], sizes[j]) for i, j in self._pairs}
+        shapes |= {pair: graph.edges.shape[1:] for pair, graph in self.graphs.items()}
+        cells = sum(map(math.prod, shapes.values())) + sum(sizes)
         require_memory(4 * cells, f"A model with layers of {sizes} units", "Use fewer units.")
         for left, right in self._pairs:
             if left != right and all(
@@ -100,7 +113,7 @@ class Machine(nn.Module):
 
         self._biases = nn.ParameterList(zeros(size) for size in sizes)
         self._weights = nn.ParameterDict(
-            {_key(pair): zeros(sizes[pair[0]], sizes[pair[1]]) for pair in self._pairs}
+            {_key(pair): zeros(*shape) for pair, shape in shapes.items()}
         )
         # The mean of every slot on the training rows; NaN until the model is fitted.
         self.register_buffer("_moments", torch.full((sum(sizes),), torch.nan, dtype=torch.float32))
@@ -211,18 +224,22 @@ class Machine(nn.Module):
 
     def _energy(self) -> Energy:
         """Return the energy in its standard form, which shares memory with the parameters."""
-        biases, couplings = list(self._biases), {}
+        biases = list(self._biases)
+        couplings: dict[Pair, Couplings] = {}
         if biases[0].dtype not in {torch.float32, torch.float64}:
             raise TypeError(f"The model is in {biases[0].dtype}. Convert it with model.float().")
         for pair in self._pairs:
             W = self._weight(pair)
+            if pair in self.graphs:
+                couplings[pair] = Sparse(W, self.graphs[pair])
+                continue
             if pair[0] == pair[1]:
                 units = self.layers[pair[0]]
                 biases[pair[0]] = biases[pair[0]] + W.diagonal() * _squares(units, W)[0]
                 W = (W + W.T).fill_diagonal_(0)
                 if (allowed := _couplable(units, units, True)) is not None:
                     W = W * allowed.to(W.device)
-            couplings[pair] = W
+            couplings[pair] = Dense(W)
         return Energy(self.layers, tuple(biases), couplings)
 
     def _offset(self) -> float:
@@ -230,7 +247,7 @@ class Machine(nn.Module):
         total = 0.0
         for layer, (units, bias) in enumerate(zip(self.layers, self._biases, strict=True)):
             total += float(units.offset(bias.detach().cpu().double()).sum())
-            if (layer, layer) in self._pairs:
+            if (layer, layer) in {*self._pairs} - {*self.graphs}:
                 diagonal = self._weight((layer, layer)).detach().diagonal()
                 total += float(diagonal @ _squares(units, diagonal)[1])
         return total
@@ -262,7 +279,7 @@ class Machine(nn.Module):
         for bias, value in zip(self._biases, energy.biases, strict=True):
             bias.copy_(value)
         for pair, W in energy.couplings.items():
-            self._weight(pair).copy_((W + W.T) / 4 if pair[0] == pair[1] else W)
+            self._weight(pair).copy_(W.parameter() if pair[0] == pair[1] else W.values)
         self._moments.copy_(moments)
         self._given = True
 
@@ -274,7 +291,8 @@ class Machine(nn.Module):
         if any(getattr(x, "dtype", "") == np.float64 for x in [*biases, *weights.values(), sigma]):
             self.double()
         for pair, W in weights.items():
-            _require_in_family(W, self.layers, pair)
+            if pair not in self.graphs:
+                _require_in_family(W, self.layers, pair)
         own = parameters.written(biases, sigma, self.layers)
         for layer, schema in enumerate(self._schemas):
             if schema.scaled and (layer or self._standardises):

@@ -79,14 +79,14 @@ class FeedForward(nn.Module):
         self.dropout = dropout_rates(dropout, len(self.layers))
         self.up, self.down = nn.ModuleList(), nn.ModuleList()
         for energy in (machine._energy() for machine in machines):
-            for (lower, upper), W in energy.couplings.items():
+            for (lower, upper), W in energy.weights.items():
                 self.up.append(_linear(W, energy.biases[upper]))
                 if lower:
                     self.down.append(_linear(W.T, None))
         self.dbm = deepcopy(machines[0]).requires_grad_(False) if self.down else None
         self.filler: Filler | None = None
         lowest = machines[0]._energy()
-        if self.dbm is None and (W := lowest.couplings[0, 1]).any():
+        if self.dbm is None and (W := lowest.weights[0, 1]).any():
             self.filler = Filler(torch.cat(_start(machines[0])), torch.cat(lowest.biases), W)
         self.output: nn.Module = nn.Identity()
         if outputs is not None:

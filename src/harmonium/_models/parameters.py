@@ -66,6 +66,15 @@ def parameter(values: Array, name: str, *shape: int | None) -> Floats:
     return array
 
 
+def sparse_parameter(matrix: Any, name: str, n: int) -> Any:
+    """Check a user's sparse matrix of couplings within a layer."""
+    if matrix.shape != (n, n):
+        raise ValueError(f"{name} must have shape ({n}, {n}), not {matrix.shape}.")
+    matrix = scipy.sparse.csr_array(matrix)
+    parameter(matrix.data, name, None)
+    return matrix
+
+
 def size(units: Units) -> int:
     """Return how many biases a user sees: one for each unit, or for each categorical state."""
     return int((~units.slots.precision).sum())

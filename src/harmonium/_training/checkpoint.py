@@ -16,6 +16,7 @@ from harmonium._files import container
 from harmonium._files.atomic import check_writable
 from harmonium._files.container import FilePath, Tensors, prefixed, under
 from harmonium._files.model import fill, machine_tensors, packed, unpacked
+from harmonium._models.couplings.sparse import Graph
 from harmonium._models.dbn import Model, machines
 from harmonium._ranks import ALONE, Ranks
 
@@ -29,6 +30,10 @@ def assign(model: Model, source: Model) -> None:
         machine._schemas, machine._given = list(other._schemas), other._given
 
 
+def _edges(graph: Graph) -> bytes:
+    return graph.edges.tobytes()
+
+
 def _same_structure(model: Model, stored: Model) -> bool:
     return (
         isinstance(model, type(stored))
@@ -36,6 +41,7 @@ def _same_structure(model: Model, stored: Model) -> bool:
         and all(
             a._pairs == b._pairs
             and a._biases[0].dtype == b._biases[0].dtype
+            and [*map(_edges, a.graphs.values())] == [*map(_edges, b.graphs.values())]
             and a._masks().keys() == b._masks().keys()
             and all(torch.equal(mask.cpu(), b._masks()[p]) for p, mask in a._masks().items())
             for a, b in zip(machines(model), machines(stored), strict=True)

@@ -55,8 +55,8 @@ class OnlineTrainer(Trainer):
         self._generator.manual_seed(seed)
         own = self.energy
         self._batches = Batches(feed.rows, None, self.shape.batch_size, seed, own.like)
-        targets = *own.biases, own.couplings[0, 1], self.moments
-        values = *energy.biases, energy.couplings[0, 1], moments
+        targets = *own.biases, own.weights[0, 1], self.moments
+        values = *energy.biases, energy.weights[0, 1], moments
         for target, value in zip(targets, values, strict=True):
             target.numpy()[:] = value.numpy()  # PyTorch would wake its threads
         for memory in self._optimiser.tensors().values():

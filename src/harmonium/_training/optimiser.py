@@ -27,10 +27,11 @@ _EPSILON = 1e-6
 def allowed(engine: Engine, masks: Mapping[Pair, Tensor]) -> dict[Pair, Tensor]:
     """Return 1 for each coupling that may change and 0 for the rest, where any is fixed."""
     found = {}
-    for pair, W in engine.energy.couplings.items():
-        if pair in masks or pair[0] == pair[1]:
+    for pair, W in engine.energy.weights.items():
+        has_diagonal = pair[0] == pair[1] and W.ndim == 2
+        if pair in masks or has_diagonal:
             mask = torch.ones_like(W) * masks.get(pair, 1)
-            found[pair] = mask.fill_diagonal_(0) if pair[0] == pair[1] else mask
+            found[pair] = mask.fill_diagonal_(0) if has_diagonal else mask
     return found
 
 
@@ -43,7 +44,7 @@ class Optimiser:
         self._zeros = energy.like.new_zeros(sum(self._sizes))
         self._bias_memory = self._zeros.clone(), self._zeros.clone()
         self._memory = {
-            pair: (torch.zeros_like(W), torch.zeros_like(W)) for pair, W in energy.couplings.items()
+            pair: (torch.zeros_like(W), torch.zeros_like(W)) for pair, W in energy.weights.items()
         }
 
     def tensors(self) -> dict[str, Tensor]:

@@ -36,7 +36,7 @@ class Precisions:
 
     def _outputs(self) -> Iterator[tuple[int, int, Tensor]]:
         """Yield each layer with Gaussian units, a layer that it drives, and their couplings."""
-        for (left, right), W in self._energy.couplings.items():
+        for (left, right), W in self._energy.weights.items():
             if self._real[left]:
                 yield left, right, W
             if self._real[right] and left != right:

@@ -31,10 +31,9 @@ def initialised(model: Machine, mean: Tensor, rows: int, generator: torch.Genera
         for layer in energy.hidden:
             energy.biases[layer].copy_(sparse_field(energy.layers[layer], mean))
     offsets = [mean, *(energy.layers[layer].mean(energy.biases[layer]) for layer in energy.hidden)]
-    for (left, right), W in energy.couplings.items():
+    for (left, right), W in energy.weights.items():
         # Hidden units with no weights at all have no gradient, so even given ones need a nudge.
-        idle = ~W.any(0)
-        if left != right and idle.any():
+        if left != right and (idle := ~W.any(0)).any():
             noise = torch.empty_like(W).normal_(generator=generator) * masks.get((left, right), 1)
             noise *= idle * (_FIRST_WEIGHTS if fresh else _NUDGE)
             W.add_(noise)

@@ -57,7 +57,7 @@ class Trainer:
         energy = initialised(model, mean, len(feed.rows), generator)
         if tie is not None:
             biases = torch.cat(energy.biases)
-            tie(Gradient(biases, energy.couplings, biases))
+            tie(Gradient(biases, energy.weights, biases))
             energy = replace(energy, biases=biases.split(sizes))
         self._engine = engine_for(energy, settings.backend)
         self.backend, like = self._engine.name, self.energy.like
@@ -70,7 +70,7 @@ class Trainer:
         self._pool = Pool(ranks) if ranks.size > 1 else None
         if ranks.size > 1:
             # Two kinds of processor need not draw or round alike.
-            ranks.align([*self.energy.biases, *self.energy.couplings.values(), self.moments])
+            ranks.align([*self.energy.biases, *self.energy.weights.values(), self.moments])
             self._engine.reload()
             generator.manual_seed(ranks.own_seed(seed, 0))
 
@@ -142,7 +142,7 @@ class Trainer:
 
     def _tensors(self) -> Tensors:
         tensors = {f"bias/{layer}": bias for layer, bias in enumerate(self.energy.biases)}
-        tensors |= {f"weight/{i}_{j}": W for (i, j), W in self.energy.couplings.items()}
+        tensors |= {f"weight/{i}_{j}": W for (i, j), W in self.energy.weights.items()}
         return tensors | self._optimiser.tensors() | {"moments": self.moments}
 
     def saved(self) -> Tensors:

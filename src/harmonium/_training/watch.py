@@ -99,7 +99,7 @@ def doubts(machine: Machine, feed: Feed, settings: Settings, seed: int) -> list[
     usual = default_rate(energy, settings.optimizer)
     if settings.learning_rate < _BOLD * usual or moments is None:
         return []
-    if not any(W.numel() for W in energy.couplings.values()):
+    if not any(W.numel() for W in energy.weights.values()):
         return []
     generator = torch.Generator(energy.like.device).manual_seed(seed + 1)
     units = energy.layers[0]

@@ -37,7 +37,7 @@ def contacts(model: Model, *, gaps: bool = False) -> NDArray[np.float64]:
             "contacts needs a Potts model: categorical units coupled to each other, and no hidden "
             f"ones. {_REMEDY}"
         )
-    J = energy.couplings[0, 0].detach().cpu().numpy()
+    J = energy.couplings[0, 0].dense().detach().cpu().numpy()
     states = np.bincount(units.slots.unit)
     firsts = states.cumsum() - states
     counted = np.ones(units.width, bool)

@@ -80,7 +80,7 @@ def mutations(model: Model, sequence: Array = None, *, device: Device = None) ->
         change = -step @ direct[slots]
         for layer, field in fields.items():
             log_partition = energy.layers[layer].log_partition
-            moved = field + step @ energy.couplings[0, layer][slots]
+            moved = field + step @ energy.weights[0, layer][slots]
             change -= (log_partition(moved) - log_partition(field)).sum(1)
         return change.where(step.any(1), 0)
 

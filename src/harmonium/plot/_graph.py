@@ -1,6 +1,7 @@
 """``plot.graph``."""
 
 import numpy as np
+import torch
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch
@@ -23,6 +24,8 @@ def _structure(model: Model, pair: Pair) -> NDArray[np.bool_]:
     level = pair[0] if isinstance(model, DBN) else 0
     left, right = (model.layers[layer] for layer in pair)
     mask = machines(model)[level]._masks().get((pair[0] - level, pair[1] - level))
+    if (graph := machines(model)[level].graphs.get(pair)) is not None:
+        mask = torch.from_numpy(graph.matrix(np.ones(graph.edges.shape[1], bool)).toarray())
     allowed = np.full((left.n, right.n), mask is None)
     if mask is not None:
         i, j = np.nonzero(mask.cpu().numpy())

@@ -33,7 +33,7 @@ def between_slots(model: Model, pair: Pair) -> Floats:
     """Return the couplings of two layers: R + Rᵀ within one, and for real values standardised."""
     level = pair[0] if len(machines(model)) > 1 else 0
     with torch.no_grad():
-        W = machines(model)[level]._energy().couplings[pair[0] - level, pair[1] - level]
+        W = machines(model)[level]._energy().couplings[pair[0] - level, pair[1] - level].dense()
     left, right = (model.layers[layer] for layer in pair)
     return zero_sum(zero_sum(W.detach().cpu().numpy(), left).T, right).T
 

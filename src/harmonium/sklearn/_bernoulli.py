@@ -55,7 +55,7 @@ def _some(rows: Rows, most: int) -> Rows:
 
 
 def _pseudo_likelihoods(energy: Energy, rows: Rows) -> Floats:
-    large = energy.couplings[0, 1].numel() > _SMALL
+    large = energy.weights[0, 1].numel() > _SMALL
     gains = reflection_gains(energy) if large else lambda v: Flips(energy, v, "torch").gains
     chunks = (rows.take(chunk, energy.like) for chunk in rows.slices(sum(energy.sizes)))
     return np.concatenate([logsigmoid(-gains(v)).sum(1).numpy() for v in chunks])
@@ -250,7 +250,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
                 f"components_ has shape {tuple(W.shape)}, but intercept_hidden_ has "
                 f"{tuple(c.shape)} and intercept_visible_ has {tuple(b.shape)}. Make them agree."
             )
-        return Energy((Bernoulli(len(b)), Bernoulli(len(c))), (b, c), {(0, 1): W.T})
+        return Energy.of((Bernoulli(len(b)), Bernoulli(len(c))), (b, c), {(0, 1): W.T})
 
     def _initialise(self, mean: Tensor, rows: int, dtype: Any, random: Any) -> None:
         """Set the parameters that are not there yet, so that the model has the data's means."""
@@ -301,7 +301,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _adopt(self, trainer: OnlineTrainer) -> None:
         dtype = np.result_type(np.asarray(self.components_).dtype, np.float32)
         kept = partial(np.array, dtype=dtype)
-        self.components_ = kept(trainer.energy.couplings[0, 1].numpy().T)
+        self.components_ = kept(trainer.energy.weights[0, 1].numpy().T)
         self.intercept_visible_, self.intercept_hidden_ = (
             kept(bias.numpy()) for bias in trainer.energy.biases
         )

@@ -23,7 +23,9 @@ def triton_engine(energy: Energy) -> Engine:
             f"backend='triton' runs on a CUDA device, not on {energy.like.device.type!r}. Give "
             "device='cuda', or use backend='auto'."
         )
-    return TritonEngine(energy) if covered(energy.layers) else TorchEngine(energy)
+    return (
+        TritonEngine(energy) if covered(energy.layers) and energy.is_dense else TorchEngine(energy)
+    )
 
 
 class TritonEngine(TorchEngine):

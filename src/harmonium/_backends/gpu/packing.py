@@ -89,7 +89,7 @@ class Packing:
         """Follow the couplings if they have changed: in place, as graphs hold these addresses."""
         if not self.stale:
             return
-        for (left, right), W in self._energy.couplings.items():
+        for (left, right), W in self._energy.weights.items():
             for (layer, other), block in {(right, left): W.T, (left, right): W}.items():
                 columns = self.span(other, self.sources[layer].start)
                 self.weights[layer][: len(block), columns] = block

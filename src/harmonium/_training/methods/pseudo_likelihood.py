@@ -46,6 +46,5 @@ class _Conditionals(Objective):
     def gradient(self, v: Tensor, weights: Tensor) -> Gradient:
         energy = self._engine.energy
         residuals = weights[:, None] * (v - energy.layers[0].mean(energy.field(0, [v])))
-        products = v.T @ residuals
-        couplings = dict.fromkeys(energy.couplings, products + products.T)
+        couplings = {pair: W.both_ways(v, residuals) for pair, W in energy.couplings.items()}
         return Gradient(residuals.sum(0), couplings, weights @ v)
