@@ -223,7 +223,7 @@ def test_the_stored_marginals_are_the_mean_field_fixed_point(monkeypatch):
     monkeypatch.setattr("harmonium._data.rows.CHUNK_CELLS", 110 * 70)
     network, index = model.to_mlp(), rng.permutation(200)
     stored = examples.Examples.of(
-        network, Rows(X[:200], network._schema, fractions=True), torch.zeros(200), None
+        network, Rows(X[:200], network.schema, fractions=True), torch.zeros(200), None
     )
     for mu, wanted in zip(
         stored.take(index, network)[1], hm.infer(model, X[index])[1:], strict=True

@@ -38,7 +38,7 @@ def test_exact_draws_stay_exact(graph, dtype, backend):
     joints = [table.given(row) for row in CLAMPS]
     start = np.vstack([np.hstack(table.draw(n, rng, joint)) for joint in joints])
     # No public call starts hidden units from a given state.
-    chains = engine_for(model._energy(), backend).chains(
+    chains = engine_for(model.as_energy(), backend).chains(
         [torch.from_numpy(x) for x in table.split(start)],
         torch.from_numpy(~np.isnan(CLAMPS).repeat(n, 0)),
     )

@@ -127,7 +127,7 @@ def test_tempering_stays_right_from_step_to_step(graph, backend):
 def test_taking_means_leaves_the_kernels_padding_at_zero(graph):
     """Anything else there is taken for a unit, whose weights lie beyond the end of the matrix."""
     model = random_model(graph)
-    engine = engine_for(model._energy(), "numba")
+    engine = engine_for(model.as_energy(), "numba")
     chains = engine.chains([torch.zeros(3, units.n) for units in model.layers])
     chains.sweep(1, torch.Generator(), means=True)
     inside = sum(int(x.count_nonzero()) for x in chains.states)

@@ -100,7 +100,7 @@ def test_fields_of_large_matrices_are_exact_for_weights_that_need_no_rounding(si
     # No public call shows the kernels' fields. With S the summed layer is v, and without it h.
     for S, layer, field in (None, 1, x[0] @ W), (np.diag(zeros[1]), 0, x[1] @ W.T):
         model = hm.BM.from_parameters(W=W, S=S, b=zeros[0], c=zeros[1])
-        chains = engine_for(model._energy(), "numba").chains([*map(torch.from_numpy, x)])
+        chains = engine_for(model.as_energy(), "numba").chains([*map(torch.from_numpy, x)])
         chains.relax(0)
         np.testing.assert_allclose(chains.states[layer], expit(field), atol=2e-5)
 
@@ -112,7 +112,7 @@ def test_fields_follow_any_flips_when_every_weight_is_the_largest(sizes, peak):
     W = rng.choice([-1.0, 1.0], sizes) * round(peak * 1024 - 1) / 1024
     # Without these the fields would be so large that no unit flips.
     b, c = -W.sum(1) / 2, -W.sum(0) / 2
-    engine = engine_for(hm.RBM.from_parameters(W=W, b=b, c=c)._energy(), "numba")
+    engine = engine_for(hm.RBM.from_parameters(W=W, b=b, c=c).as_energy(), "numba")
     chains = engine.chains([torch.from_numpy(rng.random((9, n)).round()) for n in sizes])
     for _ in range(4):
         chains.sweep(1, torch.Generator().manual_seed(0))
@@ -127,7 +127,7 @@ def test_fields_follow_any_flips_when_every_weight_is_the_largest(sizes, peak):
     ("graph", "sizes"), [("rbm", (257, 273)), ("rbm", (64, 1090)), ("dbm-3", (70, 993, 67, 1000))]
 )
 def test_chains_that_are_kept_as_bits_make_the_same_draws(graph, sizes, fraction, monkeypatch):
-    engine, rng = engine_for(dense(graph, sizes)[0]._energy(), "numba"), np.random.default_rng(0)
+    engine, rng = engine_for(dense(graph, sizes)[0].as_energy(), "numba"), np.random.default_rng(0)
     states = [torch.from_numpy(rng.random((261, n)).round()) for n in sizes]
     states[0][0], states[0][1], states[0][-1, -1] = 0, 1, fraction
     base = [torch.from_numpy(rng.normal(size=n)) for n in sizes]

@@ -25,6 +25,7 @@ from harmonium._data.shares import shared_rows
 from harmonium._errors import RankError
 from harmonium._files import container
 from harmonium._inference.ais import Annealer
+from harmonium._models.stored import under
 from harmonium._training.feed import Feed
 from harmonium._training.settings import Settings
 from harmonium._training.trainer import Trainer
@@ -73,7 +74,7 @@ def fit_in(group, model, rows, **settings):
     first, *others = map(pickle.loads, models)
     for other, trail in zip(others, trails[1:], strict=True):
         assert_equal_models(first, other)
-        assert first._schemas == other._schemas
+        assert first.schemas == other.schemas
         assert trail == trails[0]
     return first, histories[0], trails[0]
 
@@ -135,7 +136,7 @@ def test_the_reduced_gradient_is_that_of_one_process(three, graph, method, tmp_p
     model, path = random_model(graph), tmp_path / "step"
     shared = fit_in(three, model, rows, checkpoint=path, **settings)[0]
     assert differ(shared, model)
-    chains = container.under("training/trainer/method", container.read(path)[1])
+    chains = under("training/trainer/method", container.read(path)[1])
     for sampler in hm.Gibbs, hm.ParallelTempering:  # whose chains arrive where the ranks' did
         monkeypatch.setattr(sampler, "step", lambda _, state, *__, **___: state.restore(chains))
     monkeypatch.setattr("harmonium._training.trainer.fuses", lambda *_: False)
@@ -145,7 +146,7 @@ def test_the_reduced_gradient_is_that_of_one_process(three, graph, method, tmp_p
 
 def weight_of_each_row(weights):
     with _ranks.together("a test") as ranks:
-        rows = shared_rows(np.eye(11), hm.RBM(11, 1)._schema, ranks, "X")
+        rows = shared_rows(np.eye(11), hm.RBM(11, 1).schema, ranks, "X")
         batches = Batches(rows, weights, 5, 0, torch.zeros(()))
     step, total = 0, 0
     while step < 200_000:
@@ -180,7 +181,7 @@ def test_the_final_likelihood_is_that_of_one_process(two, family):
 def test_labels_scales_and_clusters_are_those_of_all_rows(two):
     model, table, _ = RUNS["table"]
     shared = fit_in(two, model, table, steps=600, seed=0)[0]
-    town, kg, _ = shared._schema.columns
+    town, kg, _ = shared.schema.columns
     assert town.labels == ("a", "b", "c")
     assert (kg.shift, kg.scale) == pytest.approx((table.kg.mean(), table.kg.std(ddof=0)))
     model = pickle.loads(packed(model))
@@ -343,8 +344,8 @@ def test_a_killed_rank_costs_only_the_steps_since_the_checkpoint(two, three, tmp
 def test_another_number_of_ranks_takes_over_the_same_chains(two, three, tmp_path):
     settings = {"method": TEMPERED, "checkpoint": tmp_path / "run", "resume": True}
     hm.fit(hm.RBM(8, 5), X, steps=9, **settings)
-    saved = container.under("training/trainer", container.read(tmp_path / "run")[1])
-    before = container.under("method", saved)
+    saved = under("training/trainer", container.read(tmp_path / "run")[1])
+    before = under("method", saved)
     for group in three, two:
         after = pickle.loads(group.run(restored, saved)[0])
         assert torch.equal(after.pop("replica") % 3, before["replica"] % 3)
@@ -358,9 +359,9 @@ def restored(saved):
     with _ranks.together("a test") as ranks:
         model = hm.RBM(8, 5)
         settings = Settings(TEMPERED, 9, 8, "adam", 0.1, "cosine", 0, 0, True, "auto")
-        trainer = Trainer(model, Feed(shared_rows(X, model._schema, ranks, "X")), settings, 0, None)
+        trainer = Trainer(model, Feed(shared_rows(X, model.schema, ranks, "X")), settings, 0, None)
         trainer.restore(saved)
-        return packed(container.under("method", trainer.saved()))
+        return packed(under("method", trainer.saved()))
 
 
 def test_a_rank_that_hangs_stops_the_others_within_the_time_out():

@@ -90,7 +90,7 @@ def test_ranks_read_a_table_as_one_process_does(launch, name):
     assert shared.out.split("Training")[0] == lone.out.split("Training")[0]
     assert "by 2 ranks" in shared.out
     assert identity("two") == identity("one")  # the same rows, held-out rows and weights
-    ours, theirs = (hm.load(f"{n}.safetensors")._schema for n in ("two", "one"))
+    ours, theirs = (hm.load(f"{n}.safetensors").schema for n in ("two", "one"))
     assert [x.labels for x in ours.columns] == [x.labels for x in theirs.columns]
     np.testing.assert_allclose([ours.shift, ours.scale], [theirs.shift, theirs.scale])
 

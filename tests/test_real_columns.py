@@ -52,7 +52,7 @@ def test_jumps_reach_the_exact_distribution_from_one_cluster():
         x = torch.tensor(values, dtype=torch.float64)
         return torch.stack([x, x * x], 1)
 
-    energy, generator = model._energy().to(torch.float64), torch.Generator().manual_seed(0)
+    energy, generator = model.as_energy().to(torch.float64), torch.Generator().manual_seed(0)
     v, rows = slots([0.0] * 20_000), slots([0.0, 1.0, -1.0, 6.0])  # not the model's shares
     state = State(engine_for(energy, "torch"), [v, torch.zeros_like(v)], None)
     state.rows = rows

@@ -80,7 +80,7 @@ def draw(n, seed):
 
 def score(model, X, valid=None):
     data, scored = (
-        model._rows(rows, fractions=True, missing=True)
+        model.encode(rows, fractions=True, missing=True)
         for rows in (X, X if valid is None else valid)
     )
     return likelihood.score(model, data, scored, None, 0, "auto")
@@ -280,10 +280,10 @@ def test_pictures_are_guessed_only_where_the_data_bear_them_out():
     random, model = np.random.default_rng(0), hm.RBM(36, 1)
     blobs = random.normal(size=(300, 3, 3)).repeat(2, 1).repeat(2, 2).reshape(300, 36) > 0
     survey = random.normal(size=(300, 36)) + random.normal(size=(300, 1)) > 0
-    assert figures.shape_of(model._rows(blobs), "auto") == (6, 6)
-    assert figures.shape_of(model._rows(blobs), None) is None
-    assert figures.shape_of(model._rows(survey), "auto") is None
-    assert figures.shape_of(model._rows(survey), (4, 9)) == (4, 9)
+    assert figures.shape_of(model.encode(blobs), "auto") == (6, 6)
+    assert figures.shape_of(model.encode(blobs), None) is None
+    assert figures.shape_of(model.encode(survey), "auto") is None
+    assert figures.shape_of(model.encode(survey), (4, 9)) == (4, 9)
 
 
 @pytest.mark.parametrize(

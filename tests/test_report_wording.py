@@ -74,7 +74,7 @@ def test_the_plot_marks_the_pair_that_the_finding_names(misfit, monkeypatch):
     furthest = plot.moments(model, X, order=2, samples=samples, ax=blank()).texts[0].get_text()
     assert furthest.endswith("c and\nd")
     monkeypatch.setattr(figures, "_picture", lambda draw, *_: draw)
-    draw = list(figures.Gallery(model, model._schema, X, samples, None).fit(None, findings))[1]
+    draw = list(figures.Gallery(model, model.schema, X, samples, None).fit(None, findings))[1]
     assert draw(ax=blank()).texts[0].get_text() == "The clearest fault:\na and\nb"
 
 

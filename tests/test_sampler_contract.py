@@ -61,7 +61,7 @@ def test_a_move_keeps_the_distribution_of_its_temperature_and_clamp(move, clampe
     v, _ = table.draw(N, rng, joint)
     stale = np.zeros((N, table.sizes[1]))
     held = torch.from_numpy(~np.isnan(CLAMP)[None]) if clamped else None
-    engine = engine_for(model._energy(), backend)
+    engine = engine_for(model.as_energy(), backend)
     state = State(engine, tensors([v, stale]), held, tensors(table.split(base)))
     state.rows = ROWS
     move.step(state, 1, torch.Generator().manual_seed(0), beta=torch.full((N,), 0.6))
@@ -80,7 +80,7 @@ def test_a_jump_follows_its_transition_row():
     kernel = q * np.minimum(1, (p / q) / (p / q)[:, None])
     kernel += np.diag(1 - kernel.sum(1))
     states = tensors([np.tile(start, (N, 1)), np.zeros((N, table.sizes[1]))])
-    state = State(engine_for(model._energy(), "torch"), states, None)
+    state = State(engine_for(model.as_energy(), "torch"), states, None)
     state.rows = ROWS
     Jump().step(state, 1, torch.Generator().manual_seed(0))
     assert_follows(np.hstack(state.states), (joint / p * (of(start) @ kernel)).ravel())
@@ -90,7 +90,7 @@ def test_a_jump_follows_its_transition_row():
 def test_a_sampler_leads_from_one_state_to_the_model(sampler, backend):
     table = Table(model := random_model("rbm"))
     zeros = [torch.zeros(4000, size) for size in table.sizes]
-    target = Target(engine_for(model._energy(), backend), None, lambda: [x[0] for x in zeros])
+    target = Target(engine_for(model.as_energy(), backend), None, lambda: [x[0] for x in zeros])
     state, generator = sampler.init(target, zeros), torch.Generator().manual_seed(0)
     state.rows = torch.from_numpy(all_states(4))
     for _ in range(40):

@@ -28,7 +28,7 @@ def trained(tmp_path, monkeypatch):
     Path("f.a2m").write_text(FAMILY)
     said = run(f"train f.a2m -o potts --model bm {QUICK}").out
     old = hm.load("potts")
-    old._schema = replace(old._schema, target=None)
+    old.schema = replace(old.schema, target=None)
     hm.save(old, "old")
     return said
 

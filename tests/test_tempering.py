@@ -60,7 +60,7 @@ def test_every_rung_keeps_its_own_distribution(graph, clamped, dtype, backend):
 
     # No public call starts each rung from its own distribution.
     held = torch.from_numpy(~np.isnan(clamps).repeat(n, 0)) if clamped else None
-    target = Target(engine_for(model._energy(), backend), held, lambda: layers(base))
+    target = Target(engine_for(model.as_energy(), backend), held, lambda: layers(base))
     sampler = hm.ParallelTempering()
     ladders = sampler.init(target, layers(start[:, 0]), torch.from_numpy(betas))
     ladders.chains.load(layers(start.reshape(-1, len(base))))

@@ -65,7 +65,7 @@ def short_pieces(triton, monkeypatch):
 
 
 def kernels(model, device):
-    engine = engine_for(copy.deepcopy(model).to(device)._energy(), "triton")
+    engine = engine_for(copy.deepcopy(model).to(device).as_energy(), "triton")
     assert engine.name == "triton"
     return engine
 
@@ -177,7 +177,7 @@ def test_ais_with_three_steps_is_unbiased(name, row, device, many):
         held = ~v.isnan()
         states[0], terms[0] = v.where(held, states[0]), (v * base[0]).where(held, terms[0])
     gains = engine.chains(states, held, base).anneal(torch.tensor([0, 0.2, 0.7, 1]), generator)
-    start = sum(float(term.sum()) for term in terms) + model._offset()
+    start = sum(float(term.sum()) for term in terms) + model.offset()
     weights = np.exp(gains.cpu().numpy() + start - oracle.given(np.array(row)).log_sum)
     error = weights.std() / many**0.5
     assert error < 0.04
@@ -224,7 +224,7 @@ def both_backends(name, device, n, scale, clamp=None):
     """Return like chains in the kernels and in float64. They start from fractions."""
     graph, layers = LARGE[name]
     model = built(graph, random_parameters(graph, layers, scale=scale, dtype=np.float32))
-    engine, exact = kernels(model, device), engine_for(model._energy().to(torch.float64), "torch")
+    engine, exact = kernels(model, device), engine_for(model.as_energy().to(torch.float64), "torch")
     base = [field.float() for field in random_base(engine.energy.sizes, n)]
     x = [units.mean(field) for units, field in zip(model.layers, base, strict=True)]
     if clamp == "some":
@@ -431,7 +431,7 @@ def test_chains_read_nothing_back_from_their_device(clamp, triton, monkeypatch):
     from harmonium._backends.reference import TorchEngine
 
     monkeypatch.setattr(triton.KernelInterface, "__getitem__", lambda *_: lambda *_, **__: None)
-    energy = random_model("bm-WS")._energy()
+    energy = random_model("bm-WS").as_energy()
     couplings = {pair: W.with_values(W.values.to("meta")) for pair, W in energy.couplings.items()}
     energy = replace(energy, biases=tuple(on("meta", energy.biases)), couplings=couplings)
     for engine in TritonEngine, TorchEngine:
@@ -443,7 +443,7 @@ def test_chains_read_nothing_back_from_their_device(clamp, triton, monkeypatch):
 @pytest.mark.parametrize("backend", ["triton", "torch"])
 @pytest.mark.parametrize("clamp", [None, True, "some"])
 def test_chains_never_wait_for_the_gpu(clamp, backend, triton):
-    engine = engine_for(random_model("bm-WS").cuda()._energy(), backend)
+    engine = engine_for(random_model("bm-WS").cuda().as_energy(), backend)
     run = exercise(engine, clamp, seeded("cuda"))
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -148,4 +148,4 @@ def test_a_letter_is_its_answer_beside_other_answers():
     X = pd.DataFrame({"a": ["yes", "yes", "Y", "N", "N", "no", "unsure"] * 3})
     model = hm.RBM(units := hm.units_for(X), 0)
     assert units.schema.columns[0].labels == ("N", "unsure", "yes")
-    assert model._rows(X[:7]).values(slice(None))[:, 0].tolist() == [2, 2, 2, 0, 0, 0, 1]
+    assert model.encode(X[:7]).values(slice(None))[:, 0].tolist() == [2, 2, 2, 0, 0, 0, 1]

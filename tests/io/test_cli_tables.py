@@ -35,7 +35,7 @@ def people(n=60):
 
 def same(first, second):
     pairs = zip(first.parameters(), second.parameters(), strict=True)
-    return first._schema == second._schema and all(np.array_equal(*pair) for pair in pairs)
+    return first.schema == second.schema and all(np.array_equal(*pair) for pair in pairs)
 
 
 def fitted(X, valid=None, units=None, **settings):

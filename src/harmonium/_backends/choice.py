@@ -10,7 +10,7 @@ from harmonium._backends.cpu import NumbaEngine
 from harmonium._backends.kinds import compiled
 from harmonium._backends.reference import TorchEngine
 from harmonium._errors import one_of, whole
-from harmonium._models.dbn import Model, checked, machines
+from harmonium._models.base import Model, checked
 from harmonium._models.energy import Energy
 
 
@@ -52,4 +52,4 @@ def backend(model: Model) -> str:
     That is ``"numba"``, the CPU kernels, which compute in float32, or ``"torch"``, plain PyTorch
     in the model's own precision. It is never ``"triton"``: the GPU kernels must be asked for.
     """
-    return engine_for(machines(checked(model))[-1]._energy()).name
+    return engine_for(checked(model).machines[-1].as_energy()).name

@@ -50,7 +50,7 @@ def from_flags(flags: Sequence[str], model: Any, path: Path, decimal: str | None
         place = columns.place(flag[:cut], titles, "--given", path)
         if row[place] is not None:
             raise ValueError(f"--given names {titles[place]!r} twice. Give it one value.")
-        row[place] = _cell(flag, flag[cut + 1 :], model._schema.columns[place].labels, decimal)
+        row[place] = _cell(flag, flag[cut + 1 :], model.schema.columns[place].labels, decimal)
     return pd.DataFrame([row], columns=model.columns).infer_objects()
 
 

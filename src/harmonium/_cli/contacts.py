@@ -30,16 +30,16 @@ def contacts(
     machine = files.load_model(model)
     scores = hm.contacts(machine, gaps=gaps)
     if alignment:
-        if machine._schema.target:
+        if machine.schema.target:
             options.refuse("is for a model that stores no target", alignment=alignment)
         sites.adopt(machine, files.Reader(None, None).table(alignment, machine))
-    i, j = pairs_apart(machine._schema, separation)
+    i, j = pairs_apart(machine.schema, separation)
     if not len(i):
         raise ValueError(
             f"{model} has {counted(len(scores), 'site')}, so no two are {separation} apart. "
             "Lower --separation."
         )
-    found = sites_of(machine._schema)
+    found = sites_of(machine.schema)
     each = pd.DataFrame({"site": machine.columns or range(1, len(scores) + 1)})
     each = sites.table(found) if found else each
     both = {f"{name}_{n}": each[name].array[k] for name in each for n, k in ((1, i), (2, j))}

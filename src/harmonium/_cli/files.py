@@ -43,7 +43,7 @@ def check_rows_output(path: Path, model: Any, rows: int) -> None:
 
 
 def check_letters(path: Path, model: Any) -> None:
-    labels = (label for column in model._schema.columns for label in column.labels or [""])
+    labels = (label for column in model.schema.columns for label in column.labels or [""])
     if format_of(path) == "alignment" and not all(
         isinstance(x, str) and len(x) == 1 for x in labels
     ):

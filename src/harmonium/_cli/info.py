@@ -35,7 +35,7 @@ def info(
         )
         arrays = {name: x.detach().numpy() for name, x in loaded.network.named_parameters()}
         classes = None if loaded.classes is None else loaded.classes.tolist()
-    schema = (loaded if files.is_model(loaded) else loaded.network)._schema
+    schema = (loaded if files.is_model(loaded) else loaded.network).schema
     if parameters:
         files.write_arrays(parameters, arrays)
     sites = sites_of(schema)

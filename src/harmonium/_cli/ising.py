@@ -72,7 +72,7 @@ def _export(source: Path, output: Path, fields: str | None, edges: bool) -> None
 
     from harmonium._cli import couplings, files
     from harmonium._files.tables import write_table
-    from harmonium._models.dbn import undirected
+    from harmonium._models.base import undirected
     from harmonium._models.ising import ising_form
 
     if not (fields or edges):
@@ -80,12 +80,12 @@ def _export(source: Path, output: Path, fields: str | None, edges: bool) -> None
     files.check_output(output, source)
     files.check_output(Path(fields) if fields else None, source, output)
     model = undirected(files.load_model(source), "An Ising model")
-    h, J = ising_form(model._energy())
+    h, J = ising_form(model.as_energy())
     names = couplings.spin_names(model)
     if fields:
         J = J if isinstance(J, np.ndarray) else J.toarray()
         write_table(output, pd.DataFrame(J, columns=names) if names else J)
-        write_table(fields, pd.DataFrame({"h": h}) if names else h[:, None])
+        write_table(Path(fields), pd.DataFrame({"h": h}) if names else h[:, None])
     else:
         spins = np.array(names or range(len(h)))
         (i, j), own = (upper := scipy.sparse.triu(J).tocoo()).coords, np.arange(len(h))

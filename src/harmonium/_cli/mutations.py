@@ -43,7 +43,7 @@ def mutations(
         raise ValueError(f"{output} cannot hold the names of sites and letters. End it in .csv.")
     files.check_output(output, model, path)
     machine = files.load_model(model, device)
-    schema, record = machine._schema, None
+    schema, record = machine.schema, None
     if path:
         record = read_sequence(path, name, schema.target and schema.target.name)
         if not schema.target:

@@ -74,7 +74,7 @@ def split(
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return which rows to train on and which to hold out: the same again for --resume."""
     with counting_from(part.span.start):  # while a bad cell has the row it has in the file
-        model._rows(X, fractions=True, missing=True)
+        model.encode(X, fractions=True, missing=True)
     parts = hm.split(np.arange(part.rows), **chosen(share=share), groups=groups, seed=seed or 0)
     if groups is not None and groups.is_unique:
         warnings.warn("No two rows are of the same --group, so it has no effect.", stacklevel=2)

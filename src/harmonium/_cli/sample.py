@@ -61,7 +61,7 @@ def sample(
         files.Reader(header, encoding, sheet, decimal),
     )
     tables = {"given": None, "start": reader.rows(start, machine)}
-    found, held = sites_of(machine._schema), None
+    found, held = sites_of(machine.schema), None
     if given_file and found:
         tables["given"] = sites.given_in(reader.table(given_file, machine), given_file, machine)
     elif given_file:
@@ -101,7 +101,7 @@ def _labelled(trajectory: Iterable[list[Any]], model: Any) -> Any:
 
     from harmonium._data.results import as_table
 
-    schema = model._schema
+    schema = model.schema
     coding = tuple(
         column
         if any(isinstance(x, str) for x in column.labels or ())

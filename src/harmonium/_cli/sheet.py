@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from harmonium import plot
 from harmonium._data.rows import Array
 from harmonium._files.atomic import replacing
-from harmonium._models.dbn import Model
+from harmonium._models.base import Model
 
 
 def write_sheet(path: Path, model: Model, data: Array, samples: Array) -> None:

@@ -16,24 +16,24 @@ from harmonium._data.spelling import states_of
 from harmonium._data.table import some
 from harmonium._data.target_sequence import TargetSequence, target_of
 from harmonium._files.alignments import read_sequence
-from harmonium._models.dbn import Model, machines
+from harmonium._models.base import Model
 
 
 def renumber(model: Model, target: TargetSequence | None) -> None:
-    bottom = machines(model)[0]
-    bottom._schema = with_target(replace(bottom._schema, target=None), target)
+    bottom = model.machines[0]
+    bottom.schema = with_target(replace(bottom.schema, target=None), target)
 
 
 def adopt(model: Model, table: Any) -> None:
     """Give a model that has no target that of its alignment."""
-    renumber(model, model._schema.target or target_of(table))
+    renumber(model, model.schema.target or target_of(table))
 
 
 def of_training(table: Any, path: Path, name: str | None, model: Any) -> Sites | None:
     """Give an alignment and its model one target: the named one, the model's, or the first."""
     if not target_of(table):
         return None
-    stored = model._schema.target if model else None
+    stored = model.schema.target if model else None
     if target := stored if name is None else read_sequence(path, name):
         table.attrs["target"] = asdict(target)
     if model:
@@ -86,7 +86,7 @@ def given(flags: Sequence[str], sites: Sites, model: Model) -> tuple[pd.DataFram
     for flag in flags:
         name, _, text = flag.partition("=")
         place = _place(name, sites, "--given")
-        letters = model._schema.columns[place].labels or ()
+        letters = model.schema.columns[place].labels or ()
         if row[place] is not None:
             raise ValueError(f"--given names {sites.labels[place]} twice. Give it one value.")
         if (state := states_of([GAP if text == "gap" else text], letters)[0]) is None:
@@ -102,7 +102,7 @@ def given_in(cells: Any, path: Path, model: Model) -> Any:
     if not isinstance(cells, pd.DataFrame) or isinstance(cells.columns, pd.RangeIndex):
         return cells
     try:
-        cells = by_columns(cells, model._schema).rename(columns=str)
+        cells = by_columns(cells, model.schema).rename(columns=str)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     if unknown := [name for name in cells.columns if not name.isdecimal()]:

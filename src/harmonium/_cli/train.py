@@ -186,7 +186,7 @@ def train(
         table = columns.without(
             table, [x for names in aside.values() for x in names], machine, data
         )
-        readings = kinds.listing(titled(machine._schema))
+        readings = kinds.listing(titled(machine.schema))
     else:
         asked = kinds.asked(kind or [], aside, table, data)
         if "ignore" in asked.values():

@@ -17,7 +17,7 @@ from harmonium._inference import exact, gaps, meanfield
 from harmonium._inference.ais import Weights
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer, joined, likelihood
-from harmonium._models.dbn import DBN
+from harmonium._models.base import Model
 from harmonium._models.energy import Energy, observed
 from harmonium._models.machine import Machine
 from harmonium._progress import bar
@@ -29,7 +29,7 @@ _FEW_ROWS = 1 << 16  # draws that are shared among the rows when those are few
 
 def energies(machines: Sequence[Machine]) -> list[Energy]:
     """Return the energy of each machine, cut loose from autograd."""
-    return [energy.to(energy.like.dtype) for energy in (each._energy() for each in machines)]
+    return [energy.to(energy.like.dtype) for energy in (each.as_energy() for each in machines)]
 
 
 def _up(rbm: Energy, lower: Tensor) -> Tensor:
@@ -52,9 +52,9 @@ def upward(rbms: Sequence[Energy], v: Tensor) -> list[Tensor]:
 
 
 def downward(rbms: Sequence[Energy], x: Tensor, generator: torch.Generator) -> list[Tensor]:
-    """Draw the layers below ``x``, the visible layer of the top RBM. They come bottom first."""
+    """Draw the layers below ``x``, through the directed ``rbms``. They come bottom first."""
     states: list[Tensor] = []
-    for rbm in reversed(rbms[:-1]):
+    for rbm in reversed(rbms):
         x = rbm.layers[0].sample(_down(rbm, x.to(rbm.like)), generator)
         states.insert(0, x)
     return states
@@ -107,7 +107,7 @@ def _summed(rbms: Sequence[Energy], table: Tensor, rows: Rows) -> tuple[Tensor, 
     return torch.cat([_marginal(rbms[0], v, table) for v in chunks]), 0.0, "exact"
 
 
-def _log_weights(
+def importance_weights(
     rbms: Sequence[Energy], v: Tensor, draws: int, generator: torch.Generator
 ) -> Tensor:
     """Return log p*(v, h) - log q(h | v) for draws of the upward pass, as (rows, draws)."""
@@ -132,7 +132,7 @@ def _sampled(
     values, variance, between_halves = [], 0.0, 0.0
     with bar(progress, "Scoring rows", len(rows), "rows") as shown:
         for chunk in rows.slices(draws * max(max(rbm.sizes) for rbm in rbms)):
-            log_weights = _log_weights(rbms, rows.take(chunk, rbms[0].like), draws, generator)
+            log_weights = importance_weights(rbms, rows.take(chunk, rbms[0].like), draws, generator)
             if bound:
                 values.append(log_weights.mean(1))
                 variance += float(log_weights.var(1).sum()) / draws
@@ -149,7 +149,7 @@ def _sampled(
 
 
 def log_likelihood(
-    model: DBN,
+    model: Model,
     rows: Rows,
     method: str,
     top: Scorer,
@@ -158,7 +158,7 @@ def log_likelihood(
     progress: bool | None,
 ) -> Estimate:
     """Score a DBN, given a scorer of its top RBM."""
-    rbms = energies(model.rbms)
+    rbms = energies(model.machines)
     cost = _exact_cost(rbms, len(rows))
     if method == "exact" and max(cost, exact.cost(rbms[-1])) > exact.LIMIT:
         raise ValueError(

@@ -29,9 +29,9 @@ def _means(network: FeedForward, rows: Rows, progress: bool | None) -> NDArray[n
     most = torch.finfo(torch.float16).max
     with tempfile.TemporaryFile() as file, bar(progress, "Mean field", len(rows), "rows") as shown:
         for chunk in rows.slices(sum(units.width for units in network.layers)):
-            v = rows.take(chunk, network._like)
+            v = rows.take(chunk, network.like)
             filled = [v := network.filled(v)] if rows.has_missing else []
-            means = torch.cat([*network._marginals(v), *filled], 1).clamp_(-most, most)
+            means = torch.cat([*network.marginals(v), *filled], 1).clamp_(-most, most)
             file.write(means.half().cpu().numpy().tobytes())
             shown.update(len(v))
         file.flush()
@@ -56,7 +56,7 @@ class Examples:
 
     def take(self, index: Index, network: FeedForward) -> tuple[Tensor, list[Tensor], Tensor]:
         """Return some rows, their marginals and their targets, ready for the network."""
-        like, y = network._like, self.targets[torch.from_numpy(index)]
+        like, y = network.like, self.targets[torch.from_numpy(index)]
         sizes = [units.width for units in network.layers[2:]] if network.down else []
         means = uploaded(torch.from_numpy(self.means[index]), like.device).to(like)
         *marginals, filled = means.split([*sizes, means.shape[1] - sum(sizes)], 1)

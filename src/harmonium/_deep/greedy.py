@@ -12,13 +12,12 @@ from torch import Tensor
 from harmonium._backends.base import Chains
 from harmonium._backends.choice import engine_for
 from harmonium._deep.belief import energies, log_likelihood
-from harmonium._files.container import under
-from harmonium._files.model import fill
 from harmonium._inference.likelihood import Scorer
-from harmonium._models.dbm import DBM
-from harmonium._models.dbn import DBN
+from harmonium._models.base import Model
 from harmonium._models.energy import Energy
+from harmonium._models.machine import Machine
 from harmonium._models.rbm import RBM
+from harmonium._models.stored import under
 from harmonium._sampling.starts import filled
 from harmonium._training.checkpoint import assign
 from harmonium._training.feed import Feed, Lift
@@ -32,10 +31,10 @@ from harmonium._units.base import Units
 from harmonium._units.mixed import joined
 
 
-def _upward(rbm: RBM, backend: str, gaps: bool) -> Lift:
+def _upward(rbm: Machine, backend: str, gaps: bool) -> Lift:
     """Return a function that draws a frozen RBM's hidden units, given its visible ones."""
-    energy = rbm._energy()
-    engine, moments = engine_for(energy, backend), rbm._known_moments() or energy.at_rest()
+    energy = rbm.as_energy()
+    engine, moments = engine_for(energy, backend), rbm.known_moments() or energy.at_rest()
     kept: dict[int, Chains] = {}
 
     def lift(v: Tensor, generator: torch.Generator) -> Tensor:
@@ -56,13 +55,13 @@ def _begins(units: Units, start: Units) -> bool:
 
 
 @contextmanager
-def _mirroring(lower: RBM | None, upper: RBM) -> Iterator[None]:
+def _mirroring(lower: Machine | None, upper: Machine) -> Iterator[None]:
     """Start a new RBM as the one below turned upside down, if it has the units for that.
 
     The DBN then starts as the model that it was, and training raises a bound that starts tight
     (Hinton, Osindero and Teh 2006). The units to spare start at zero, where they change nothing.
     """
-    mirrors = lower is not None and upper._untouched and _begins(upper.layers[1], lower.layers[0])
+    mirrors = lower is not None and upper.is_new and _begins(upper.layers[1], lower.layers[0])
     if lower is not None and mirrors:
         (below, energy), n = energies([lower, upper]), lower.layers[0].width
         energy.weights[0, 1][:, :n] = below.weights[0, 1].T
@@ -72,39 +71,39 @@ def _mirroring(lower: RBM | None, upper: RBM) -> Iterator[None]:
     try:
         yield
     finally:
-        if mirrors and not upper._given:  # training failed, so the layer is still a new one
-            upper._clear()
+        if mirrors and not upper.initialised:  # training failed, so the layer is still a new one
+            upper.clear()
 
 
-def _score(model: DBN, feed: Feed, history: History, seed: int) -> tuple[float, float]:
+def _score(model: Model, feed: Feed, history: History, seed: int) -> tuple[float, float]:
     """Return the whole DBN's score on the validation rows, and its standard error."""
-    (bottom, *_, top), effort = energies(model.rbms), quick_effort(history.settings["steps"])
+    (bottom, *_, top), effort = energies(model.machines), quick_effort(history.settings["steps"])
     generator = torch.Generator(top.like.device).manual_seed(seed)
-    rows, moments = validation_rows(feed, bottom, generator), model.rbms[-1]._known_moments()
+    rows, moments = validation_rows(feed, bottom, generator), model.machines[-1].known_moments()
     scorer = Scorer(top, moments, effort, history.settings["backend"], generator, False)
     found = log_likelihood(model, rows, "auto", scorer, effort, generator, False)
     return feed.rows.ranks.first((found.value, found.stderr))
 
 
-def _keep_the_better(model: DBN, feed: Feed, course: Course, history: History) -> None:
+def _keep_the_better(model: Model, feed: Feed, course: Course, history: History) -> None:
     """Go back to the DBN that was given if it was better, as it may be though every RBM gained."""
     given = deepcopy(model)
-    for number, rbm in enumerate(given.rbms):
-        fill(rbm, under(str(number), course.start))
+    for number, rbm in enumerate(given.machines):
+        rbm.fill(under(str(number), course.start))
     if clearly_below(*(_score(each, feed, history, course.seed) for each in (model, given))):
         assign(model, given)
         for stage in *history.stages, history:
             stage.best_step = 0
 
 
-def train_dbn(model: DBN, feed: Feed, wishes: Wishes, course: Course) -> History:
+def train_dbn(model: Model, feed: Feed, wishes: Wishes, course: Course) -> History:
     """Train the layers from the lowest new one upwards or, if none is new, all of them."""
-    new = [index for index, rbm in enumerate(model.rbms) if rbm._untouched]
+    new = [index for index, rbm in enumerate(model.machines) if rbm.is_new]
     first = course.choice("first layer", min(new, default=0))
     lifted = feed
-    for index, rbm in enumerate(model.rbms):
+    for index, rbm in enumerate(model.machines):
         if index >= first:
-            with _mirroring(model.rbms[index - 1] if index else None, rbm):
+            with _mirroring(model.machines[index - 1] if index else None, rbm):
                 history = course.train(rbm, lifted, wishes, f"Layer {index + 1}")
         lifted = lifted.through(_upward(rbm, wishes.backend, lifted.has_gaps), fills=True)
     if course.start:
@@ -124,17 +123,17 @@ def _tie(sizes: list[int], layer: int, gradient: Gradient) -> None:
         second.copy_(first.lerp_(second, 0.5))
 
 
-def pretrain_dbm(model: DBM, feed: Feed, wishes: Wishes, course: Course) -> None:
+def pretrain_dbm(model: Machine, feed: Feed, wishes: Wishes, course: Course) -> None:
     """Start a DBM from a stack of RBMs (Salakhutdinov and Hinton 2009).
 
     Each inner layer of a DBM hears both of its neighbours, so each RBM must account for half of
     that layer's input. The two end RBMs hold their outer layer twice, with tied weights, and
     the DBM keeps one copy; the RBMs between them have their weights halved.
     """
-    like, top = model._biases[0], len(model.layers) - 1
-    biases = [torch.zeros_like(bias) for bias in model._biases]
+    like, top = model.like, len(model.layers) - 1
+    biases = [torch.zeros_like(bias) for bias in model.as_energy().biases]
     couplings, moments = {}, []
-    steps = wishes.settle(model._energy(), len(feed.rows)).steps
+    steps = wishes.settle(model.as_energy(), len(feed.rows)).steps
     wishes = replace(wishes, steps=-(-steps // 4))  # the joint training changes much of it again
     for lower in range(top):
         own = list(model.layers[lower : lower + 2])
@@ -144,7 +143,7 @@ def pretrain_dbm(model: DBM, feed: Feed, wishes: Wishes, course: Course) -> None
         tie = None if doubled is None else partial(_tie, [units.width for units in wide], doubled)
         feed = feed.through(_twice) if doubled == 0 else feed
         course.train(rbm, feed, wishes, f"Pretraining layer {lower + 1}", tie)
-        energy, means = rbm._energy(), rbm._known_moments()
+        energy, means = rbm.as_energy(), rbm.known_moments()
         assert means is not None
         feed = feed.through(_upward(rbm, wishes.backend, feed.has_gaps), fills=True)
         W = energy.weights[0, 1][: own[0].width, : own[1].width]
@@ -154,4 +153,4 @@ def pretrain_dbm(model: DBM, feed: Feed, wishes: Wishes, course: Course) -> None
             biases[lower + side] += bias if side == doubled else bias / 2
             if side or not lower:
                 moments.append(means[side][: units.width])
-    model._adopt(Energy.of(model.layers, biases, couplings), torch.cat(moments))
+    model.adopt(Energy.of(model.layers, biases, couplings), torch.cat(moments))

@@ -16,10 +16,10 @@ from harmonium._data.rows import CHUNK_CELLS, Rows
 from harmonium._deep.examples import Examples, Index
 from harmonium._devices import wide
 from harmonium._errors import DivergenceError, real, whole
-from harmonium._files.container import Tensors, prefixed
 from harmonium._models.machine import Machine
 from harmonium._models.mlp import Dropout, dropout_rates
 from harmonium._models.predictor import Predictor
+from harmonium._models.stored import Tensors, prefixed
 from harmonium._ranks import ALONE
 from harmonium._training.settings import SCHEDULES
 from harmonium._training.streams import resume_stream, stream_of
@@ -85,10 +85,10 @@ def starting_point(
 
     Their biases cancel the average input, so that no unit starts saturated.
     """
-    start = [deepcopy(machine) if machine._untouched else machine for machine in machines]
+    start = [deepcopy(machine) if machine.is_new else machine for machine in machines]
     for index, machine in enumerate(start):
-        if machine._untouched:
-            energy = machine._energy()
+        if machine.is_new:
+            energy = machine.as_energy()
             for (lower, _), W in energy.weights.items():
                 # Strong loops would give mean field many fixed points, and features that jump.
                 gain = 1.5 if lower else 4
@@ -122,7 +122,7 @@ class Tuner:
         self._settings, self._seed = settings, seed
         self._network = deepcopy(kept.network)
         self._weights: list[Tensor] = [p for p in self._network.parameters() if p.requires_grad]
-        like = self._network._like
+        like = self._network.like
         self._generator = torch.Generator(like.device).manual_seed(seed)
         self._memory = {
             "velocity": [torch.zeros_like(p) for p in self._weights],
@@ -138,7 +138,7 @@ class Tuner:
         return len(history.loss) >= min(settings.epochs, history.best_epoch + settings.patience)
 
     def epoch(self) -> None:
-        history, targets = self._kept.history, self._kept._targets
+        history, targets = self._kept.history, self._kept.targets
         loss = self._descend(len(history.loss))
         if not loss <= _RUNAWAY * (math.log(targets.width) if targets.labels else 1):
             rate = self._settings.learning_rate
@@ -159,7 +159,7 @@ class Tuner:
         centres = self._centres(order[:_PROBE])
         for step, index in enumerate(np.array_split(order, count), epoch * count):
             v, marginals, y = self._train.take(index, network)
-            outputs = network._pass(v, marginals, drop=True, generator=self._generator)
+            outputs = network.run(v, marginals, drop=True, generator=self._generator)
             loss = _losses(outputs, y, _SMOOTHING).mean()
             gradients = torch.autograd.grad(loss, self._weights)
             done = (step + 0.5) / (settings.epochs * count)
@@ -183,7 +183,7 @@ class Tuner:
         with ExitStack() as hooks:
             for linear in linears:
                 hooks.enter_context(linear.register_forward_pre_hook(record))
-            network._pass(*self._train.take(index, network)[:2], drop=False)
+            network.run(*self._train.take(index, network)[:2], drop=False)
         owners = [*network.up, network.output, *network.up]
         return [
             (linear.get_parameter("weight"), owner.get_parameter("bias"), means[linear])
@@ -214,12 +214,12 @@ class Tuner:
 
         The latest has the least noise, so it is kept unless an earlier one was clearly better.
         """
-        network, history, targets = self._network, self._kept.history, self._kept._targets
+        network, history, targets = self._network, self._kept.history, self._kept.targets
         step = max(1, CHUNK_CELLS // (targets.width + sum(units.width for units in network.layers)))
         parts, plain, error = [], 0.0, 0.0
         for index in np.split(valid.index, range(step, len(valid.index), step)):
             v, marginals, y = valid.take(index, network)
-            outputs = network._pass(v, marginals, drop=False)
+            outputs = network.run(v, marginals, drop=False)
             # Judged on plain labels, an epoch would win for happening to be overconfident.
             parts.append(_losses(outputs, y, _SMOOTHING))
             plain += float(_losses(outputs, y).sum())

@@ -13,21 +13,12 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from harmonium._files.atomic import replacing
+from harmonium._models.stored import Tensors
 
 FORMAT = 2
 _KEY = "harmonium"  # one key, as safetensors writes several in a random order
 
 FilePath = str | os.PathLike[str]
-Tensors = dict[str, Tensor]
-
-
-def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> Tensors:
-    return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
-
-
-def under(prefix: str, tensors: Mapping[str, Tensor]) -> Tensors:
-    start = f"{prefix}/"
-    return {name[len(start) :]: x for name, x in tensors.items() if name.startswith(start)}
 
 
 def _digest(header: Mapping[str, Any], tensors: Tensors) -> str:

@@ -107,7 +107,7 @@ def source_for(
     source = Source(file, part or sheet, header, encoding, decimal, alphabet, ranks=ranks)
     if model is None:
         return source
-    alphabet = alphabet or alphabet_of(model._schema.columns[0].labels)
+    alphabet = alphabet or alphabet_of(model.schema.columns[0].labels)
     return replace(source, alphabet=alphabet, names=model.columns or (), width=model.layers[0].n)
 
 

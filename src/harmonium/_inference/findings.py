@@ -40,7 +40,7 @@ class Moments:
     def __init__(
         self, schema: Schema, features: Features, *, mixed: bool, filled: bool, hidden: bool
     ) -> None:
-        self._schema, self._features, self._hidden = schema, features, hidden
+        self.schema, self._features, self._hidden = schema, features, hidden
         self._sites = sites_of(schema)
         self._train = "Train" if mixed else "Poor mixing may be the cause; if it is not, train"
         self._data = (
@@ -49,7 +49,7 @@ class Moments:
         self._counting = "" if schema.names else " (counting from 1)"
 
     def _name(self, feature: int) -> str:
-        index, names = int(self._features.column[feature]), self._schema.names
+        index, names = int(self._features.column[feature]), self.schema.names
         if self._sites:
             return self._sites.labels[index]
         return repr(names[index]) if names else str(index + 1)
@@ -60,10 +60,10 @@ class Moments:
     def _label(self, feature: int) -> str | None:
         """Return the label that a feature stands for, unless it is the cell's own value."""
         index, level = int(self._features.column[feature]), int(self._features.level[feature])
-        labels = self._schema.columns[index].labels
+        labels = self.schema.columns[index].labels
         if labels is None and level < 0 and not self._features.shifted[feature]:
             return None
-        return repr((labels or self._schema.units.sites[index].levels)[level])
+        return repr((labels or self.schema.units.sites[index].levels)[level])
 
     def _values(self, gaps: Gaps, shift: float = 0.0, scale: float = 1.0) -> str:
         data, drawn = (value * scale + shift for value in gaps.values)
@@ -74,7 +74,7 @@ class Moments:
 
     def _clearest(self, gaps: Gaps, shifted: bool) -> str:
         (feature,) = gaps.worst
-        column, label = self._schema.columns[self._features.column[feature]], self._label(feature)
+        column, label = self.schema.columns[self._features.column[feature]], self._label(feature)
         share = "" if label is None else f"the share of {label} in "
         values = self._values(gaps, column.shift * shifted, column.scale)
         where = f"{'site' if self._sites else 'column'} {self._name(feature)}{self._counting}"

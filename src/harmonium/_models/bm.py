@@ -1,5 +1,6 @@
 """The general Boltzmann machine."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from harmonium._models.parameters import (
     sparse_parameter,
     with_bias,
 )
+from harmonium._models.stored import Tensors
 from harmonium._units.base import Units
 from harmonium._units.spin import Spin
 
@@ -40,14 +42,14 @@ def _on_edges(R: Array, graph: Graph) -> Floats:
     R = sparse_parameter(
         R if scipy.sparse.issparse(R) else parameter(R, "R", None, None), "R", graph.n
     )
-    outside = R - R * graph.matrix(np.ones(graph.edges.shape[1], R.dtype))
+    outside = R - R * graph.pattern()
     for i, j in zip(*outside.nonzero(), strict=True):
         raise ValueError(f"R[{i}, {j}] is not zero, but the mask forbids it.")
     both: Floats = (R + R.T)[tuple(graph.edges)] if graph.edges.size else np.zeros(0, R.dtype)
     return both
 
 
-class BM(Machine):
+class BM(Machine, family="BM"):
     """A Boltzmann machine, with E(v, h) = -vᵀRv - vᵀWh - hᵀSh - bᵀv - cᵀh.
 
     Parameters
@@ -113,7 +115,7 @@ class BM(Machine):
     def __repr__(self) -> str:
         parts = [repr(units) for units in self.layers]
         for layer, name in zip(range(len(self.layers)), ("visible", "hidden"), strict=False):
-            if (layer, layer) not in self._pairs:
+            if (layer, layer) not in self.pairs:
                 parts.append(f"{name}_couplings=False")
         return (
             f"BM({', '.join(parts + ['mask=...'] * (self._mask is not None or bool(self.graphs)))})"
@@ -125,11 +127,26 @@ class BM(Machine):
         left, right = (self.layers[i].slots.unit + i * self.layers[0].n for i in pair)
         return self._mask[left][:, right]
 
-    def _masks(self) -> dict[Pair, Tensor]:
-        masks = super()._masks()
+    def masks(self) -> dict[Pair, Tensor]:
+        masks = super().masks()
         if self._mask is None:
             return masks
-        return {pair: self._edges(pair) & masks.get(pair, True) for pair in self._pairs}
+        return {pair: self._edges(pair) & masks.get(pair, True) for pair in self.pairs}
+
+    def tensors(self) -> Tensors:
+        return super().tensors() | ({} if self._mask is None else {"mask": self._mask})
+
+    @classmethod
+    def _shaped(cls, layers: Sequence[Units], tensors: Tensors) -> Self:
+        mask = tensors.get("mask")
+        if (edges := tensors.get("edges/0_0")) is not None:
+            mask = Graph(edges.numpy(), layers[0].n).pattern()
+        return cls(
+            *layers,
+            visible_couplings="weight/0_0" in tensors,
+            hidden_couplings="weight/1_1" in tensors,
+            mask=mask,
+        )
 
     @classmethod
     def from_parameters(
@@ -167,7 +184,7 @@ class BM(Machine):
             and _is_sparse_for(R, as_units(visible, "visible"))
             and not R.diagonal().any()
         ):
-            mask = (own := Graph.of(R)).matrix(np.ones(own.edges.shape[1], bool))
+            mask = Graph.of(R).pattern()
         model = cls(
             visible,
             count if hidden is None else hidden,
@@ -183,7 +200,7 @@ class BM(Machine):
                 weights[pair] = _on_edges(values, model.graphs[pair])
                 continue
             matrix = parameter(values, name, sizes[pair[0]], sizes[pair[1]])
-            if pair in model._pairs and model._mask is not None:
+            if pair in model.pairs and model._mask is not None:
                 seen = [model.layers[i].slots.coupled for i in pair]
                 outside = (matrix != 0) & ~model._edges(pair).numpy()[np.ix_(*seen)]
                 if name != "W":
@@ -192,10 +209,10 @@ class BM(Machine):
                 if outside.any():
                     edge = np.argwhere(outside)[0].tolist()
                     raise ValueError(f"{name}{edge} is not zero, but the mask forbids it.")
-            if pair in model._pairs:
+            if pair in model.pairs:
                 weights[pair] = matrix
         c = np.zeros(count, np.float32) if c is None else parameter(c, "c", count)
-        return moved(model._with([b, c][: len(model.layers)], weights, sigma), device)
+        return moved(model.with_parameters([b, c][: len(model.layers)], weights, sigma), device)
 
     @classmethod
     def from_ising(cls, h: Array, J: Array, *, device: Device = None) -> Self:
@@ -219,14 +236,14 @@ class BM(Machine):
 
         A Bernoulli unit x counts as the spin 2x - 1.
         """
-        return ising_form(self._energy())
+        return ising_form(self.as_energy())
 
     def to_parameters(self) -> dict[str, Any]:
         """Return what ``from_parameters`` takes, as NumPy copies.
 
         After training, ``R`` and ``S`` are symmetric with a zero diagonal.
         """
-        (biases, weights), exported = self._exported()
+        (biases, weights), exported = self.exported()
         exported = dict(zip("bc", biases, strict=False)) | exported
         exported |= {name: weights[pair] for name, pair in _MATRICES.items() if pair in weights}
         for graph in self.graphs.values():

@@ -16,6 +16,7 @@ from harmonium._models.parameters import (
     parameter,
     with_bias,
 )
+from harmonium._models.stored import Tensors
 from harmonium._units.base import Units
 
 
@@ -26,7 +27,7 @@ def stacked(visible: Layer, hidden: Sequence[Layer]) -> list[Units]:
     return [as_units(visible, "visible", 1), *(as_units(layer, "hidden", 1) for layer in hidden)]
 
 
-class DBM(Machine):
+class DBM(Machine, family="DBM"):
     """A deep Boltzmann machine, with E = -vᵀW¹h¹ - h¹ᵀW²h² - … minus the bias terms.
 
     Parameters
@@ -43,6 +44,8 @@ class DBM(Machine):
     DBM(Bernoulli(n=64), [Bernoulli(n=32), Bernoulli(n=16)])
     """
 
+    pretrains = True
+
     def __init__(self, visible: Layer, hidden: Sequence[Layer], *, device: Device = None) -> None:
         layers = stacked(visible, hidden)
         super().__init__(layers, pairwise(range(len(layers))), visible)
@@ -50,6 +53,10 @@ class DBM(Machine):
 
     def __repr__(self) -> str:
         return f"DBM({self.layers[0]}, {list(self.layers[1:])})"
+
+    @classmethod
+    def _shaped(cls, layers: Sequence[Units], tensors: Tensors) -> Self:
+        return cls(layers[0], list(layers[1:]))
 
     @classmethod
     def from_parameters(
@@ -81,11 +88,11 @@ class DBM(Machine):
             (i, i + 1): parameter(W, f"weights[{i}]", sizes[i], sizes[i + 1])
             for i, W in enumerate(weights)
         }
-        return moved(cls(layers[0], layers[1:])._with(vectors, matrices, sigma), device)
+        return moved(cls(layers[0], layers[1:]).with_parameters(vectors, matrices, sigma), device)
 
     def to_parameters(self) -> dict[str, Any]:
         """Return what ``from_parameters`` takes, as NumPy copies."""
-        (biases, weights), kinds = self._exported()
+        (biases, weights), kinds = self.exported()
         if "hidden" in kinds:
             kinds["hidden"] = [as_argument(units) for units in self.layers[1:]]
         return {"weights": list(weights.values()), "biases": biases} | kinds

@@ -3,32 +3,20 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from itertools import pairwise
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
-from torch import Tensor, nn
+from torch import nn
 
-from harmonium._data.rows import Array, Rows
-from harmonium._data.schema import Schema
 from harmonium._devices import Device, moved
+from harmonium._models.base import Model
 from harmonium._models.dbm import stacked
-from harmonium._models.machine import Machine
 from harmonium._models.mlp import Dropout, FeedForward
 from harmonium._models.parameters import Layer, as_units
 from harmonium._models.rbm import RBM
-from harmonium._units.base import Units
+from harmonium._models.stored import Description, Tensors, prefixed, under
 
 
-def _stand_on(lower: RBM, rbm: RBM) -> None:
-    """Give an RBM's visible units the scales of the hidden ones below, and keep its energy."""
-    rbm._standardises, below = False, lower._schemas[1]
-    if below.scaled and below.columns != rbm._schema.columns:
-        ((biases, weights), kinds), dtype = rbm._exported(), rbm._biases[0].dtype
-        rbm._schema = below
-        if not rbm._untouched:
-            rbm._with(biases, weights, kinds["sigma"]).to(dtype)._moments.fill_(float("nan"))
-
-
-class DBN(nn.Module):
+class DBN(Model, family="DBN"):
     """A deep belief network: an RBM over the top two layers, and directed layers below it.
 
     Each lower RBM gives the model its p(lower | upper), and the upward pass its q(upper | lower).
@@ -47,6 +35,8 @@ class DBN(nn.Module):
     DBN(Bernoulli(n=64), [Bernoulli(n=32), Bernoulli(n=16)])
     """
 
+    is_stack = True
+
     def __init__(self, visible: Layer, hidden: Sequence[Layer], *, device: Device = None) -> None:
         super().__init__()
         layers = stacked(visible, hidden)
@@ -61,20 +51,20 @@ class DBN(nn.Module):
         return [rbm for rbm in self._rbms if isinstance(rbm, RBM)]
 
     @property
-    def layers(self) -> tuple[Units, ...]:
-        return (self.rbms[0].layers[0], *(rbm.layers[1] for rbm in self.rbms))
+    def machines(self) -> Sequence[RBM]:
+        return self.rbms
 
-    @property
-    def columns(self) -> tuple[str, ...] | None:
-        return self.rbms[0].columns
+    def description(self) -> Description:
+        return {"class": self.family, "rbms": [rbm.description() for rbm in self.rbms]}
 
-    @property
-    def _schema(self) -> Schema:
-        return self.rbms[0]._schema
+    def tensors(self) -> Tensors:
+        each = (prefixed(f"rbm{index}", rbm.tensors()) for index, rbm in enumerate(self.rbms))
+        return {name: x for own in each for name, x in own.items()}
 
-    @property
-    def _schemas(self) -> list[Schema]:
-        return [self._schema, *(rbm._schemas[1] for rbm in self.rbms)]
+    @classmethod
+    def from_stored(cls, description: Description, tensors: Tensors) -> Self:
+        parts = enumerate(description["rbms"])
+        return cls.from_rbms([RBM.from_stored(x, under(f"rbm{i}", tensors)) for i, x in parts])
 
     def __repr__(self) -> str:
         return f"DBN({self.layers[0]}, {list(self.layers[1:])})"
@@ -93,10 +83,10 @@ class DBN(nn.Module):
         model = cls(rbms[0].layers[0], [rbm.layers[1] for rbm in rbms])
         model._rbms = nn.ModuleList(deepcopy(rbm).cpu() for rbm in rbms)
         for lower, upper in pairwise(model.rbms):
-            _stand_on(lower, upper)
+            upper.stand_on(lower.schemas[1])
         if any(p.dtype.itemsize == 8 for p in model.parameters()):
             model.double()
-        return model.to(rbms[0]._biases[0].device) if device is None else moved(model, device)
+        return model.to(rbms[0].like.device) if device is None else moved(model, device)
 
     @classmethod
     def from_parameters(cls, *, rbms: Sequence[Mapping[str, Any]], device: Device = None) -> Self:
@@ -112,8 +102,8 @@ class DBN(nn.Module):
     def add_layer(self, hidden: Layer) -> Self:
         """Put a new layer on top. The next `fit` trains it, and leaves the trained ones frozen."""
         rbm = RBM(self.layers[-1], as_units(hidden, "hidden", 1))
-        _stand_on(self.rbms[-1], rbm)
-        self._rbms.append(rbm.to(self.rbms[0]._biases[0]))
+        rbm.stand_on(self.schemas[-1])
+        self._rbms.append(rbm.to(self.rbms[0].like))
         return self
 
     def to_mlp(self, outputs: int | None = None, *, dropout: Dropout = 0.0) -> FeedForward:
@@ -123,49 +113,3 @@ class DBN(nn.Module):
         ``dropout`` is the rate of the hidden layers, or a list with the visible layer's first.
         """
         return FeedForward(self.rbms, outputs, dropout)
-
-    def energy(self, *_states: Array) -> NoReturn:
-        """Refuse: a DBN has no energy function."""
-        raise TypeError(
-            "A DBN has directed layers, so it has no energy, free energy or Gibbs conditionals. "
-            "Use log_likelihood or infer, ask one of its rbms, or train a DBM."
-        )
-
-    free_energy = conditional_mean = energy
-
-    def _rows(self, X: Array, **allowed: Any) -> Rows:
-        return self.rbms[0]._rows(X, **allowed)
-
-
-Model = Machine | DBN
-
-
-def machines(model: Model) -> Sequence[Machine]:
-    """Return a DBN's RBMs from the bottom up, or any other model on its own."""
-    return model.rbms if isinstance(model, DBN) else [model]
-
-
-def _is_finite(values: Tensor) -> bool:
-    # isfinite would take more memory than the values do.
-    return not values.numel() or all(extreme.isfinite() for extreme in values.detach().aminmax())
-
-
-def checked(model: object) -> Model:
-    """Return the model or, for a DBN with one hidden layer, the RBM that it is."""
-    if not isinstance(model, Model):
-        remedy = " Open the file with hm.load." if isinstance(model, str) else ""
-        raise TypeError(f"model must be an RBM, BM, DBM or DBN, not {model!r:.80}.{remedy}")
-    if not all(_is_finite(values) for values in model.parameters()):
-        raise ValueError("The model has NaN or infinite parameters. Load or fit it again.")
-    return model.rbms[0] if isinstance(model, DBN) and len(model.rbms) == 1 else model
-
-
-def undirected(model: object, job: str, remedy: str = "Train a DBM or an RBM for this.") -> Machine:
-    """Return the model, if it has the energy function that ``job`` needs."""
-    machine = checked(model)
-    if isinstance(machine, DBN):
-        raise TypeError(
-            f"{job} needs an undirected model. A DBN's lower layers are directed, and passing up "
-            f"and down through them does not follow its distribution. {remedy}"
-        )
-    return machine

@@ -1,6 +1,7 @@
 """The one machine behind the BM, the RBM and the DBM: parameters and structure only."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -13,11 +14,13 @@ from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Schema
 from harmonium._errors import require_memory, whole
 from harmonium._models import parameters
+from harmonium._models.base import Model
 from harmonium._models.couplings.base import Couplings
 from harmonium._models.couplings.dense import Dense
 from harmonium._models.couplings.sparse import Graph, Sparse
 from harmonium._models.energy import Energy, Pair
 from harmonium._models.parameters import Floats, Layer, Parameters, as_argument
+from harmonium._models.stored import Description, Tensors, outline_of, schemas_in
 from harmonium._units.base import Units, beside
 from harmonium._units.bernoulli import Bernoulli
 
@@ -63,7 +66,7 @@ def _key(pair: Pair) -> str:
     return f"{pair[0]}_{pair[1]}"
 
 
-class Machine(nn.Module):
+class Machine(Model):
     """Layers of units with bilinear couplings between, or within, some of them.
 
     Attributes
@@ -85,19 +88,19 @@ class Machine(nn.Module):
     ) -> None:
         super().__init__()
         self.graphs = dict(graphs or {})  # of the couplings that are sparse
-        self.layers, self._pairs, self._given = tuple(layers), tuple(pairs), False
+        self.pairs, self.initialised = tuple(pairs), False
         # What `units_for` returns knows the table, unless the list was changed since.
         known = getattr(visible, "schema", None)
-        self._schemas = [Schema(units) for units in layers]
+        self.schemas = [Schema(units) for units in layers]
         if known and known.units == layers[0]:
-            self._schema = known
-        self._standardises = True  # unless its visible layer is another machine's hidden one
+            self.schema = known
+        self.standardises = True  # unless its visible layer is another machine's hidden one
         sizes = [units.width for units in self.layers]
-        shapes: dict[Pair, tuple[int, ...]] = {(i, j): (sizes[i], sizes[j]) for i, j in self._pairs}
+        shapes: dict[Pair, tuple[int, ...]] = {(i, j): (sizes[i], sizes[j]) for i, j in self.pairs}
         shapes |= {pair: graph.edges.shape[1:] for pair, graph in self.graphs.items()}
         cells = sum(map(math.prod, shapes.values())) + sum(sizes)
         require_memory(4 * cells, f"A model with layers of {sizes} units", "Use fewer units.")
-        for left, right in self._pairs:
+        for left, right in self.pairs:
             if left != right and all(
                 layers[i].n and not layers[i].finite.any() for i in (left, right)
             ):
@@ -121,20 +124,78 @@ class Machine(nn.Module):
             bias.copy_(units.rest(bias))
 
     @property
-    def _schema(self) -> Schema:
-        return self._schemas[0]
+    def machines(self) -> Sequence["Machine"]:
+        return [self]
 
-    @_schema.setter
-    def _schema(self, schema: Schema) -> None:
-        self._schemas = [schema, *self._schemas[1:]]
+    @property
+    def schemas(self) -> list[Schema]:
+        return self.schemas
+
+    @property
+    def schema(self) -> Schema:
+        return self.schemas[0]
+
+    @schema.setter
+    def schema(self, schema: Schema) -> None:
+        self.schemas = [schema, *self.schemas[1:]]
 
     @property
     def columns(self) -> tuple[str, ...] | None:
-        return self._schema.names
+        return self.schema.names
 
     @columns.setter
     def columns(self, names: Sequence[str] | None) -> None:
-        self._schema = replace(self._schema, names=None if names is None else tuple(names))
+        self.schema = replace(self.schema, names=None if names is None else tuple(names))
+
+    def description(self) -> Description:
+        return {"class": self.family, **outline_of(self.schemas), "initialised": not self.is_new}
+
+    def tensors(self) -> Tensors:
+        tensors: Tensors = {f"bias/{layer}": bias for layer, bias in enumerate(self._biases)}
+        tensors |= {f"weight/{_key(pair)}": self._weight(pair) for pair in self.pairs}
+        tensors |= {f"edges/{_key(p)}": torch.from_numpy(g.edges) for p, g in self.graphs.items()}
+        return tensors | {"moments": self._moments}
+
+    @classmethod
+    @abstractmethod
+    def _shaped(cls, layers: Sequence[Units], tensors: Tensors) -> Self:
+        """Return a new model that can take these stored tensors."""
+
+    @classmethod
+    def from_stored(cls, description: Description, tensors: Tensors) -> Self:
+        schemas = schemas_in(description)
+        model = cls._shaped([schema.units for schema in schemas], tensors)
+        model.to(tensors["bias/0"].dtype).fill(tensors)
+        model.schemas, model.initialised = schemas, description["initialised"]
+        return model
+
+    def assign(self, other: "Machine") -> None:
+        """Become equal to a machine that is `built_like` this one."""
+        self.fill(other.tensors())
+        self.schemas, self.initialised = list(other.schemas), other.initialised
+
+    def built_like(self, other: "Machine") -> bool:
+        """Return whether two machines differ at most in their parameters."""
+
+        def shape(each: Machine) -> list[object]:
+            graphs = {pair: graph.edges for pair, graph in each.graphs.items()}
+            masks = {pair: mask.cpu().numpy() for pair, mask in each.masks().items()}
+            fixed = [
+                {pair: x.tobytes() for pair, x in arrays.items()} for arrays in (graphs, masks)
+            ]
+            return [each.layers, each.pairs, each.like.dtype, fixed]
+
+        return shape(self) == shape(other)
+
+    def stand_on(self, below: Schema) -> None:
+        """Give the visible units the scales of a hidden layer below, and keep the energy."""
+        self.standardises = False
+        if below.scaled and below.columns != self.schema.columns:
+            ((biases, weights), kinds), dtype = self.exported(), self.like.dtype
+            self.schema = below
+            if not self.is_new:
+                self.with_parameters(biases, weights, kinds["sigma"]).to(dtype)
+                self._moments.fill_(torch.nan)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.layers))})"
@@ -143,20 +204,20 @@ class Machine(nn.Module):
         """Return E(v, h, ...) for each row, given a state for every layer."""
         rows, states = self._states([v, *hidden])
         measures = (u.log_measure(x).sum(-1) for u, x in zip(self.layers, states, strict=True))
-        return rows.give_back(-sum(measures, self._energy().log_weight(states)) - self._offset())
+        return rows.give_back(-sum(measures, self.as_energy().log_weight(states)) - self.offset())
 
     def free_energy(self, v: Array) -> Array:
         """Return -log Σₕ exp(-E(v, h)) for each row of ``v``."""
-        energy = self._energy()
+        energy = self.as_energy()
         if not energy.factorises:
             raise ValueError(
                 "This model's hidden units are coupled, so its free energy has no closed form. "
                 "Use log_likelihood, which enumerates, estimates or bounds it."
             )
-        rows = self._rows(v, name="v", fractions=True)
+        rows = self.encode(v, name="v", fractions=True)
         chunks = (rows.take(chunk, energy.like) for chunk in rows.slices(sum(energy.sizes)))
         parts = [energy.free_energy(x) - self.layers[0].log_measure(x).sum(1) for x in chunks]
-        return rows.give_back(torch.cat(parts) - self._offset() - self._log_volume(first=1))
+        return rows.give_back(torch.cat(parts) - self.offset() - self.log_volume(first=1))
 
     def conditional_mean(self, layer: int, states: Sequence[Array]) -> Array:
         """Return the mean of each unit of one layer, given the states of all other units.
@@ -172,14 +233,11 @@ class Machine(nn.Module):
         """
         if whole("layer", layer, least=0) >= len(self.layers):
             raise ValueError(f"layer must be from 0 to {len(self.layers) - 1}, not {layer}.")
-        energy = self._energy()
+        energy = self.as_energy()
         unused = [i for i in range(len(self.layers)) if not energy.coupled(i, layer)]
         rows, tensors = self._states(states, unused)
         field = energy.field(layer, tensors).expand(max(map(len, tensors)), -1)
-        return rows.give_back(self._schemas[layer].means(self.layers[layer].mean(field)))
-
-    def _rows(self, X: Array, **allowed: Any) -> Rows:
-        return Rows(X, self._schema, **allowed)
+        return rows.give_back(self.schemas[layer].means(self.layers[layer].mean(field)))
 
     def _states(
         self, states: Sequence[Array], unused: Sequence[int] = ()
@@ -196,9 +254,9 @@ class Machine(nn.Module):
                 f"first; {len(given)} came."
             )
         rows = {
-            layer: Rows(state, self._schemas[layer], name=f"Layer {layer}", fractions=True)
+            layer: Rows(state, self.schemas[layer], name=f"Layer {layer}", fractions=True)
             if layer
-            else self._rows(state, name="v", fractions=True)
+            else self.encode(state, name="v", fractions=True)
             for layer, state in given.items()
         }
         if len(lengths := {len(state) for state in rows.values()} - {1}) > 1:
@@ -216,19 +274,19 @@ class Machine(nn.Module):
         weight: Tensor = self._weights[_key(pair)]
         return weight
 
-    def _masks(self) -> dict[Pair, Tensor]:
+    def masks(self) -> dict[Pair, Tensor]:
         """Return, for the couplings that are restricted, which entries may differ from zero."""
-        masks = {(i, j): _couplable(self.layers[i], self.layers[j], i == j) for i, j in self._pairs}
+        masks = {(i, j): _couplable(self.layers[i], self.layers[j], i == j) for i, j in self.pairs}
         device = self._biases[0].device
         return {pair: mask.to(device) for pair, mask in masks.items() if mask is not None}
 
-    def _energy(self) -> Energy:
+    def as_energy(self) -> Energy:
         """Return the energy in its standard form, which shares memory with the parameters."""
         biases = list(self._biases)
         couplings: dict[Pair, Couplings] = {}
         if biases[0].dtype not in {torch.float32, torch.float64}:
             raise TypeError(f"The model is in {biases[0].dtype}. Convert it with model.float().")
-        for pair in self._pairs:
+        for pair in self.pairs:
             W = self._weight(pair)
             if pair in self.graphs:
                 couplings[pair] = Sparse(W, self.graphs[pair])
@@ -242,49 +300,49 @@ class Machine(nn.Module):
             couplings[pair] = Dense(W)
         return Energy(self.layers, tuple(biases), couplings)
 
-    def _offset(self) -> float:
+    def offset(self) -> float:
         """Return the constant that -E has, and that the standard form leaves out."""
         total = 0.0
         for layer, (units, bias) in enumerate(zip(self.layers, self._biases, strict=True)):
             total += float(units.offset(bias.detach().cpu().double()).sum())
-            if (layer, layer) in {*self._pairs} - {*self.graphs}:
+            if (layer, layer) in {*self.pairs} - {*self.graphs}:
                 diagonal = self._weight((layer, layer)).detach().diagonal()
                 total += float(diagonal @ _squares(units, diagonal)[1])
         return total
 
-    def _log_volume(self, first: int = 0) -> float:
+    def log_volume(self, first: int = 0) -> float:
         """Return what integrals over the layers from ``first`` on gain in the user's units."""
-        return sum(float(np.log(schema.scale).sum()) for schema in self._schemas[first:])
+        return sum(float(np.log(schema.scale).sum()) for schema in self.schemas[first:])
 
-    def _known_moments(self) -> list[Tensor] | None:
+    def known_moments(self) -> list[Tensor] | None:
         sizes = [units.width for units in self.layers]
         return None if self._moments.isnan().any() else list(self._moments.split(sizes))
 
     @property
-    def _untouched(self) -> bool:
+    def is_new(self) -> bool:
         biases = zip(self._biases, self.layers, strict=True)
         moved = any((bias != units.rest(bias)).any() for bias, units in biases)
-        return not (self._given or moved or any(W.any() for W in self._weights.values()))
+        return not (self.initialised or moved or any(W.any() for W in self._weights.values()))
 
     @torch.no_grad()
-    def _clear(self) -> None:
+    def clear(self) -> None:
         for bias, units in zip(self._biases, self.layers, strict=True):
             bias.copy_(units.rest(bias))
         for W in self._weights.values():
             W.zero_()
 
     @torch.no_grad()
-    def _adopt(self, energy: Energy, moments: Tensor) -> None:
+    def adopt(self, energy: Energy, moments: Tensor) -> None:
         """Take on the parameters that training has found."""
         for bias, value in zip(self._biases, energy.biases, strict=True):
             bias.copy_(value)
         for pair, W in energy.couplings.items():
             self._weight(pair).copy_(W.parameter() if pair[0] == pair[1] else W.values)
         self._moments.copy_(moments)
-        self._given = True
+        self.initialised = True
 
     @torch.no_grad()
-    def _with(
+    def with_parameters(
         self, biases: Sequence[Floats], weights: Mapping[Pair, Floats], sigma: Array = None
     ) -> Self:
         """Take on a user's parameters, in float64 if any of them is."""
@@ -294,26 +352,26 @@ class Machine(nn.Module):
             if pair not in self.graphs:
                 _require_in_family(W, self.layers, pair)
         own = parameters.written(biases, sigma, self.layers)
-        for layer, schema in enumerate(self._schemas):
-            if schema.scaled and (layer or self._standardises):
+        for layer, schema in enumerate(self.schemas):
+            if schema.scaled and (layer or self.standardises):
                 firsts = schema.units.slots.firsts[schema.units.standardised]
-                self._schemas[layer] = schema.rescaled(own[layer][firsts], own[layer][firsts + 1])
-        held = parameters.imported(Parameters(own, weights), self._schemas)
+                self.schemas[layer] = schema.rescaled(own[layer][firsts], own[layer][firsts + 1])
+        held = parameters.imported(Parameters(own, weights), self.schemas)
         targets = [*self._biases, *map(self._weight, weights)]
         for target, array in zip(targets, [*held.biases, *held.weights.values()], strict=True):
             target.copy_(torch.from_numpy(np.array(array, np.float64)))
-        self._given = True
+        self.initialised = True
         return self
 
-    def _exported(self) -> tuple[Parameters, dict[str, Any]]:
+    def exported(self) -> tuple[Parameters, dict[str, Any]]:
         """Return the parameters, and the arguments that say which units are not Bernoulli."""
 
         def copied(values: Tensor) -> Floats:
             return np.array(values.detach().cpu().numpy())
 
-        weights = {pair: copied(self._weight(pair)) for pair in self._pairs}
+        weights = {pair: copied(self._weight(pair)) for pair in self.pairs}
         held = Parameters([copied(bias) for bias in self._biases], weights)
-        found, sigma = parameters.exported(held, self._schemas)
+        found, sigma = parameters.exported(held, self.schemas)
         kinds: dict[str, Any] = {"sigma": sigma} if len(sigma) else {}
         for name, layers in ("visible", self.layers[:1]), ("hidden", self.layers[1:]):
             if any(type(units) is not Bernoulli for units in layers):

@@ -38,7 +38,7 @@ def _linear(W: Tensor, bias: Tensor | None) -> nn.Linear:
 
 def _start(machine: Machine) -> list[Tensor]:
     """Return the means from which mean field starts, as it does in `infer`."""
-    return machine._known_moments() or machine._energy().at_rest()
+    return machine.known_moments() or machine.as_energy().at_rest()
 
 
 def _dropped(x: Tensor, rate: float, generator: torch.Generator | None) -> Tensor:
@@ -75,30 +75,30 @@ class FeedForward(nn.Module):
                 "A network cannot start from Gaussian hidden units, whose variance it would have "
                 "to keep positive. Use Bernoulli hidden units."
             )
-        self._schema = machines[0]._schema
+        self.schema = machines[0].schema
         self.dropout = dropout_rates(dropout, len(self.layers))
         self.up, self.down = nn.ModuleList(), nn.ModuleList()
-        for energy in (machine._energy() for machine in machines):
+        for energy in (machine.as_energy() for machine in machines):
             for (lower, upper), W in energy.weights.items():
                 self.up.append(_linear(W, energy.biases[upper]))
                 if lower:
                     self.down.append(_linear(W.T, None))
         self.dbm = deepcopy(machines[0]).requires_grad_(False) if self.down else None
         self.filler: Filler | None = None
-        lowest = machines[0]._energy()
+        lowest = machines[0].as_energy()
         if self.dbm is None and (W := lowest.weights[0, 1]).any():
             self.filler = Filler(torch.cat(_start(machines[0])), torch.cat(lowest.biases), W)
         self.output: nn.Module = nn.Identity()
         if outputs is not None:
-            zeros = self._like.new_zeros(self.layers[-1].width, whole("outputs", outputs))
+            zeros = self.like.new_zeros(self.layers[-1].width, whole("outputs", outputs))
             self.output = _linear(zeros, zeros[0])
 
     @property
     def columns(self) -> tuple[str, ...] | None:
-        return self._schema.names
+        return self.schema.names
 
     @property
-    def _like(self) -> Tensor:
+    def like(self) -> Tensor:
         return next(self.up.parameters()).detach()
 
     def forward(self, v: Tensor) -> Tensor:
@@ -106,9 +106,9 @@ class FeedForward(nn.Module):
 
         NaN is a missing cell.
         """
-        v = self.layers[0].statistics(self._schema.standardised(v).to(self._like.dtype))
+        v = self.layers[0].statistics(self.schema.standardised(v).to(self.like.dtype))
         v = self.filled(v)
-        return self._pass(v, self._marginals(v), drop=self.training)
+        return self.run(v, self.marginals(v), drop=self.training)
 
     def filled(self, v: Tensor) -> Tensor:
         """Return states in which each missing cell is at its mean, given the rest of its row."""
@@ -119,12 +119,12 @@ class FeedForward(nn.Module):
         if self.filler is not None:
             rows[index] = self.filler(self.layers, rows[index])
         elif self.dbm is not None:
-            rows[index] = expected(self.dbm._energy(), _start(self.dbm), rows[index])
+            rows[index] = expected(self.dbm.as_energy(), _start(self.dbm), rows[index])
         else:
             rows[index] = like_the_row(self.layers[0], rows[index])
         return v.where(~gaps, rows.view(v.shape))
 
-    def _pass(
+    def run(
         self,
         v: Tensor,
         marginals: Sequence[Tensor],
@@ -147,9 +147,9 @@ class FeedForward(nn.Module):
         result: Tensor = self.output(x)
         return result
 
-    def _marginals(self, v: Tensor) -> list[Tensor]:
+    def marginals(self, v: Tensor) -> list[Tensor]:
         """Return μ for complete rows."""
         if self.dbm is None:
             return []
-        means = fixed_point(self.dbm._energy(), _start(self.dbm), v.reshape(-1, v.shape[-1]))
+        means = fixed_point(self.dbm.as_energy(), _start(self.dbm), v.reshape(-1, v.shape[-1]))
         return [mean.reshape(*v.shape[:-1], mean.shape[1]) for mean in means[2:]]

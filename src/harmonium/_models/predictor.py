@@ -1,17 +1,25 @@
 """A fine-tuned network, which answers in the user's labels or units."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
 
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from harmonium._data.rows import Array, Rows
+from harmonium._data.schema import Schema
 from harmonium._data.targets import Targets
 from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import require_memory
+from harmonium._models.base import Model
+from harmonium._models.dbm import DBM
+from harmonium._models.dbn import DBN
+from harmonium._models.filling import Filler
+from harmonium._models.machine import Machine
 from harmonium._models.mlp import FeedForward
+from harmonium._models.stored import Description, Tensors, outline_of, prefixed, schemas_in, under
 
 
 @dataclass
@@ -46,7 +54,7 @@ class Curve:
         return f"<Curve: {text}>"
 
 
-class Predictor(nn.Module):
+class Predictor(Model, family="Predictor"):
     """A classifier or regressor, as `fine_tune` returns it.
 
     Attributes
@@ -59,23 +67,55 @@ class Predictor(nn.Module):
 
     def __init__(self, network: FeedForward, targets: Targets, history: Curve) -> None:
         super().__init__()
-        self.network, self._targets, self.history = network, targets, history
+        self.network, self.targets, self.history = network, targets, history
         self.eval()
 
     @property
     def classes(self) -> NDArray[Any] | None:
         """The sorted labels, in the order of the columns of `predict_proba`; None in regression."""
-        return self._targets.classes
+        return self.targets.classes
 
     @property
-    def columns(self) -> tuple[str, ...] | None:
-        """The names of the columns of ``X``, if it had any."""
-        return self.network.columns
+    def machines(self) -> Sequence[Machine]:
+        return []
+
+    @property
+    def schemas(self) -> list[Schema]:
+        return [self.network.schema, *map(Schema, self.network.layers[1:])]
+
+    def description(self) -> Description:
+        own = {"targets": asdict(self.targets), "history": asdict(self.history)}
+        return {
+            "class": self.family,
+            **outline_of(self.schemas),
+            "dropout": self.network.dropout,
+        } | own
+
+    def tensors(self) -> Tensors:
+        network = self.network
+        tensors = {} if network.dbm is None else prefixed("dbm", network.dbm.tensors())
+        if network.filler is not None:
+            tensors |= prefixed("filler", dict(network.filler.named_buffers()))
+        own = network.state_dict().items()
+        return tensors | {key.replace(".", "/"): x for key, x in own if not key.startswith("dbm.")}
+
+    @classmethod
+    def from_stored(cls, description: Description, tensors: Tensors) -> Self:
+        schemas, targets = schemas_in(description), Targets(**description["targets"])
+        visible, *hidden = (schema.units for schema in schemas)
+        start = DBM(visible, hidden) if "down/0/weight" in tensors else DBN(visible, hidden)
+        start.to(tensors["output/bias"].dtype)
+        network = start.to_mlp(targets.width, dropout=description["dropout"])
+        network.schema, model = schemas[0], cls(network, targets, Curve(**description["history"]))
+        model.fill(tensors)
+        if stored := under("filler", tensors):
+            network.filler = Filler(**stored)
+        return model
 
     @property
     def target_columns(self) -> tuple[str, ...] | None:
         """The names of the columns of ``y``, if it had any."""
-        return None if self._targets.columns is None else tuple(self._targets.columns)
+        return None if self.targets.columns is None else tuple(self.targets.columns)
 
     def forward(self, v: Tensor) -> Tensor:
         """Map a tensor of rows to logits, or to quantities in the units of ``y``."""
@@ -89,19 +129,19 @@ class Predictor(nn.Module):
         rows, outputs = self._outputs(X, device)
         if (classes := self.classes) is None:
             values = self._restored(outputs.cpu().double())
-            return rows.give_back(values[:, 0] if self._targets.flat else values)
+            return rows.give_back(values[:, 0] if self.targets.flat else values)
         labels = classes[outputs.argmax(1).cpu().numpy()]
         return rows.give_back(torch.from_numpy(labels)) if labels.dtype.kind in "biuf" else labels
 
     def predict_proba(self, X: Array, *, device: Device = None) -> Array:
         """Return the probability of each of `classes`, with shape (rows, classes)."""
-        if self._targets.labels is None:
+        if self.targets.labels is None:
             raise TypeError("This network does regression, so it has no classes. Use predict.")
         rows, outputs = self._outputs(X, device)
         return rows.give_back(outputs.softmax(1))
 
     def _restored(self, outputs: Tensor) -> Tensor:
-        mean, scale = self._targets.mean, self._targets.scale
+        mean, scale = self.targets.mean, self.targets.scale
         if mean is None:
             return outputs
         return outputs * outputs.new_tensor(scale) + outputs.new_tensor(mean)
@@ -110,12 +150,12 @@ class Predictor(nn.Module):
     @within_memory()
     def _outputs(self, X: Array, device: Device) -> tuple[Rows, Tensor]:
         network = placed(self.network, device)
-        like, width = network._like, self._targets.width
-        rows = Rows(X, network._schema, fractions=True, missing=True)
+        like, width = network.like, self.targets.width
+        rows = self.encode(X, fractions=True, missing=True)
         require_memory(8 * len(rows) * width, "The predictions", "Give fewer rows at a time.")
         outputs = like.new_empty(len(rows), width)
         for chunk in rows.slices(width + sum(units.width for units in network.layers)):
             v = rows.take(chunk, like)
             v = network.filled(v) if rows.has_missing else v
-            outputs[chunk] = network._pass(v, network._marginals(v), drop=False)
+            outputs[chunk] = network.run(v, network.marginals(v), drop=False)
         return rows, outputs

@@ -1,14 +1,17 @@
 """The restricted Boltzmann machine."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from harmonium._data.rows import Array
 from harmonium._devices import Device, moved
 from harmonium._models.machine import Machine
 from harmonium._models.parameters import Layer, as_units, features, parameter, with_bias
+from harmonium._models.stored import Tensors
+from harmonium._units.base import Units
 
 
-class RBM(Machine):
+class RBM(Machine, family="RBM"):
     """A restricted Boltzmann machine, with E(v, h) = -vᵀWh - bᵀv - cᵀh.
 
     Its parameters are zero until it is fitted.
@@ -32,6 +35,10 @@ class RBM(Machine):
         moved(self, device)
 
     @classmethod
+    def _shaped(cls, layers: Sequence[Units], tensors: Tensors) -> Self:
+        return cls(*layers)
+
+    @classmethod
     def from_parameters(
         cls,
         *,
@@ -51,9 +58,9 @@ class RBM(Machine):
         """
         (visible, b), (hidden, c) = with_bias(visible, b, "b"), with_bias(hidden, c, "c")
         weights = {(0, 1): parameter(W, "W", features(visible), features(hidden))}
-        return moved(cls(visible, hidden)._with([b, c], weights, sigma), device)
+        return moved(cls(visible, hidden).with_parameters([b, c], weights, sigma), device)
 
     def to_parameters(self) -> dict[str, Any]:
         """Return what ``from_parameters`` takes, as NumPy copies."""
-        ((b, c), weights), kinds = self._exported()
+        ((b, c), weights), kinds = self.exported()
         return {"W": weights[0, 1], "b": b, "c": c} | kinds

@@ -18,7 +18,7 @@ from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Schema
 from harmonium._data.sites import is_alignment
 from harmonium._inference.diagnosis import Finding
-from harmonium._models.dbn import Model
+from harmonium._models.base import Model
 from harmonium.plot._comparisons import marked_moments
 from harmonium.plot._tiles import Shape, picture_shape
 from harmonium.plot._weights import pairs
@@ -119,7 +119,7 @@ class Gallery:
         if self.shape or is_alignment(schema) or not len(wanted):
             return
         x, y = (
-            self.model._rows(rows, missing=True).values(slice(None))[:, wanted].astype(float).T
+            self.model.encode(rows, missing=True).values(slice(None))[:, wanted].astype(float).T
             for rows in (self.X, self.samples)
         )
         distances = np.array(list(map(_distance, x, y)))

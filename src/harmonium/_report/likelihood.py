@@ -13,7 +13,7 @@ from torch import Tensor
 import harmonium as hm
 from harmonium._data.rows import Array, Rows
 from harmonium._inference.estimate import Estimate
-from harmonium._models.dbn import DBN, Model, machines
+from harmonium._models.base import Model
 from harmonium._report.subset import LIKE, some_rows
 
 _MOST_ROWS = 10_000
@@ -72,7 +72,7 @@ def _independent(rows: Rows, mean: Tensor, bias: Tensor) -> NDArray[np.float64]:
 
 
 def _affordable(model: Model, rows: Rows) -> int:
-    if not isinstance(model, DBN) and model._energy().factorises and not rows.has_missing:
+    if not model.directed and model.machines[0].as_energy().factorises and not rows.has_missing:
         return _MOST_ROWS
     work = sum(values.numel() for values in model.parameters())
     return int(np.clip(_SAMPLED_WORK // work, _FEWEST_SAMPLED, _MOST_SAMPLED))
@@ -112,13 +112,13 @@ def score(
     The ``weights`` of the scored rows serve only to recognise the training rows.
     """
     X = some_rows(scored, _affordable(model, scored), np.random.default_rng(seed))
-    bottom = machines(model)[0]
-    stored = bottom._known_moments()
-    base = data.source if machines(model)[-1]._known_moments() is None else None
+    bottom = model.machines[0]
+    stored = bottom.known_moments()
+    base = data.source if model.machines[-1].known_moments() is None else None
     estimate = hm.log_likelihood(model, X, base=base, seed=seed, backend=backend)
     mean = stored[0].cpu().to(LIKE) if stored else data.mean()
-    rows, ours = model._rows(X, missing=True), np.asarray(estimate.per_row, np.float64)
-    each = _independent(rows, mean, bottom._biases[0])
+    rows, ours = model.encode(X, missing=True), np.asarray(estimate.per_row, np.float64)
+    each = _independent(rows, mean, bottom.like)
     gains, dependence = ours - each, None
     # A model beats a normal baseline by learning that a column is skewed, and nothing more.
     if not rows.schema.units.slots.two_valued.all() and rows.width > 1:

@@ -23,7 +23,7 @@ from harmonium._data.batches import checked_weights
 from harmonium._data.results import as_table
 from harmonium._data.rows import Array, Rows
 from harmonium._data.sites import is_alignment, sites_of
-from harmonium._models.dbn import Model, checked
+from harmonium._models.base import Model, checked
 from harmonium._report.figures import Gallery, shape_of
 from harmonium._report.likelihood import score
 from harmonium._report.subset import some_rows
@@ -68,7 +68,7 @@ def _examples(gallery: Gallery, random: np.random.Generator) -> dict[str, Any]:
     model, tables = gallery.model, []
     schema = gallery.schema
     for source in gallery.X, gallery.samples:
-        rows = model._rows(source, missing=True)
+        rows = model.encode(source, missing=True)
         values = rows.values(random.permutation(len(rows))[:_SHEET_ROWS])
         tables.append(as_table(torch.from_numpy(np.array(values, np.float64)), schema))
     if gallery.shape or (schema.units.two_state.all() and not schema.labelled):
@@ -125,13 +125,13 @@ def page(
         checked(model),
         secrets.randbelow(10**6) if settings.seed is None else settings.seed,
     )
-    data = model._rows(X, fractions=True, missing=True)
+    data = model.encode(X, fractions=True, missing=True)
     scored = data
     if valid is not None:
         scored = Rows(valid, data.schema, name="valid", fractions=True, missing=True)
     random, scaled = np.random.default_rng(seed), checked_weights(weights, data)
     plotted = some_rows(data, _PLOTTED_ROWS, random, scaled)
-    shape = shape_of(model._rows(plotted, missing=True), settings.shape)
+    shape = shape_of(model.encode(plotted, missing=True), settings.shape)
 
     chains: dict[str, Any] = {
         "sampler": settings.sampler,

@@ -9,15 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
-import torch
-
 from harmonium._errors import whole
 from harmonium._files import container
 from harmonium._files.atomic import check_writable
-from harmonium._files.container import FilePath, Tensors, prefixed, under
-from harmonium._files.model import fill, machine_tensors, packed, unpacked
-from harmonium._models.couplings.sparse import Graph
-from harmonium._models.dbn import Model, machines
+from harmonium._files.container import FilePath
+from harmonium._models.base import Model, unpacked
+from harmonium._models.machine import Machine
+from harmonium._models.stored import Tensors, prefixed, under
 from harmonium._ranks import ALONE, Ranks
 
 _SECONDS = 60
@@ -25,28 +23,13 @@ _SECONDS = 60
 
 def assign(model: Model, source: Model) -> None:
     """Make a model equal to another of the same structure."""
-    for machine, other in zip(machines(model), machines(source), strict=True):
-        fill(machine, machine_tensors(other))
-        machine._schemas, machine._given = list(other._schemas), other._given
-
-
-def _edges(graph: Graph) -> bytes:
-    return graph.edges.tobytes()
+    for machine, other in zip(model.machines, source.machines, strict=True):
+        machine.assign(other)
 
 
 def _same_structure(model: Model, stored: Model) -> bool:
-    return (
-        isinstance(model, type(stored))
-        and model.layers == stored.layers
-        and all(
-            a._pairs == b._pairs
-            and a._biases[0].dtype == b._biases[0].dtype
-            and [*map(_edges, a.graphs.values())] == [*map(_edges, b.graphs.values())]
-            and a._masks().keys() == b._masks().keys()
-            and all(torch.equal(mask.cpu(), b._masks()[p]) for p, mask in a._masks().items())
-            for a, b in zip(machines(model), machines(stored), strict=True)
-        )
-    )
+    alike = model.family == stored.family and model.layers == stored.layers
+    return alike and all(map(Machine.built_like, model.machines, stored.machines))
 
 
 def _read(path: FilePath, resume: bool) -> tuple[dict[str, Any], Tensors] | None:
@@ -101,7 +84,7 @@ class Checkpoint:
 
     def restore_model(self) -> None:
         """Give the model the stored parameters, which include a DBN's frozen layers."""
-        stored = unpacked(*self._stored)
+        stored = unpacked(self._stored[0]["model"], self._stored[1])
         if not _same_structure(self._model, stored):
             was, now = (f"{m!r} in {next(m.parameters()).dtype}" for m in (stored, self._model))
             self._refuse("the mask differs" if was == now else f"the model was {was} and is {now}")
@@ -118,9 +101,10 @@ class Checkpoint:
     def write(self, notes: Mapping[str, Any], tensors: Tensors) -> None:
         assert self.path is not None
         if self._ranks.rank == 0:
-            description, own = packed(self._model)
-            header = {"model": description, "training": notes}
-            container.write(self.path, header, own | prefixed("training", tensors))
+            header = {"model": self._model.description(), "training": notes}
+            container.write(
+                self.path, header, self._model.tensors() | prefixed("training", tensors)
+            )
         self._written = time.monotonic()
 
 

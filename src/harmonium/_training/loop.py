@@ -8,10 +8,9 @@ from typing import Any
 
 from harmonium._backends.choice import resolved
 from harmonium._errors import DivergenceError, whole
-from harmonium._files.container import Tensors, prefixed, under
-from harmonium._files.model import fill, machine_tensors
-from harmonium._models.dbn import Model, machines
+from harmonium._models.base import Model
 from harmonium._models.machine import Machine
+from harmonium._models.stored import Tensors, prefixed, under
 from harmonium._progress import bar
 from harmonium._ranks import alone
 from harmonium._registry import from_json, to_json
@@ -56,12 +55,12 @@ class _Stage:
             history.valid_stderr.append(score.stderr)
             history.best_step = best_step(history)
             if history.best_step == step:
-                tensors = machine_tensors(self.machine)
+                tensors = self.machine.tensors()
                 self.best.update({name: x.detach().clone() for name, x in tensors.items()})
 
     def keep_best(self) -> None:
         if self.best:
-            fill(self.machine, self.best)
+            self.machine.fill(self.best)
 
 
 class Course:
@@ -101,11 +100,11 @@ class Course:
         self.doubts: list[str] = []
         self._before, self._adopted = deepcopy(model), False
         # A stack that is trained again can only be judged as a whole, so its start is kept.
-        self._restacks = len(machines(model)) > 1 and not any(m._untouched for m in machines(model))
+        self._restacks = len(model.machines) > 1 and not any(m.is_new for m in model.machines)
         self.start = under("start", checkpoint.tensors)
         if self._restacks and feed.valid is not None and not notes:
-            for number, machine in enumerate(machines(self._before)):
-                self.start |= prefixed(str(number), machine_tensors(machine))
+            for number, machine in enumerate(self._before.machines):
+                self.start |= prefixed(str(number), machine.tensors())
         if notes:
             checkpoint.restore_model()
 
@@ -132,8 +131,8 @@ class Course:
             stage.history.stages = [earlier.history for earlier in self._stages]
             self._stages.append(stage)
             if number < len(self._stored) - 1:
-                fill(machine, under(f"stage{number}", self._checkpoint.tensors))
-                machine._given = True
+                machine.fill(under(f"stage{number}", self._checkpoint.tensors))
+                machine.initialised = True
             else:
                 self._run(number, feed, label, tie)
         except BaseException as error:
@@ -153,7 +152,7 @@ class Course:
         before = {name: from_json(value) for name, value in stored["settings"].items()}
         wishes = replace(wishes, **{name: before[name] for name in self._chosen - given})
         self._chosen |= given
-        settings = wishes.settle(machine._energy(), len(feed.rows))
+        settings = wishes.settle(machine.as_energy(), len(feed.rows))
         if number >= len(self._stored):
             return _Stage(machine, settings, History())
         if wishes.method == before["method"]:  # format 1 stored it as it was given
@@ -168,7 +167,7 @@ class Course:
     def _run(self, number: int, feed: Feed, label: str, tie: Tie | None) -> None:
         stage, seed = self._stages[number], resolved(self.seed + number) >> 1
         settings, history, steps = stage.settings, stage.history, stage.settings.steps
-        ranks, device = self._ranks, stage.machine._biases[0].device.type
+        ranks, device = self._ranks, stage.machine.like.device.type
         ranks.require_same("hm.fit", stage.notes()["settings"] | {"the device": device})
         trainer = Trainer(stage.machine, feed, settings, seed, tie)
         rollback = Rollback(trainer, history, stage.best)
@@ -186,7 +185,7 @@ class Course:
                 self._adopt(stage, trainer)
                 stage.keep_best()
         else:
-            if validator is not None and not stage.machine._untouched:
+            if validator is not None and not stage.machine.is_new:
                 stage.record(0, ranks.first(alarm.reconstruction()), 0.0, validator)
             rollback.mark()
             if number:  # or else a stage that a callback has ended would be resumed
@@ -251,7 +250,7 @@ class Course:
             self.doubts += doubts(stage.machine, feed, settings, seed)
 
     def _adopt(self, stage: _Stage, trainer: Trainer) -> None:
-        stage.machine._adopt(trainer.energy, trainer.moments)
+        stage.machine.adopt(trainer.energy, trainer.moments)
         trainer.publish()
         self._adopted = True
 
@@ -261,6 +260,6 @@ class Course:
         notes = {"identity": self._identity, "seed": self.seed, "chosen": sorted(self._chosen)}
         tensors = rollback.saved() | prefixed("start", self.start)
         for number, stage in enumerate(self._stages[:-1]):
-            tensors |= prefixed(f"stage{number}", machine_tensors(stage.machine))
+            tensors |= prefixed(f"stage{number}", stage.machine.tensors())
         self._checkpoint.write(notes | {"stages": [s.notes() for s in self._stages]}, tensors)
         self._ranks.meet()

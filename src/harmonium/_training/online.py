@@ -47,7 +47,7 @@ class OnlineTrainer(Trainer):
         )
         model = RBM(shape.visible, shape.hidden)
         blank = np.zeros((shape.batch_size, shape.visible))  # `start` replaces all that comes of it
-        super().__init__(model, Feed(model._rows(blank)), self.settings, 0, None)
+        super().__init__(model, Feed(model.encode(blank)), self.settings, 0, None)
 
     def start(self, feed: Feed, energy: Energy, moments: Tensor, h: Tensor, seed: int) -> None:
         """Begin a run from these parameters, means and hidden states, whatever came before."""

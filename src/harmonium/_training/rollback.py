@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 
-from harmonium._files.container import Tensors, prefixed, under
+from harmonium._models.stored import Tensors, prefixed, under
 from harmonium._training.history import History
 from harmonium._training.trainer import Trainer
 from harmonium._training.watch import best_step

@@ -25,8 +25,8 @@ def widened(x: Tensor) -> Tensor:
 
 def initialised(model: Machine, mean: Tensor, rows: int, generator: torch.Generator) -> Energy:
     """Return a copy of the energy that is ready for training on rows with this ``mean``."""
-    energy, masks = model._energy().to(mean.dtype, copy=True), model._masks()
-    if fresh := model._untouched:
+    energy, masks = model.as_energy().to(mean.dtype, copy=True), model.masks()
+    if fresh := model.is_new:
         energy.biases[0].copy_(energy.layers[0].field_for(mean, 1 / (rows + 1)))
         for layer in energy.hidden:
             energy.biases[layer].copy_(sparse_field(energy.layers[layer], mean))

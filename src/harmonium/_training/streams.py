@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from harmonium._files.container import Tensors
+from harmonium._models.stored import Tensors
 from harmonium._ranks import Ranks
 
 

@@ -10,10 +10,10 @@ from harmonium._backends.choice import engine_for
 from harmonium._backends.steps import FusedSteps, fuses
 from harmonium._data.batches import Batches
 from harmonium._errors import require_memory
-from harmonium._files.container import Tensors, prefixed, under
 from harmonium._inference.meanfield import posterior
 from harmonium._models.energy import Energy
 from harmonium._models.machine import Machine
+from harmonium._models.stored import Tensors, prefixed, under
 from harmonium._sampling.starts import filled
 from harmonium._training.feed import Feed
 from harmonium._training.methods.base import Context, Gradient
@@ -35,7 +35,7 @@ class Trainer:
     def __init__(
         self, model: Machine, feed: Feed, settings: Settings, seed: int, tie: Tie | None
     ) -> None:
-        like, sizes = model._biases[0], [units.width for units in model.layers]
+        like, sizes = model.like, [units.width for units in model.layers]
         self._ranks = ranks = feed.rows.ranks
         if settings.batch_size < ranks.size:
             raise ValueError(
@@ -53,7 +53,7 @@ class Trainer:
         self.step, self._feed, self._seed, self._tie = 0, feed, seed, tie
         self._generator = generator = torch.Generator(like.device).manual_seed(seed)
         mean = feed.mean(like, generator)
-        mean = mean.where(~mean.isnan(), model._energy().at_rest()[0])
+        mean = mean.where(~mean.isnan(), model.as_energy().at_rest()[0])
         energy = initialised(model, mean, len(feed.rows), generator)
         if tie is not None:
             biases = torch.cat(energy.biases)
@@ -63,10 +63,10 @@ class Trainer:
         self.backend, like = self._engine.name, self.energy.like
 
         probe = feed.some(min(256, len(feed.rows)), like, generator)
-        hidden = posterior(energy.to(torch.float64), widened(probe), model._known_moments())[1:]
+        hidden = posterior(energy.to(torch.float64), widened(probe), model.known_moments())[1:]
         self.moments = torch.cat([mean.to(like), *(h.mean(0).to(like) for h in hidden)])
         self._batches = Batches(feed.rows, feed.weights, settings.batch_size, seed, like)
-        self._optimiser = Optimiser(self._engine, model._masks(), settings)
+        self._optimiser = Optimiser(self._engine, model.masks(), settings)
         self._pool = Pool(ranks) if ranks.size > 1 else None
         if ranks.size > 1:
             # Two kinds of processor need not draw or round alike.
@@ -86,7 +86,7 @@ class Trainer:
 
         context = Context(self._engine, self.moments, generator, some, share)
         self._objective = settings.method.objective(context)
-        self._fused = None if model._masks() else self._fusion()
+        self._fused = None if model.masks() else self._fusion()
 
     def _fusion(self) -> FusedSteps | None:
         plain, optimiser = self._objective.persistent(), self._optimiser

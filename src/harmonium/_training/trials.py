@@ -57,7 +57,7 @@ class Trials:
         self._backend, self._like, self._shown = backend, like, shown
         self._units = units = feed.rows.schema.units
         self._generator = torch.Generator(like.device).manual_seed(seed)
-        energy = RBM(units, 0).to(like)._energy()
+        energy = RBM(units, 0).to(like).as_energy()
         self._valid = validation_rows(feed, energy, self._generator)
         mean = feed.mean(like, self._generator)
         mean = mean.where(~mean.isnan(), units.mean(units.rest(like)))
@@ -83,7 +83,7 @@ class Trials:
         return step / (_BUDGET * self._effort)
 
     def _scored(self, model: Machine, steps: int) -> Estimate:
-        energy, moments = model._energy(), model._known_moments()
+        energy, moments = model.as_energy(), model.known_moments()
         for longer in _RETRIES:
             temperatures = min(_MOST_TEMPERATURES, longer * max(1000, 2 * steps))
             effort = Effort(64, temperatures, exact_cost=1 << 26, row_steps=32 * longer)
@@ -99,8 +99,8 @@ class Trials:
         model: RBM | BM = RBM(self._units, candidate.hidden)
         if candidate.coupled:
             model = BM(self._units, candidate.hidden, hidden_couplings=False)
-        model.to(self._like)._schema = self._feed.rows.schema
-        energy, feed = model._energy(), replace(self._feed, valid=None)
+        model.to(self._like).schema = self._feed.rows.schema
+        energy, feed = model.as_energy(), replace(self._feed, valid=None)
         l1, l2 = (
             _times(3**candidate.penalty, x) for x in default_penalties(energy, len(feed.rows))
         )

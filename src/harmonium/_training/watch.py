@@ -95,7 +95,7 @@ def doubts(machine: Machine, feed: Feed, settings: Settings, seed: int) -> list[
     The alarm cannot see that: dead units reconstruct as well as independent ones do, and a model
     that has lost its chains may reconstruct very well.
     """
-    energy, moments = machine._energy(), machine._known_moments()
+    energy, moments = machine.as_energy(), machine.known_moments()
     usual = default_rate(energy, settings.optimizer)
     if settings.learning_rate < _BOLD * usual or moments is None:
         return []

@@ -127,7 +127,8 @@ class Units(ABC):
     def variance(self, mean: Tensor) -> Tensor:
         """Return the variance of each slot when it has this mean. Those of precisions are zero."""
         low, high = beside(mean, self.slots.low), beside(mean, self.slots.high)
-        return (mean - low) * (high - mean)
+        variance: Tensor = (mean - low) * (high - mean)
+        return variance
 
     @abstractmethod
     def field_for(self, mean: Tensor, smoothing: float) -> Tensor:

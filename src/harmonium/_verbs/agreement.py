@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harmonium._models.dbn import Model
+from harmonium._models.base import Model
 from harmonium._ranks import present
 
 

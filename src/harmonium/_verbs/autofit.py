@@ -119,10 +119,10 @@ def autofit(
             f"groups names the column {column!r}, so visible must leave it out. "
             f"Give hm.units_for(X, kinds={kinds})."
         )
-    rows = Rows(X, plain._schema, fractions=True, missing=True, learn=True)
+    rows = Rows(X, plain.schema, fractions=True, missing=True, learn=True)
     weights = checked_weights(sample_weight, rows)
     if valid is None:
-        most = min(_MOST_HELD_OUT, most_scored(rows, plain._energy()))
+        most = min(_MOST_HELD_OUT, most_scored(rows, plain.as_energy()))
         held = held_out(len(rows), min(_HELD_OUT, most / len(rows)), groups, seed)
         scored = np.flatnonzero(held)
         if weights is not None and weights[held].any():

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from harmonium._data.alphabets import GAP
 from harmonium._data.schema import Schema
 from harmonium._data.sites import sites_of
-from harmonium._models.dbn import Model, undirected
+from harmonium._models.base import Model, undirected
 
 _REMEDY = "Train a BM with no hidden units (hm.BM) on an alignment."
 
@@ -31,7 +31,7 @@ def contacts(model: Model, *, gaps: bool = False) -> NDArray[np.float64]:
         Symmetric, with a zero diagonal. The sites are in the order of the rows of `mutations`.
     """
     machine = undirected(model, "contacts", _REMEDY)
-    energy, units = machine._energy(), machine.layers[0]
+    energy, units = machine.as_energy(), machine.layers[0]
     if energy.hidden or not energy.coupled(0, 0) or (units.slots.level < 0).any():
         raise ValueError(
             "contacts needs a Potts model: categorical units coupled to each other, and no hidden "
@@ -41,7 +41,7 @@ def contacts(model: Model, *, gaps: bool = False) -> NDArray[np.float64]:
     states = np.bincount(units.slots.unit)
     firsts = states.cumsum() - states
     counted = np.ones(units.width, bool)
-    for first, column in zip(firsts, machine._schema.columns, strict=True):
+    for first, column in zip(firsts, machine.schema.columns, strict=True):
         if not gaps and column.labels and GAP in column.labels:
             counted[first + column.labels.index(GAP)] = False
 

@@ -14,14 +14,14 @@ from harmonium._data.sites import with_target
 from harmonium._data.table import are_whole
 from harmonium._data.target_sequence import target_of
 from harmonium._deep import belief
-from harmonium._deep.belief import _log_weights, upward
+from harmonium._deep.belief import upward
 from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import whole
 from harmonium._inference import comparison, findings, meanfield
 from harmonium._inference.comparison import Features
 from harmonium._inference.copies import copies
 from harmonium._inference.diagnosis import Diagnosis as Diagnosis
-from harmonium._models.dbn import DBN, Model, checked, machines
+from harmonium._models.base import Model, checked
 from harmonium._models.energy import observed
 from harmonium._ranks import alone
 from harmonium._sampling.base import Sampler
@@ -82,22 +82,22 @@ def _stuck(units: Units, activity: Tensor) -> tuple[Tensor, Tensor]:
 
 def _explained(model: Model, v: Tensor, generator: torch.Generator) -> tuple[Tensor, list[Tensor]]:
     """Return log p* of some rows, or a bound on it, and the extremes of each hidden layer."""
-    energies = [machine._energy().to(torch.float64) for machine in machines(model)]
+    energies = [machine.as_energy().to(torch.float64) for machine in model.machines]
     # The draws are made where the generator is, which is not always where float64 is.
     drawing = (
-        energies
-        if energies[0].like.device == generator.device
-        else belief.energies(machines(model))
+        energies if energies[0].like.device == generator.device else belief.energies(model.machines)
     )
     v = v if energies[0].factorises and observed(v) is None else v[:_MEAN_FIELD_ROWS]
     scores, ranges = [], []
     for chunk in v.split(max(1, CHUNK_CELLS // sum(units.width for units in model.layers))):
         x = chunk.to(energies[0].like)
-        if isinstance(model, DBN):
-            scores.append(_log_weights(drawing, x.to(drawing[0].like), 1, generator)[:, 0])
+        if model.directed:
+            scores.append(
+                belief.importance_weights(drawing, x.to(drawing[0].like), 1, generator)[:, 0]
+            )
             means = upward(energies, meanfield.posterior(energies[0], x, None)[0])
         else:
-            means = meanfield.posterior(energies[0], x, model._known_moments())
+            means = meanfield.posterior(energies[0], x, model.machines[0].known_moments())
             scores.append(energies[0].bound(means, observed(x)))
         hidden = map(_activity, model.layers[1:], means[1:])
         ranges.append([torch.stack([h.amin(0), h.amax(0)]) for h in hidden])
@@ -106,7 +106,7 @@ def _explained(model: Model, v: Tensor, generator: torch.Generator) -> tuple[Ten
 
 def _filled(model: Model, v: Tensor, generator: torch.Generator, backend: str) -> Tensor:
     """Draw the missing cells given the others; for a DBN, in its lowest RBM."""
-    engine = engine_for(machines(model)[0]._energy(), backend)
+    engine = engine_for(model.machines[0].as_energy(), backend)
     return completed(engine, v.to(engine.energy.like), generator, _FILLING)[0].to(v)
 
 
@@ -177,7 +177,7 @@ def diagnose(
     'Needs attention: means, correlations.'
     """
     model = placed(checked(model), device)
-    rows, units, held_out = model._rows(X, fractions=True, missing=True), model.layers[0], None
+    rows, units, held_out = model.encode(X, fractions=True, missing=True), model.layers[0], None
     if valid is not None:
         held_out = Rows(valid, rows.schema, name="valid", fractions=True, missing=True)
     repeats = _repeats(sample_weight, rows)
@@ -191,7 +191,7 @@ def diagnose(
     random = np.random.default_rng(
         int(torch.randint(1 << 62, (), generator=generator, device=generator.device))
     )
-    v, fresh = _examined(rows, random, repeats), model._rows(drawn).take(slice(None), _LIKE)
+    v, fresh = _examined(rows, random, repeats), model.encode(drawn).take(slice(None), _LIKE)
     new = None if held_out is None else _examined(held_out, random)
 
     features = Features(units)
@@ -213,7 +213,7 @@ def diagnose(
         *findings.of_mixing(mixing, sampler),
         *moments.of_means(means, totals),
         *moments.of_spreads(comparison.spreads(features, seen, draws)),
-        *moments.of_pairs(pairs, coupled=(0, 0) in machines(model)[0]._pairs),
+        *moments.of_pairs(pairs, coupled=(0, 0) in model.machines[0].pairs),
         *findings.of_stuck(dead, saturated),
     ]
     gap = stderr = copied = None

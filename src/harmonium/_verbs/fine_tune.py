@@ -1,8 +1,9 @@
 """``hm.fine_tune``."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import torch
 
@@ -14,36 +15,33 @@ from harmonium._deep.supervised import Tuner, column_means, settle, starting_poi
 from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import require_memory
 from harmonium._files.container import FilePath
-from harmonium._models.dbm import DBM
-from harmonium._models.dbn import DBN, checked
+from harmonium._models.base import Model, checked
 from harmonium._models.filling import Filler
 from harmonium._models.machine import Machine
 from harmonium._models.mlp import Dropout, FeedForward
 from harmonium._models.predictor import Curve, Predictor
-from harmonium._models.rbm import RBM
 from harmonium._progress import bar
 from harmonium._training.checkpoint import Checkpoint, deferred_interrupt
 from harmonium._training.feed import Feed
 from harmonium._verbs.agreement import digest
 
 
-def _machines(model: object) -> list[Machine]:
+def _machines(model: object) -> Sequence[Machine]:
     found = checked(model)
-    if not isinstance(found, RBM | DBM | DBN) or not found.layers[1].n:
+    within = any(left == right for each in found.machines for left, right in each.pairs)
+    if within or not any(units.n for units in found.layers[1:2]):
         raise TypeError(
             f"fine_tune needs hidden layers without couplings inside them, not {found!r}. "
             "Give an RBM, a DBN or a DBM."
         )
-    if not all(values.isfinite().all() for values in found.parameters()):
-        raise ValueError("The model has NaN or infinite parameters. Load or fit it again.")
-    return [*found.rbms] if isinstance(found, DBN) else [found]
+    return found.machines
 
 
 @within_memory()
 @torch.inference_mode(False)
 @torch.enable_grad()
 def fine_tune(
-    model: RBM | DBN | DBM,
+    model: Model,
     X: Array,
     y: Array,
     *,
@@ -110,11 +108,11 @@ def fine_tune(
     >>> hm.fine_tune(hm.DBN(2, [8, 8]), X, y, epochs=300, seed=0).predict(X).tolist()
     ['even', 'odd', 'odd', 'even']
     """
-    home = _machines(model)[0]._biases[0].device
+    home = _machines(model)[0].like.device
     machines = _machines(placed(model, device))
-    sizes, like = [units.width for units in model.layers], machines[0]._energy().like
-    rows = model._rows(X, fractions=True, missing=True, learn=True)
-    if untrained := machines[0]._untouched:
+    sizes, like = [units.width for units in model.layers], machines[0].as_energy().like
+    rows = model.encode(X, fractions=True, missing=True, learn=True)
+    if untrained := machines[0].is_new:
         rows.standardise()
     targets = targets_for(y, len(rows), task)
     coded = [(rows, targets.encode(y, len(rows), "y"))]
@@ -146,11 +144,11 @@ def fine_tune(
         key = notes.get("seed", key)
     start = starting_point(machines, rows, generator_for(key, like.device))
     network = FeedForward(start, targets.width, settings.dropout)
-    network._schema = rows.schema
+    network.schema = rows.schema
     if untrained:  # random weights know nothing of how the columns go together
         network.filler = Filler(column_means(rows, like))
     result = Predictor(network, targets, history)
-    file = Checkpoint(cast("Any", result), checkpoint, None, resume)
+    file = Checkpoint(result, checkpoint, None, resume)
     if notes:
         file.require_same(notes["identity"], identity)
         result.history = history = Curve(**notes["history"])

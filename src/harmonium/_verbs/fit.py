@@ -10,8 +10,7 @@ from harmonium._deep.greedy import pretrain_dbm, train_dbn
 from harmonium._devices import Device, device_for, visiting, within_memory
 from harmonium._errors import ReliabilityWarning, require_memory
 from harmonium._files.container import FilePath
-from harmonium._models.dbm import DBM
-from harmonium._models.dbn import DBN, Model, checked, machines
+from harmonium._models.base import Model, checked
 from harmonium._ranks import present, together
 from harmonium._training.checkpoint import Checkpoint
 from harmonium._training.feed import Feed
@@ -121,22 +120,22 @@ def fit(
     [100, 200]
     """
     checked(model)
-    bottom = machines(model)[0]
-    size = max(sum(values.nbytes for values in each.parameters()) for each in machines(model))
-    require_memory(8 * size, f"Training {model!r}", "Use fewer units.")
+    bottom = model.machines[0]
+    size = max(sum(values.nbytes for values in each.parameters()) for each in model.machines)
+    require_memory(11 * size, f"Training {model!r}", "Use fewer units.")
     wishes = Wishes(
         method, steps, batch_size, optimizer, learning_rate, schedule, l1, l2, centering, backend
     )
     if not isinstance(callbacks, list | tuple) or not all(map(callable, callbacks)):
         raise TypeError(f"callbacks must be a list of functions, not {callbacks!r}.")
-    ranks, target = present(), device_for(device, bottom._biases[0])
-    rows = shared_rows(X, bottom._schema, ranks, "X", fractions=True, missing=True, learn=True)
+    ranks, target = present(), device_for(device, bottom.like)
+    rows = shared_rows(X, bottom.schema, ranks, "X", fractions=True, missing=True, learn=True)
     if not rows.fewest:
         raise ValueError(
             f"X has {len(rows):,} rows to train on, which leaves one of the {ranks.size} ranks "
             "without any. Use fewer ranks."
         )
-    if bottom._untouched and bottom._standardises:
+    if bottom.is_new and bottom.standardises:
         rows.standardise()
     held_out = None
     if valid is not None:
@@ -154,17 +153,17 @@ def fit(
         pretrain=pretrain,
     )
     file = Checkpoint(model, checkpoint, checkpoint_every, resume, ranks)
-    if pretrain and not (isinstance(model, DBM) and (model._untouched or file.notes)):
+    if pretrain and not (model.pretrains and (bottom.is_new or file.notes)):
         raise ValueError("pretrain is for a DBM that has no parameters yet. Leave it out.")
     course = Course(model, feed, seed, file, callbacks, record_every, progress)
-    bottom._schema = rows.schema
+    bottom.schema = rows.schema
     with visiting(model, target):
-        if isinstance(model, DBN):
+        if model.is_stack:
             history = train_dbn(model, feed, wishes, course)
         else:
-            if pretrain and isinstance(model, DBM) and len(model.layers) > 2:
-                pretrain_dbm(model, feed, wishes, course)
-            history = course.train(model, feed, wishes)
+            if pretrain and len(model.layers) > 2:
+                pretrain_dbm(bottom, feed, wishes, course)
+            history = course.train(bottom, feed, wishes)
     ranks.align([*model.state_dict().values()])  # two kinds of processor may round differently
     for doubt in course.doubts:
         warnings.warn(doubt, ReliabilityWarning, stacklevel=4)

@@ -9,7 +9,7 @@ from harmonium._data.results import completed
 from harmonium._data.rows import Array, Rows
 from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import one_of, require_memory, whole
-from harmonium._models.dbn import Model, undirected
+from harmonium._models.base import Model, undirected
 from harmonium._progress import bar
 from harmonium._sampling.base import Sampler, require_sampler
 from harmonium._sampling.plan import PILOT_CLAMPS, Plan
@@ -98,11 +98,11 @@ def impute(
     one_of("output", output, ("mode", "probability", "draws"))
     tables = whole("draws", draws) if output == "draws" else 1
     sweeps = None if sweeps is None else whole("sweeps", sweeps)
-    rows, like = machine._rows(X, missing=True), machine._biases[0]
+    rows, like = machine.encode(X, missing=True), machine.like
     size = 8 * (tables + 1) * len(rows) * rows.width
     require_memory(size, "The completed rows", "Impute fewer rows at a time.")
     require_sampler(sampler)
-    engine, generator = engine_for(machine._energy(), backend), generator_for(seed, like.device)
+    engine, generator = engine_for(machine.as_energy(), backend), generator_for(seed, like.device)
     schema, cells = rows.schema, np.array(rows.values(slice(None)), np.float64)
     known = torch.from_numpy(cells).to(schema.dtype(like))
     filled, gaps = known.repeat(tables, 1, 1), known.isnan() & torch.from_numpy(~rows.unseen())
@@ -113,7 +113,7 @@ def impute(
         # The rows with the most gaps are usually the slowest to mix, so the pilot spans them all.
         by_gaps = incomplete[np.argsort(-counts[incomplete], kind="stable")]
         clamps = rows.take(by_gaps[:: -(-len(by_gaps) // PILOT_CLAMPS)], engine.energy.like)
-        plan = Plan(engine, machine._known_moments(), sampler, clamps, generator)
+        plan = Plan(engine, machine.known_moments(), sampler, clamps, generator)
         sweeps = sweeps or plan.burn_in()
         each = tables if output == "draws" else min(256, max(8, 8192 // len(incomplete)))
         last_slots = np.flatnonzero(np.diff(schema.units.slots.unit, append=rows.width))

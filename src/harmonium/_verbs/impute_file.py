@@ -17,7 +17,7 @@ from harmonium._files.formats import Changes, FilePath, Format, by_name
 from harmonium._files.numbers import narrowed
 from harmonium._files.reading import Contents, columns_for, read, source_for
 from harmonium._files.writing import check_table_output, write_table
-from harmonium._models.dbn import Model
+from harmonium._models.base import Model
 from harmonium._verbs.impute import impute
 
 

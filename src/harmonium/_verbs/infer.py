@@ -11,7 +11,7 @@ from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import real, require_memory, whole
 from harmonium._inference import gaps, meanfield
 from harmonium._models import parameters
-from harmonium._models.dbn import DBN, Model, checked, machines, undirected
+from harmonium._models.base import Model, checked, undirected
 from harmonium._models.energy import observed
 
 
@@ -31,20 +31,20 @@ def infer(model: Model, X: Array, *, device: Device = None) -> list[Array]:
     [array([[0.5, 0.5]], dtype=float32)]
     """
     found = placed(checked(model), device)
-    rows = found._rows(X, fractions=True, missing=True)
-    sizes, schemas = [units.width for units in found.layers], found._schemas[1:]
-    bottom = machines(found)[0]
-    like, moments = bottom._biases[0], bottom._known_moments()
+    rows = found.encode(X, fractions=True, missing=True)
+    sizes, schemas = [units.width for units in found.layers], found.schemas[1:]
+    bottom = found.machines[0]
+    like, moments = bottom.like, bottom.known_moments()
     size = like.element_size() * len(rows) * sum(sizes[1:])
     require_memory(size, "The hidden means", "Give fewer rows at a time.")
     # In float64, rounding cannot tip a row towards another fixed point in another batch.
-    energies = [machine._energy().to(torch.float64) for machine in machines(found)]
+    energies = [machine.as_energy().to(torch.float64) for machine in found.machines]
     results = [like.new_empty(len(rows), parameters.size(units)) for units in found.layers[1:]]
     for chunk in rows.slices(sum(sizes)):
         v = rows.take(chunk, energies[0].like)
         means = (
             upward(energies, v)[1:]
-            if isinstance(found, DBN)
+            if found.directed
             else gaps.hidden_means(energies[0], v, moments)
         )
         for result, mean, schema in zip(results, means, schemas, strict=True):
@@ -95,13 +95,13 @@ def mean_field(
     if real("damping", damping) >= 1:
         raise ValueError(f"damping must be below 1, not {damping}.")
     rows, energy = (
-        machine._rows(X, fractions=True, missing=True),
-        machine._energy().to(torch.float64),
+        machine.encode(X, fractions=True, missing=True),
+        machine.as_energy().to(torch.float64),
     )
     size = 48 * len(rows) * sum(energy.sizes)
     require_memory(size, "Mean field", "Give fewer rows, or use infer.")
     v = rows.take(slice(None), energy.like)
-    means = meanfield.first_guess(energy, v, machine._known_moments())
+    means = meanfield.first_guess(energy, v, machine.known_moments())
     if start is not None:
         wanted = f"start must list {len(energy.hidden)} hidden layers"
         if not isinstance(start, list | tuple):
@@ -109,7 +109,7 @@ def mean_field(
         if len(start) != len(energy.hidden):
             raise ValueError(f"{wanted}, not {len(start)}.")
         for layer, source in enumerate(start, 1):
-            schema, name = machine._schemas[layer], f"start[{layer - 1}]"
+            schema, name = machine.schemas[layer], f"start[{layer - 1}]"
             first = Rows(source, schema, name=name, fractions=True)
             if len(first) not in {1, len(rows)}:
                 raise ValueError(f"{first.name} has {len(first)} rows. Give one, or {len(rows)}.")
@@ -118,8 +118,8 @@ def mean_field(
     bounds = [energy.bound(means, held)]
     for _ in meanfield.iterate(energy, means, iterations, damping, held, look=1):
         bounds.append(energy.bound(means, held))
-    shown = (schema.means(mean) for schema, mean in zip(machine._schemas, means, strict=True))
-    hidden = [rows.give_back(mean.to(machine._biases[0])) for mean in shown][1:]
+    shown = (schema.means(mean) for schema, mean in zip(machine.schemas, means, strict=True))
+    hidden = [rows.give_back(mean.to(machine.like)) for mean in shown][1:]
     # Integrals over missing and hidden real values are in the user's units.
-    jacobian = rows.log_measure().to(v) + machine._log_volume()
-    return MeanField(hidden, rows.give_back(torch.stack(bounds) + machine._offset() + jacobian))
+    jacobian = rows.log_measure().to(v) + machine.log_volume()
+    return MeanField(hidden, rows.give_back(torch.stack(bounds) + machine.offset() + jacobian))

@@ -11,7 +11,7 @@ from harmonium._data.rows import Array
 from harmonium._data.schema import Schema
 from harmonium._data.sites import Sites, sites_of
 from harmonium._devices import Device, placed, within_memory
-from harmonium._models.dbn import Model, undirected
+from harmonium._models.base import Model, undirected
 
 _REMEDY = "Score the mutants with log_likelihood."
 
@@ -47,7 +47,7 @@ def mutations(model: Model, sequence: Array = None, *, device: Device = None) ->
     [[1.0, 0.0, -2.0]]
     """
     machine = placed(undirected(model, "mutations", _REMEDY), device)
-    schema, energy = machine._schema, machine._energy().to(torch.float64)
+    schema, energy = machine.schema, machine.as_energy().to(torch.float64)
     if not energy.factorises:
         raise ValueError(
             "This model's hidden units are coupled, so its free energy has no closed form. "
@@ -61,7 +61,7 @@ def mutations(model: Model, sequence: Array = None, *, device: Device = None) ->
             raise ValueError("This model stores no target sequence. Give the sequence to mutate.")
         sequence = sites.target.aligned
     row = _row(sequence, schema, sites) if isinstance(sequence, str) else sequence
-    rows = machine._rows(row, name="sequence", missing=True, unseen="raise")
+    rows = machine.encode(row, name="sequence", missing=True, unseen="raise")
     if len(rows) != 1:
         raise ValueError(f"sequence has {len(rows):,} rows. Give one, such as X.iloc[0].")
     v = rows.take(slice(None), energy.like)[0]

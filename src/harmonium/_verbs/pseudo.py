@@ -11,7 +11,7 @@ from harmonium._devices import Device, placed, within_memory
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.flips import require_closed_form
 from harmonium._inference.pseudo import log_conditionals, with_gaps
-from harmonium._models.dbn import Model, undirected
+from harmonium._models.base import Model, undirected
 
 _SMALL = 4096  # weights, up to which plain PyTorch in float64 is quick enough
 
@@ -56,9 +56,9 @@ def pseudo_likelihood(
     """
     remedy = "Use log_likelihood."
     machine = placed(undirected(model, "pseudo_likelihood", remedy), device)
-    energy = machine._energy().to(torch.float64)
+    energy = machine.as_energy().to(torch.float64)
     require_closed_form(energy, "pseudo_likelihood", remedy)
-    given = machine._rows(X, missing=True)
+    given = machine.encode(X, missing=True)
     rows = given.readable()
     small = energy.sizes[0] * sum(energy.sizes[1:]) <= _SMALL
     engine = engine_for(energy, "torch" if small and backend == "auto" else backend)

@@ -12,7 +12,7 @@ from harmonium._data.rows import Array, Rows
 from harmonium._deep.belief import downward, energies, upward
 from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import require_memory, whole
-from harmonium._models.dbn import DBN, Model, checked, machines, undirected
+from harmonium._models.base import Model, checked, undirected
 from harmonium._progress import bar
 from harmonium._ranks import apart, present, together
 from harmonium._sampling.base import Sampler, State
@@ -36,22 +36,22 @@ class Request:
         backend: str,
     ) -> None:
         model = checked(model) if given is None else undirected(model, "Conditional sampling")
-        self._rbms = energies(model.rbms) if isinstance(model, DBN) else []
-        top, self.schema = machines(model)[-1], model._schema
-        self.n, self.like = whole("n", n), top._biases[0].detach()
+        self._directed = energies(model.directed)
+        top, self.schema = model.machines[-1], model.schema
+        self.n, self.like = whole("n", n), top.like.detach()
         self._given = self._one_or_n(model, given, name="given", missing=True, unseen="raise")
         self._start = self._one_or_n(model, start, name="start", fractions=True)
         self.generator = generator_for(seed, self.like.device)
-        engine = engine_for(top._energy(), backend)
+        engine = engine_for(top.as_energy(), backend)
         clamps = starts = None
         if self._given is not None:
             clamps = self._given.spread(PILOT_CLAMPS, engine.energy.like)
         if self._start is not None:
-            starts = upward(self._rbms[:-1], self._start.spread(PILOT_CLAMPS, self.like))[-1]
-        self.plan = Plan(engine, top._known_moments(), sampler, clamps, self.generator, starts)
+            starts = upward(self._directed, self._start.spread(PILOT_CLAMPS, self.like))[-1]
+        self.plan = Plan(engine, top.known_moments(), sampler, clamps, self.generator, starts)
 
     def _one_or_n(self, model: Model, source: Array, **allowed: str | bool) -> Rows | None:
-        rows = None if source is None else model._rows(source, **allowed)
+        rows = None if source is None else model.encode(source, **allowed)
         if rows is not None and len(rows) not in {1, self.n}:
             raise ValueError(
                 f"{rows.name} has {len(rows):,} rows, but n is {self.n:,}. Give one row for all "
@@ -72,13 +72,13 @@ class Request:
             for rows in (self._given, self._start)
         )
         if start is not None:
-            start = upward(self._rbms[:-1], start)[-1]
+            start = upward(self._directed, start)[-1]
         return self.plan.start(chunk.stop - chunk.start, given, start)
 
     def states(self, state: State) -> list[Tensor]:
         states = state.states
         state.publish()
-        below = downward(self._rbms, states[0], self.generator)
+        below = downward(self._directed, states[0], self.generator)
         return [x.to(self.like) for x in [*below, *states]]
 
     def values(self, v: Tensor, chunk: slice) -> Tensor:
@@ -217,9 +217,7 @@ def trajectory(
                 request.plan.step(state, every)
                 v, *hidden = request.states(state)
             visible = as_numbers(request.values(v, slice(None)), request.schema)
-            others = (
-                schema.values(h) for schema, h in zip(model._schemas[1:], hidden, strict=True)
-            )
+            others = (schema.values(h) for schema, h in zip(model.schemas[1:], hidden, strict=True))
             yield [request.give_back(x) for x in (visible, *others)]
 
     return run()

@@ -14,7 +14,7 @@ from harmonium._errors import ReliabilityWarning, one_of, real, require_memory, 
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer
 from harmonium._inference.meanfield import posterior
-from harmonium._models.dbn import DBN, Model, checked, machines, undirected
+from harmonium._models.base import Model, checked, undirected
 from harmonium._models.energy import States
 from harmonium._ranks import apart, present, together
 from harmonium._verbs.agreement import require_agreement
@@ -37,15 +37,15 @@ def _effort(model: Model, chains: int, temperatures: int | None, precision: floa
 
 def _moments(model: Model, base: Array) -> States | None:
     """Return the means of the layers that AIS anneals: on ``base``, or else as stored."""
-    top = machines(model)[-1]
+    top = model.machines[-1]
     if base is None:
-        return top._known_moments()
-    rows = shared_rows(base, model._schema, present(), "base", fractions=True, missing=True)
-    v = rows.spread(1024, top._biases[0])
-    if isinstance(model, DBN):
-        return [x.nanmean(0) for x in belief.upward(belief.energies(model.rbms), v)[-2:]]
+        return top.known_moments()
+    rows = shared_rows(base, model.schema, present(), "base", fractions=True, missing=True)
+    v = rows.spread(1024, top.like)
+    if model.directed:
+        return [x.nanmean(0) for x in belief.upward(belief.energies(model.machines), v)[-2:]]
     visible, *hidden = (
-        x.detach().mean(0) for x in posterior(top._energy(), v, top._known_moments())
+        x.detach().mean(0) for x in posterior(top.as_energy(), v, top.known_moments())
     )
     return [visible if rows.has_missing else rows.mean().to(v), *hidden]
 
@@ -53,10 +53,10 @@ def _moments(model: Model, base: Array) -> States | None:
 def _scorer(
     model: Model, base: Array, effort: Effort, backend: str, seed: int | None, progress: bool | None
 ) -> tuple[Scorer, torch.Generator]:
-    top, ranks = machines(model)[-1], present()
-    generator = apart(generator_for(seed, top._biases[0].device), ranks)
+    top, ranks = model.machines[-1], present()
+    generator = apart(generator_for(seed, top.like.device), ranks)
     moments = _moments(model, base)
-    scorer = Scorer(top._energy(), moments, effort, backend, generator, progress, ranks)
+    scorer = Scorer(top.as_energy(), moments, effort, backend, generator, progress, ranks)
     return scorer, generator
 
 
@@ -124,7 +124,7 @@ def log_partition(
     scorer, _ = _scorer(machine, base, effort, backend, seed, progress)
     estimate = scorer.log_partition(method)
     _warn(scorer)
-    constant = machine._offset() + machine._log_volume()
+    constant = machine.offset() + machine.log_volume()
     return replace(estimate, value=estimate.value + constant)
 
 
@@ -174,17 +174,17 @@ def log_likelihood(
     >>> print(hm.log_likelihood(hm.RBM(3, 2), [0, 1, 1]))
     -2.0794 nats per row (exact)
     """
-    methods = ["auto", "exact", "ais", "raise", "bound"] + ["importance"] * isinstance(model, DBN)
-    one_of("method", method, methods)
     found = placed(checked(model), device)
+    methods = ["auto", "exact", "ais", "raise", "bound"] + ["importance"] * model.is_stack
+    one_of("method", method, methods)
     if method == "raise":
         undirected(found, "RAISE", "Use method 'bound' or 'importance'.")
-    given = shared_rows(X, found._schema, present(), "X", missing=True)
+    given = shared_rows(X, found.schema, present(), "X", missing=True)
     rows = given.readable()
     effort = _effort(found, chains, temperatures, precision)
     require_agreement("hm.log_likelihood", found, method=method, base=base is None, **vars(effort))
     scorer, generator = _scorer(found, base, effort, backend, seed, progress)
-    if isinstance(found, DBN):
+    if found.directed:
         estimate = belief.log_likelihood(found, rows, method, scorer, effort, generator, progress)
     else:
         estimate = scorer.log_likelihood(rows, "auto" if method == "importance" else method)

@@ -13,7 +13,7 @@ from harmonium._data.schema import Schema
 from harmonium._devices import Device, placed, wide, within_memory
 from harmonium._errors import one_of, whole
 from harmonium._inference import meanfield
-from harmonium._models.dbn import Model, undirected
+from harmonium._models.base import Model, undirected
 from harmonium._models.energy import Energy, Pair
 from harmonium._models.machine import Machine
 from harmonium._sampling.base import Sampler
@@ -67,7 +67,7 @@ def _features(schema: Schema, x: Tensor) -> Tensor:
 def _clamped(
     machine: Machine, rows: Rows, n: int, sweeps: int | None, seed: int | None, backend: str
 ) -> Iterator[list[Tensor]]:
-    engine = engine_for(machine._energy(), backend)
+    engine = engine_for(machine.as_energy(), backend)
     like, each = engine.energy.like, -(-n // len(rows))
     generator = generator_for(seed, like.device)
     for chunk in rows.slices(each * sum(engine.energy.sizes)):
@@ -127,20 +127,20 @@ def statistics(
     n, sweeps = whole("n", n), None if sweeps is None else whole("sweeps", sweeps)
     if X is not None and sampler not in (None, Gibbs()):
         raise ValueError(f"With X the chains use Gibbs, not {sampler!r}. Leave sampler out.")
-    energy = machine._energy().to(torch.float64)
+    energy = machine.as_energy().to(torch.float64)
     give_back: Callable[[Tensor], Array]
     drawn = True
     if X is None:
         request = Request(machine, n, None, None, sampler, seed, backend)
         batches, give_back = _free(request, sweeps or request.plan.burn_in()), request.give_back
     else:
-        rows = machine._rows(X, fractions=True, missing=True)
+        rows = machine.encode(X, fractions=True, missing=True)
         give_back = rows.give_back
         if rows.has_missing or (posterior == "gibbs" and not energy.factorises):
             batches = _clamped(machine, rows, n, sweeps, seed, backend)
         else:
             chunks = (rows.take(chunk, energy.like) for chunk in rows.slices(sum(energy.sizes)))
-            batches = (meanfield.posterior(energy, v, machine._known_moments()) for v in chunks)
+            batches = (meanfield.posterior(energy, v, machine.known_moments()) for v in chunks)
             drawn = False
-    means, pairs = _averaged(energy, machine._schemas, batches, drawn)
+    means, pairs = _averaged(energy, machine.schemas, batches, drawn)
     return Statistics([*map(give_back, means)], {pair: give_back(x) for pair, x in pairs.items()})

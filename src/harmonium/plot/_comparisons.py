@@ -15,7 +15,7 @@ from harmonium._data.table import some
 from harmonium._data.target_sequence import target_of
 from harmonium._errors import whole
 from harmonium._inference.comparison import _pair_sums, _pearson, deviation, with_gaps_of
-from harmonium._models.dbn import Model, checked
+from harmonium._models.base import Model, checked
 from harmonium._ranks import alone
 from harmonium._verbs.sample import sample
 from harmonium.plot._canvas import DATA, GUIDE, MODEL, Floats, axes, chart, key_above
@@ -31,7 +31,7 @@ _DISTINCT, _JITTER = 0.5, 0.06  # a share of the points, and of their standard d
 
 
 def _both(model: Model, X: Array, samples: Array, seed: int | None) -> tuple[Rows, Rows]:
-    data = checked(model)._rows(X, fractions=True, missing=True)
+    data = checked(model).encode(X, fractions=True, missing=True)
     with alone():
         drawn = sample(model, _CHAINS, seed=seed) if samples is None else samples
     return data, Rows(drawn, data.schema, name="samples", fractions=True, missing=True)

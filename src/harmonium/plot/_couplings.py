@@ -9,7 +9,7 @@ from matplotlib.colors import Normalize
 from harmonium._data.rows import Array
 from harmonium._data.sites import titled
 from harmonium._errors import whole
-from harmonium._models.dbn import Model, checked
+from harmonium._models.base import Model, checked
 from harmonium._models.parameters import parameter
 from harmonium._verbs.contacts import contacts as contact_scores
 from harmonium._verbs.contacts import pairs_apart
@@ -59,7 +59,7 @@ def couplings(
     )
     canvas.colour_bar(ax, image, "Coupling" if signed else "Norm of the couplings")
     for axis, layer in (ax.yaxis, rows), (ax.xaxis, columns):
-        canvas.label_cells(ax, axis, None if layer else titled(model._schema).names)
+        canvas.label_cells(ax, axis, None if layer else titled(model.schema).names)
     return canvas.chart(ax, "Couplings", layer_name(model, columns), layer_name(model, rows))
 
 
@@ -92,7 +92,7 @@ def contacts(
     """
     scores = contact_scores(model)
     sites = len(scores)
-    i, j = pairs_apart(model._schema, whole("separation", separation))
+    i, j = pairs_apart(model.schema, whole("separation", separation))
     best = np.argsort(-scores[i, j], kind="stable")[: sites if top is None else whole("top", top)]
     best = best[scores[i, j][best] > 0]
     i, j, upper = i[best], j[best], ~np.tri(sites, dtype=bool)
@@ -124,6 +124,6 @@ def contacts(
             ax.scatter(i[kept] + 1, j[kept] + 1, color=colour, marker=marker, label=label, **dots)
     ax.axline((1, 1), slope=1, color=canvas.GUIDE, linewidth=0.5)
     for axis in ax.xaxis, ax.yaxis:
-        canvas.label_cells(ax, axis, titled(model._schema).names)
+        canvas.label_cells(ax, axis, titled(model.schema).names)
     canvas.key_above(canvas.chart(ax, "Contacts", "Site", "Site"))
     return ax

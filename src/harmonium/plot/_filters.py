@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from harmonium._data.schema import Schema
 from harmonium._data.sites import titled
 from harmonium._errors import whole
-from harmonium._models.dbn import Model, checked
+from harmonium._models.base import Model, checked
 from harmonium.plot import _canvas as canvas
 from harmonium.plot._canvas import MOST_LABELS, SIGNED, Floats
 from harmonium.plot._text import slot_names, state_name
@@ -85,7 +85,7 @@ def filters(
         raise ValueError("This model has no hidden units, so no filters. Use plot.couplings.")
     if whole("layer", layer) >= len(model.layers):
         raise ValueError(f"layer must be from 1 to {len(model.layers) - 1}, not {layer}.")
-    schema, W = titled(model._schema), between_slots(model, (0, 1)).T
+    schema, W = titled(model.schema), between_slots(model, (0, 1)).T
     for above in range(1, layer):
         W = between_slots(model, (above, above + 1)).T @ W
     hidden = np.flatnonzero(model.layers[layer].slots.coupled)

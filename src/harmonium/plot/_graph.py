@@ -8,7 +8,7 @@ from matplotlib.patches import FancyArrowPatch
 from numpy.typing import NDArray
 
 from harmonium._errors import whole
-from harmonium._models.dbn import DBN, Model, checked, machines
+from harmonium._models.base import Model, checked
 from harmonium._models.energy import Pair
 from harmonium.plot._canvas import GUIDE, SIGNED, UNSIGNED, Floats, axes
 from harmonium.plot._text import LITERAL, column_names, legible
@@ -21,11 +21,11 @@ _NODE = 15  # points across
 
 def _structure(model: Model, pair: Pair) -> NDArray[np.bool_]:
     """Return which units an unfitted model may join."""
-    level = pair[0] if isinstance(model, DBN) else 0
+    level = min(pair[0], len(model.directed))
     left, right = (model.layers[layer] for layer in pair)
-    mask = machines(model)[level]._masks().get((pair[0] - level, pair[1] - level))
-    if (graph := machines(model)[level].graphs.get(pair)) is not None:
-        mask = torch.from_numpy(graph.matrix(np.ones(graph.edges.shape[1], bool)).toarray())
+    mask = model.machines[level].masks().get((pair[0] - level, pair[1] - level))
+    if (graph := model.machines[level].graphs.get(pair)) is not None:
+        mask = torch.from_numpy(graph.pattern().toarray())
     allowed = np.full((left.n, right.n), mask is None)
     if mask is not None:
         i, j = np.nonzero(mask.cpu().numpy())
@@ -64,7 +64,7 @@ def _edges(
     """Draw the lines between two layers, the strongest on top."""
     left, right = pair
     W, fitted = np.triu(W, 1) if left == right else W, not _unfitted(model, pair)
-    directed = isinstance(model, DBN) and right < len(model.layers) - 1
+    directed = 0 < right <= len(model.directed)
     bend = 0.0 if left != right or len(places) == 1 else 0.3 if left else -0.3
     i, j = np.nonzero(W)
     for edge in np.argsort(np.abs(W[i, j]), kind="stable"):
@@ -88,7 +88,7 @@ def _edges(
 
 
 def _unfitted(model: Model, pair: Pair) -> bool:
-    return machines(model)[pair[0] if isinstance(model, DBN) else 0]._untouched
+    return model.machines[min(pair[0], len(model.directed))].is_new
 
 
 def _names(ax: Axes, names: list[str], places: Floats, ring: bool) -> None:
@@ -151,7 +151,7 @@ def graph(model: Model, *, n: int = 12, ax: Axes | None = None) -> Axes:
         ax.scatter(x, y, _NODE**2, shade, edgecolors="0.15", zorder=3, clip_on=False)
         count = f"{len(where)} of {units.n:,}" if len(where) < units.n else f"{units.n:,}"
         captions.append(f"{layer_name(model, layer)}\n{count} unit{'s' * (units.n > 1)}")
-    names = legible(column_names(model._schema))
+    names = legible(column_names(model.schema))
     _names(ax, [names[unit] for unit in shown[0]], places[0], ring)
     title = f"{kind} {'-'.join(str(units.n) for units in model.layers)}"
     ax.spines[:].set_visible(False)

@@ -5,7 +5,7 @@ import torch
 from matplotlib.axes import Axes
 
 from harmonium._errors import whole
-from harmonium._models.dbn import Model
+from harmonium._models.base import Model
 from harmonium._sampling.base import Sampler
 from harmonium._sampling.mixing import slow_directions, split_r_hat
 from harmonium._verbs.sample import Request

@@ -13,7 +13,7 @@ from harmonium._data.rows import Array
 from harmonium._data.sites import sites_in, sites_of
 from harmonium._data.table import distinct, names_of, numbers, table_of
 from harmonium._errors import whole
-from harmonium._models.dbn import Model
+from harmonium._models.base import Model
 from harmonium._ranks import alone
 from harmonium._verbs.sample import sample
 from harmonium.plot._canvas import MISSING, Floats, axes, chart, label_cells, matrix, write_cells
@@ -93,7 +93,7 @@ def samples(
     matplotlib.axes.Axes
     """
     count, title = _PICTURES if n is None else whole("n", n), ""
-    sites = sites_of(X._schema) if isinstance(X, Model) else sites_in(X)
+    sites = sites_of(X.schema) if isinstance(X, Model) else sites_in(X)
     if isinstance(X, Model):
         with alone():
             X, title = sample(X, count, seed=seed), "Samples"

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from harmonium._models.dbn import Model, machines
+from harmonium._models.base import Model
 from harmonium._models.energy import Pair
 from harmonium._units.base import Units
 from harmonium.plot._canvas import Floats
@@ -14,8 +14,8 @@ def pairs(model: Model) -> list[Pair]:
     """Return the layers that are joined, the lowest first."""
     return sorted(
         (left + level, right + level)
-        for level, machine in enumerate(machines(model))
-        for left, right in machine._pairs
+        for level, machine in enumerate(model.machines)
+        for left, right in machine.pairs
     )
 
 
@@ -31,9 +31,9 @@ def zero_sum(W: Floats, units: Units) -> Floats:
 
 def between_slots(model: Model, pair: Pair) -> Floats:
     """Return the couplings of two layers: R + Rᵀ within one, and for real values standardised."""
-    level = pair[0] if len(machines(model)) > 1 else 0
+    level = pair[0] if len(model.machines) > 1 else 0
     with torch.no_grad():
-        W = machines(model)[level]._energy().couplings[pair[0] - level, pair[1] - level].dense()
+        W = model.machines[level].as_energy().couplings[pair[0] - level, pair[1] - level].dense()
     left, right = (model.layers[layer] for layer in pair)
     return zero_sum(zero_sum(W.detach().cpu().numpy(), left).T, right).T
 

@@ -13,9 +13,10 @@ from harmonium._data.cells import as_frame, framed, has_text
 from harmonium._data.rows import Array
 from harmonium._data.schema import Schema
 from harmonium._errors import one_of, whole
+from harmonium._models.base import Model
 from harmonium._models.bm import BM
 from harmonium._models.dbm import DBM
-from harmonium._models.dbn import DBN, Model
+from harmonium._models.dbn import DBN
 from harmonium._models.rbm import RBM
 from harmonium._ranks import alone
 from harmonium._training.methods.base import Method
@@ -94,7 +95,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         return X if isinstance(X, pd.DataFrame) and isinstance(cells, np.ndarray) else cells
 
     def _conformed(self, table: Array) -> Array:
-        return conformed(table, self.model_._schema, self._fractions)
+        return conformed(table, self.model_.schema, self._fractions)
 
     def _fit_model(self, table: Array) -> None:
         one_of("family", self.family, self._families)

@@ -15,7 +15,7 @@ from harmonium._data.rows import Array
 from harmonium._errors import ReliabilityWarning, real
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer
-from harmonium._models.dbn import undirected
+from harmonium._models.base import undirected
 from harmonium._models.machine import Machine
 from harmonium._ranks import alone
 from harmonium._training.methods.base import Method
@@ -27,8 +27,8 @@ class _Scorer(Scorer):
     """Takes log Z as ``known``, if it is, so that each call of a score need not anneal again."""
 
     def __init__(self, model: Machine, effort: Effort, seed: int, known: Estimate | None) -> None:
-        generator = generator_for(seed, model._biases[0].device)
-        super().__init__(model._energy(), model._known_moments(), effort, "auto", generator, False)
+        generator = generator_for(seed, model.like.device)
+        super().__init__(model.as_energy(), model.known_moments(), effort, "auto", generator, False)
         self._known = known
 
     def log_partition(self, method: str) -> Estimate:
@@ -112,10 +112,10 @@ class BoltzmannDensity(DensityMixin, TableEstimator):  # type: ignore[misc]
         model = undirected(self.model_, "A density")
         scorer = _Scorer(model, Effort(precision=self.precision), self._seed, None)
         log_z = scorer.log_partition("auto")
-        scorer.cross_check(model._rows(table, fractions=True, missing=True), log_z)
+        scorer.cross_check(model.encode(table, fractions=True, missing=True), log_z)
         scorer.warn()
         self._log_z = replace(log_z, reliable=not scorer.doubts)  # of the energy's standard form
-        constant = model._offset() + model._log_volume()
+        constant = model.offset() + model.log_volume()
         self.log_partition_ = replace(self._log_z, value=log_z.value + constant)
         return self
 
@@ -128,7 +128,7 @@ class BoltzmannDensity(DensityMixin, TableEstimator):  # type: ignore[misc]
         table = self._conformed(self._table(X))
         model = undirected(self.model_, "A density")
         scorer = _Scorer(model, Effort(), self._seed, self._log_z)
-        rows = model._rows(table, missing=True)
+        rows = model.encode(table, missing=True)
         if (unread := rows.unread()).all():
             return np.full(len(rows), np.nan)
         found = scorer.log_likelihood(rows.readable(), "bound", cross_check=False)

@@ -13,7 +13,7 @@ from torch import Tensor
 from harmonium._data.results import as_table
 from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Schema
-from harmonium._models.dbn import DBN, Model, machines
+from harmonium._models.base import Model
 from harmonium._units.bernoulli import Bernoulli
 from harmonium._verbs.infer import infer
 from harmonium.sklearn._base import TableEstimator
@@ -23,8 +23,8 @@ from harmonium.sklearn._columns import plain_bits
 def _visible_means(model: Model, features: Tensor) -> Tensor:
     """Pass means downwards. A DBM's visible layer hears only the first of its hidden ones."""
     x = features
-    for machine in reversed(machines(model)):
-        energy = machine._energy()
+    for machine in reversed(model.machines):
+        energy = machine.as_energy()
         h = x[:, : energy.sizes[1]]
         x = energy.layers[0].mean(energy.field(0, [h, h]))
     return x
@@ -75,7 +75,7 @@ class BoltzmannTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ta
         """Return the features of each row, which lie between 0 and 1."""
         table = self._conformed(self._table(X))
         single = getattr(table, "dtype", None) == np.float32
-        means = infer(self.model_, table)[-1 if isinstance(self.model_, DBN) else 0 :]
+        means = infer(self.model_, table)[-1 if self.model_.is_stack else 0 :]
         return np.hstack(means, dtype=np.float32 if single else np.float64)
 
     def inverse_transform(self, X: Array) -> Array:
@@ -86,9 +86,9 @@ class BoltzmannTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ta
         have names or text labels, and else an array.
         """
         check_is_fitted(self)
-        model, schema = self.model_, self.model_._schema
+        model, schema = self.model_, self.model_.schema
         rows = Rows(check_array(X), Schema(Bernoulli(self._n_features_out)), fractions=True)
-        like, width = machines(model)[0]._biases[0], sum(units.width for units in model.layers)
+        like, width = model.machines[0].like, sum(units.width for units in model.layers)
         grey = plain_bits(schema)
         slots = np.searchsorted(schema.units.slots.unit, np.flatnonzero(grey))
         values = like.new_empty(len(rows), schema.units.n)
@@ -100,7 +100,7 @@ class BoltzmannTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ta
 
     @property
     def _n_features_out(self) -> int:
-        return sum(units.n for units in machines(self.model_)[-1].layers[1:])
+        return sum(units.n for units in self.model_.machines[-1].layers[1:])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

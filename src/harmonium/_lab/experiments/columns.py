@@ -81,7 +81,7 @@ def _states(site: object) -> tuple[int, ...]:
 def columns_of(model: Model) -> list[Column]:
     sites = model.layers[0].sites
     names = model.columns or [f"x{i + 1}" for i in range(len(sites))]
-    labels = [column.labels for column in model._schema.columns]  # no public call lists them
+    labels = [column.labels for column in model.schema.columns]  # no public call lists them
     return [
         Column(name, own or _states(site))
         for name, own, site in zip(names, labels, sites, strict=True)

@@ -43,6 +43,9 @@ class Graph:
         places = np.concatenate([self.edges, self.edges[::-1]], 1)
         return scipy.sparse.csr_array((np.tile(values, 2), tuple(places)), shape=(self.n, self.n))
 
+    def pattern(self) -> Any:
+        return self.matrix(np.ones(self.edges.shape[1], bool))
+
     @cached_property
     def _numbers(self) -> Any:
         return self.matrix(np.arange(self.edges.shape[1]))

@@ -1,0 +1,129 @@
+"""The model protocol, and the one place where a model refuses what it cannot do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+
+import torch
+from torch import Tensor, nn
+
+from harmonium._data.rows import Array, Rows
+from harmonium._data.schema import Schema
+from harmonium._models.stored import Description, Tensors
+from harmonium._units.base import Units
+
+if TYPE_CHECKING:
+    from harmonium._models.machine import Machine
+
+FAMILIES: dict[str, type["Model"]] = {}  # by the name that files give them
+
+
+class Model(nn.Module, ABC):
+    """Layers of units over a user's columns.
+
+    A generative model is a stack of `machines`. The top one is undirected, and each below it gives
+    a directed layer. An RBM, a BM and a DBM are stacks of one. A network has none.
+    """
+
+    family: ClassVar[str]
+    is_stack: ClassVar[bool] = False  # whether it is built of machines, and not one itself
+    pretrains: ClassVar[bool] = False  # whether a stack of RBMs can give it its start
+
+    def __init_subclass__(cls, family: str | None = None) -> None:
+        if family is not None:
+            cls.family, FAMILIES[family] = family, cls
+
+    @property
+    @abstractmethod
+    def machines(self) -> Sequence["Machine"]:
+        """From the bottom up."""
+
+    @property
+    def directed(self) -> Sequence["Machine"]:
+        return self.machines[:-1]
+
+    @property
+    def schemas(self) -> list[Schema]:
+        """Those of the layers, the visible one first."""
+        return [self.machines[0].schema, *(s for each in self.machines for s in each.schemas[1:])]
+
+    @property
+    def schema(self) -> Schema:
+        return self.schemas[0]
+
+    @property
+    def layers(self) -> tuple[Units, ...]:
+        """The visible layer, then the hidden ones."""
+        return tuple(schema.units for schema in self.schemas)
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """The names of the visible units, if the model was fitted to named columns."""
+        return self.schema.names
+
+    @property
+    def like(self) -> Tensor:
+        """A tensor with the dtype and the device of the parameters."""
+        return next(self.parameters()).detach()
+
+    def encode(self, X: Array, **allowed: Any) -> Rows:
+        """Return a user's rows, checked against the visible layer."""
+        return Rows(X, self.schema, **allowed)
+
+    @abstractmethod
+    def description(self) -> Description: ...
+
+    @abstractmethod
+    def tensors(self) -> Tensors:
+        """Return its own tensors, under the names that they have in a file."""
+
+    @classmethod
+    @abstractmethod
+    def from_stored(cls, description: Description, tensors: Tensors) -> Self: ...
+
+    @torch.no_grad()
+    def fill(self, tensors: Tensors) -> None:
+        """Overwrite its `tensors`."""
+        for name, target in self.tensors().items():
+            target.copy_(tensors[name])
+
+    def _has_no_energy(self, *_arguments: Any) -> Any:
+        raise TypeError(
+            f"A {self.family} has directed layers, so it has no energy, free energy or Gibbs "
+            "conditionals. Use log_likelihood or infer, ask one of its rbms, or train a DBM."
+        )
+
+    energy: Any = _has_no_energy
+    free_energy: Any = _has_no_energy
+    conditional_mean: Any = _has_no_energy
+
+
+def unpacked(description: Description, tensors: Tensors) -> Model:
+    return FAMILIES[description["class"]].from_stored(description, tensors)
+
+
+def _is_finite(values: Tensor) -> bool:
+    # isfinite would take more memory than the values do.
+    return not values.numel() or all(extreme.isfinite() for extreme in values.detach().aminmax())
+
+
+def checked(model: object, *, networks: bool = False) -> Model:
+    """Return a sound model or, for a stack of one, the machine that it is."""
+    if not isinstance(model, Model) or not (networks or model.machines):
+        remedy = " Open the file with hm.load." if isinstance(model, str) else ""
+        raise TypeError(f"model must be an RBM, BM, DBM or DBN, not {model!r:.80}.{remedy}")
+    if not all(_is_finite(values) for values in model.parameters()):
+        raise ValueError("The model has NaN or infinite parameters. Load or fit it again.")
+    return model.machines[0] if len(model.machines) == 1 else model
+
+
+def undirected(
+    model: object, job: str, remedy: str = "Train a DBM or an RBM for this."
+) -> "Machine":
+    """Return the model, if it has the energy function that ``job`` needs."""
+    if (found := checked(model)).directed:
+        raise TypeError(
+            f"{job} needs an undirected model. A DBN's lower layers are directed, and passing up "
+            f"and down through them does not follow its distribution. {remedy}"
+        )
+    return cast("Machine", found)
