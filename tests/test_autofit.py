@@ -9,8 +9,8 @@ import pytest
 import harmonium as hm
 from commands import attempt, run
 from harmonium._errors import DivergenceError
-from harmonium._training import trials
-from harmonium._training.search import Candidate, Search, Trial
+from harmonium._training.autofit import trials
+from harmonium._training.autofit.search import Candidate, Search, Trial
 from oracle import Table, all_states, random_model
 from runs import assert_equal_models
 
@@ -95,7 +95,7 @@ def test_no_row_is_held_out_that_is_not_scored(one_trial, monkeypatch):
     monkeypatch.setattr(
         trials.Trials,
         "__init__",
-        lambda self, feed, *rest: trained.append(len(feed.rows)) or begin(self, feed, *rest),
+        lambda self, data, *rest: trained.append(len(data.rows)) or begin(self, data, *rest),
     )
     X = np.random.default_rng(0).choice([0, 1, np.nan], (20_000, 3), p=[0.5, 0.49, 0.01])
     found = hm.autofit(X, **QUICK)
@@ -159,7 +159,7 @@ def test_groups_are_held_out_whole_and_the_command_agrees(monkeypatch, tmp_path)
 
 
 def test_real_columns_get_an_rbm_and_a_density_in_their_own_units(monkeypatch):
-    monkeypatch.setattr("harmonium._training.search._MOST_SCOUTS", 2)
+    monkeypatch.setattr("harmonium._training.autofit.search._MOST_SCOUTS", 2)
     X, valid = np.random.default_rng(0).normal(500, 100, (2, 300, 2))
     found = hm.autofit(X, valid=valid, **QUICK)
     assert {*found.trials["family"]} == {"RBM"}

@@ -13,8 +13,8 @@ from sklearn.datasets import load_digits
 
 import harmonium as hm
 from harmonium._data.rows import Rows
-from harmonium._deep import examples
-from harmonium._deep.supervised import Tuner
+from harmonium._training.finetune import examples
+from harmonium._training.finetune.tuner import Tuner
 
 _digits = load_digits()
 _order = np.random.default_rng(0).permutation(len(_digits.data))

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import harmonium as hm
-from harmonium._inference import pseudo
+from harmonium._inference import pseudo_likelihood
 from mixed_oracle import Oracle
 
 MIXED = [hm.Gaussian(1), hm.Categorical(2, [3, 4]), hm.Spin(1), hm.Gaussian(1), hm.Bernoulli(1)]
@@ -56,7 +56,7 @@ def test_the_score_sums_over_the_observed_cells_with_the_gaps_summed_out(name):
 @pytest.mark.parametrize("backend", ["numba", "torch"])
 @every_model
 def test_chains_agree_with_enumeration_and_depend_on_the_row_alone(name, backend, monkeypatch):
-    monkeypatch.setattr(pseudo, "_ROW_COST", 0)
+    monkeypatch.setattr(pseudo_likelihood, "_ROW_COST", 0)
     model, X, expected = case(name, 30)
     found = hm.pseudo_likelihood(model, X, backend=backend)
     assert found.kind == "estimate"
@@ -67,7 +67,7 @@ def test_chains_agree_with_enumeration_and_depend_on_the_row_alone(name, backend
 
 
 def test_copies_of_a_row_do_not_shrink_the_error(monkeypatch):
-    monkeypatch.setattr(pseudo, "_ROW_COST", 0)
+    monkeypatch.setattr(pseudo_likelihood, "_ROW_COST", 0)
     model, row = hm.BM.from_parameters(**parameters("rbm")), [1, 0, np.nan, 1, np.nan, 0]
     one, four = (hm.pseudo_likelihood(model, [row] * n).stderr for n in (1, 4))
     assert four == pytest.approx(one)

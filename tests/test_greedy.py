@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 import harmonium as hm
-from harmonium._training.loop import Course
+from harmonium._training.loop import TrainingRun
 from harmonium._training.trainer import Trainer
 from oracle import Table, all_states, assert_follows, random_model
 from runs import assert_equal_models, clusters, differ, independent_score
@@ -37,14 +37,14 @@ def batches(monkeypatch):
 @pytest.fixture
 def stack(monkeypatch):
     """Gather the parameters that each stage ends with."""
-    ends, train = [], Course.train
+    ends, train = [], TrainingRun.train
 
     def spying(self, machine, *arguments):
         history = train(self, machine, *arguments)
         ends.append(machine.to_parameters())
         return history
 
-    monkeypatch.setattr(Course, "train", spying)
+    monkeypatch.setattr(TrainingRun, "train", spying)
     return ends
 
 

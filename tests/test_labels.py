@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import harmonium as hm
-from harmonium._data.labels import coded, filled, learned, restored
+from harmonium._data.columns.labels import coded, filled, learned, restored
 from harmonium._data.schema import Column
 
 BIT, SPIN, THREE, REAL = hm.Bernoulli(1), hm.Spin(1), hm.Categorical(1, 3), hm.Gaussian(1)

@@ -19,14 +19,15 @@ import torch.distributed as dist
 
 import harmonium as hm
 from group import Group
-from harmonium import _ranks
 from harmonium._data.batches import Batches
 from harmonium._data.shares import shared_rows
+from harmonium._distributed import ranks as protocol
+from harmonium._distributed.ranks import together
 from harmonium._errors import RankError
 from harmonium._files import container
 from harmonium._inference.ais import Annealer
 from harmonium._models.stored import under
-from harmonium._training.feed import Feed
+from harmonium._training.data import TrainingData
 from harmonium._training.settings import Settings
 from harmonium._training.trainer import Trainer
 from harmonium.sklearn import BoltzmannDensity
@@ -145,7 +146,7 @@ def test_the_reduced_gradient_is_that_of_one_process(three, graph, method, tmp_p
 
 
 def weight_of_each_row(weights):
-    with _ranks.together("a test") as ranks:
+    with together("a test") as ranks:
         rows = shared_rows(np.eye(11), hm.RBM(11, 1).schema, ranks, "X")
         batches = Batches(rows, weights, 5, 0, torch.zeros(()))
     step, total = 0, 0
@@ -289,14 +290,14 @@ def test_only_rank_0_needs_the_checkpoint(two, tmp_path):
 
 def signalled(model, rows, number, at, **settings):
     """Fit, while the last rank sends itself a signal in the middle of a step."""
-    add_up, steps = _ranks._Group.add_up, iter(range(1, 1 << 30))
+    add_up, steps = protocol._Group.add_up, iter(range(1, 1 << 30))
 
     def adding(ranks, x):
         if next(steps) == at and ranks.rank == ranks.size - 1:
             os.kill(os.getpid(), number)
         add_up(ranks, x)
 
-    with mock.patch.object(_ranks._Group, "add_up", adding):
+    with mock.patch.object(protocol._Group, "add_up", adding):
         signal.signal(signal.SIGINT, signal.default_int_handler)
         return fitted(model, rows, **settings)
 
@@ -356,10 +357,12 @@ def test_another_number_of_ranks_takes_over_the_same_chains(two, three, tmp_path
 
 
 def restored(saved):
-    with _ranks.together("a test") as ranks:
+    with together("a test") as ranks:
         model = hm.RBM(8, 5)
         settings = Settings(TEMPERED, 9, 8, "adam", 0.1, "cosine", 0, 0, True, "auto")
-        trainer = Trainer(model, Feed(shared_rows(X, model.schema, ranks, "X")), settings, 0, None)
+        trainer = Trainer(
+            model, TrainingData(shared_rows(X, model.schema, ranks, "X")), settings, 0, None
+        )
         trainer.restore(saved)
         return packed(under("method", trainer.saved()))
 
@@ -378,7 +381,7 @@ def on_rank_0():
         return None
     with hm.alone():
         assert len(hm.sample(hm.RBM(3, 2), 5, sweeps=1, backend="torch")) == 5
-    _ranks._PATIENCE = 0.05
+    protocol._PATIENCE = 0.05
     logging.getLogger("harmonium").addHandler(logging.StreamHandler(said := StringIO()))
     with pytest.raises(RankError, match=r"same call of hm\.sample.*hm\.alone\(\)"):
         hm.sample(hm.RBM(3, 2), 5)

@@ -19,7 +19,7 @@ from scipy.stats import norm
 
 import harmonium as hm
 from harmonium._cli import main
-from harmonium._inference.diagnosis import Fault, Finding
+from harmonium._diagnosis.diagnosis import Fault, Finding
 from harmonium._report import figures, likelihood
 from harmonium._report.verdict import FAULTS, verdict
 

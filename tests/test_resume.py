@@ -16,7 +16,7 @@ import pytest
 
 import harmonium as hm
 from harmonium._training import checkpoint
-from harmonium._training.settings import Wishes
+from harmonium._training.settings import Options
 from oracle import all_states, random_model
 from runs import MODELS, assert_equal_models, clusters, differ
 
@@ -299,9 +299,9 @@ def test_a_run_without_a_seed_is_resumed_as_it_would_have_gone_on(path, written)
 def test_a_release_with_other_defaults_resumes_with_the_old_ones(path, monkeypatch):
     defaults = {"method": None, "batch_size": None}
     crashed(path, **defaults)
-    expected, settle = unbroken(**defaults), Wishes.settle
+    expected, settle = unbroken(**defaults), Options.settle
     changed = {"method": hm.CD(), "batch_size": 7, "learning_rate": 0.3, "l1": 0.1, "l2": 0.1}
-    monkeypatch.setattr(Wishes, "settle", lambda *given: replace(settle(*given), **changed))
+    monkeypatch.setattr(Options, "settle", lambda *given: replace(settle(*given), **changed))
     assert differ(unbroken(**defaults), expected)
     assert_equal_models(unbroken(checkpoint=path, resume=True, **defaults), expected)
 

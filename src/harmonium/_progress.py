@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from tqdm import tqdm
 
-from harmonium._ranks import present
+from harmonium._distributed.ranks import present
 
 Bar = Any
 

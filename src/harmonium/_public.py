@@ -1,10 +1,11 @@
 """Where each public name is defined."""
 
 from harmonium._backends.choice import backend as backend
-from harmonium._data.kinds import units_for as units_for
 from harmonium._data.split import split as split
 from harmonium._data.toys import bars_and_stripes as bars_and_stripes
 from harmonium._data.toys import parity as parity
+from harmonium._data.units_for import units_for as units_for
+from harmonium._distributed.ranks import alone as alone
 from harmonium._errors import DivergenceError as DivergenceError
 from harmonium._errors import ReliabilityWarning as ReliabilityWarning
 from harmonium._files.alignments import read_alignment as read_alignment
@@ -19,7 +20,6 @@ from harmonium._models.dbm import DBM as DBM
 from harmonium._models.dbn import DBN as DBN
 from harmonium._models.predictor import Predictor as Predictor
 from harmonium._models.rbm import RBM as RBM
-from harmonium._ranks import alone as alone
 from harmonium._sampling.moves.gibbs import Gibbs as Gibbs
 from harmonium._sampling.tempering import ParallelTempering as ParallelTempering
 from harmonium._training.history import History as History
@@ -44,10 +44,10 @@ from harmonium._verbs.impute_file import impute_file as impute_file
 from harmonium._verbs.infer import infer as infer
 from harmonium._verbs.infer import mean_field as mean_field
 from harmonium._verbs.mutations import mutations as mutations
-from harmonium._verbs.pseudo import pseudo_likelihood as pseudo_likelihood
+from harmonium._verbs.pseudo_likelihood import pseudo_likelihood as pseudo_likelihood
 from harmonium._verbs.sample import sample as sample
 from harmonium._verbs.sample import trajectory as trajectory
 from harmonium._verbs.score import log_likelihood as log_likelihood
 from harmonium._verbs.score import log_partition as log_partition
+from harmonium._verbs.sequence_weights import sequence_weights as sequence_weights
 from harmonium._verbs.statistics import statistics as statistics
-from harmonium._verbs.weights import sequence_weights as sequence_weights

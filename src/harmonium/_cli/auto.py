@@ -6,7 +6,7 @@ from typing import Any
 import harmonium as hm
 from harmonium._cli.console import outline, show
 from harmonium._cli.options import refuse
-from harmonium._ranks import present
+from harmonium._distributed.ranks import present
 
 
 def check(resume: bool, pretrain: bool, centering: bool, **settings: object) -> None:

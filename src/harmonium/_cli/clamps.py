@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from harmonium._cli import columns, files
-from harmonium._data.spelling import is_missing, states_of
+from harmonium._data.columns.spelling import is_missing, states_of
 from harmonium._data.table import names_of, some
 from harmonium._files.formats import source_of
 from harmonium._files.numbers import readings

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from harmonium._cli.files import Reader
 from harmonium._cli.shares import Part
-from harmonium._data.labels import quantities as quantities
-from harmonium._data.spelling import folded, is_missing, number, states_of
+from harmonium._data.columns.labels import quantities as quantities
+from harmonium._data.columns.spelling import folded, is_missing, number, states_of
 from harmonium._data.table import distinct, names_of, some
 from harmonium._files.tables import is_table, source_of
 

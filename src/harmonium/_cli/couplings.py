@@ -13,7 +13,7 @@ from scipy.sparse import sparray, spmatrix
 
 from harmonium._cli.columns import quantities
 from harmonium._cli.files import Reader
-from harmonium._data.spelling import as_label
+from harmonium._data.columns.spelling import as_label
 from harmonium._data.table import names_of
 from harmonium._errors import require_memory
 

@@ -45,8 +45,8 @@ def evaluate(
 ) -> None:
     """Print the mean log-likelihood of rows, with its error."""
     from harmonium._cli import files, shares
+    from harmonium._distributed.ranks import present
     from harmonium._files.tables import write_table
-    from harmonium._ranks import present
 
     files.check_output(per_row, model, data, base)
     effort = chosen(precision=precision, temperatures=temperatures, chains=chains)

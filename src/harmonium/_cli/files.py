@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import harmonium as hm
+from harmonium._distributed.ranks import present
 from harmonium._files.atomic import check_writable
 from harmonium._files.compression import creating, suffixes
 from harmonium._files.formats import Table, source_of
@@ -16,7 +17,6 @@ from harmonium._files.reading import columns_for as columns_for
 from harmonium._files.reading import read_column
 from harmonium._files.tables import format_of, is_table
 from harmonium._files.writing import check_table_output
-from harmonium._ranks import present
 
 
 def check_output(path: Path | None, *others: Path | str | None, table: bool = True) -> None:

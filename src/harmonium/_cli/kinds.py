@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from harmonium._cli import columns
-from harmonium._data.kinds import KINDS, TableUnits
 from harmonium._data.schema import Schema
 from harmonium._data.table import some
+from harmonium._data.units_for import KINDS, TableUnits
 from harmonium._units.description import spelled, spellings
 
 

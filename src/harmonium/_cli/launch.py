@@ -30,7 +30,7 @@ def _joined(command: str) -> Iterator[None]:
     import torch.distributed as dist
     from torch.distributed.rendezvous import rendezvous
 
-    from harmonium._ranks import ALONE, timeout, together
+    from harmonium._distributed.ranks import ALONE, timeout, together
 
     # torchrun's store outlives a restart, with the addresses of the dead ranks in it. Its count of
     # restarts is that of one machine, and another machine's may differ.

@@ -8,7 +8,7 @@ from typer import Exit
 
 from harmonium._cli.console import note
 from harmonium._cli.files import check_model_output
-from harmonium._ranks import present
+from harmonium._distributed.ranks import present
 
 
 class Run:

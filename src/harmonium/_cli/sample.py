@@ -46,9 +46,9 @@ def sample(
 
     from harmonium._cli import clamps, files, sites
     from harmonium._data.sites import sites_of
+    from harmonium._distributed.ranks import present
     from harmonium._errors import require_memory
     from harmonium._files.tables import format_of, write_table
-    from harmonium._ranks import present
 
     given_file = clamps.file_in(given or [])
     files.check_output(output, model, given_file, start, table=False)

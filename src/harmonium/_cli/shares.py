@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from harmonium._cli.files import Reader
 from harmonium._data.shares import Share
 from harmonium._data.table import stacked
+from harmonium._distributed.ranks import ALONE, Ranks, present
 from harmonium._files import reading
 from harmonium._files.reading import columns_for
-from harmonium._ranks import ALONE, Ranks, present
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 
 from harmonium._data.alphabets import GAP
-from harmonium._data.kinds import TableUnits
+from harmonium._data.columns.spelling import states_of
 from harmonium._data.sites import Sites, by_columns, ranges, sites_in, with_target
-from harmonium._data.spelling import states_of
 from harmonium._data.table import some
 from harmonium._data.target_sequence import TargetSequence, target_of
+from harmonium._data.units_for import TableUnits
 from harmonium._files.alignments import read_sequence
 from harmonium._models.base import Model
 

@@ -126,10 +126,10 @@ def train(
     """Train a model on a table or an alignment."""
     from harmonium._cli import auto, columns, files, kinds, models, parts, shares, sites
     from harmonium._cli.run import Run
-    from harmonium._data.kinds import shared_units
     from harmonium._data.sites import titled
+    from harmonium._data.units_for import shared_units
     from harmonium._devices import device_for
-    from harmonium._ranks import present
+    from harmonium._distributed.ranks import present
 
     # The output may be the model in --from, as it is replaced whole and only at the end.
     run = Run(output, checkpoint, resume, [data, valid, group, weights, mask])

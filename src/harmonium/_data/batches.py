@@ -62,19 +62,21 @@ class Batches:
     def __init__(
         self, rows: Rows, weights: NDArray[np.float64] | None, size: int, seed: int, like: Tensor
     ) -> None:
-        worth = 1.0
+        weight = 1.0
         if (ranks := rows.ranks).size > 1:
             (own, span), part = rows.own, ranks.share(size)
             size = len(own) if size >= len(rows) else part.stop - part.start
-            worth = len(own) / len(rows) if weights is None else weights[span].sum() / weights.sum()
-            weights = weights[span] if weights is not None and worth else None
+            weight = (
+                len(own) / len(rows) if weights is None else weights[span].sum() / weights.sum()
+            )
+            weights = weights[span] if weights is not None and weight else None
             rows, seed = own, ranks.own_seed(seed)
         self._rows, self._seed, self._like = rows, seed, like
         self.size = min(size, len(rows))
-        self._shares = like.new_full((self.size,), worth / self.size)
+        self._shares = like.new_full((self.size,), weight / self.size)
         self._cumulative = None
         if weights is not None and self.size == len(rows):
-            self._shares = torch.from_numpy(worth * weights / weights.sum()).to(like)
+            self._shares = torch.from_numpy(weight * weights / weights.sum()).to(like)
         elif weights is not None:
             self._cumulative = np.cumsum(weights)
         self._steps_ahead = max(1, _AHEAD // self.size)

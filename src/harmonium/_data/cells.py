@@ -15,7 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._data.labels import coded, holds_positions, learned
+from harmonium._data.columns.labels import coded, holds_positions, learned
 from harmonium._data.schema import Column, Schema
 from harmonium._data.table import refuse_dicts, some
 from harmonium._data.target_sequence import target_of

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from harmonium._data.cells import as_frame, as_written, has_text
-from harmonium._data.labels import filled, restored
+from harmonium._data.columns.labels import filled, restored
 from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Column, Schema
 

@@ -15,13 +15,13 @@ from torch import Tensor
 from harmonium._data.cells import Array as Array
 from harmonium._data.cells import Index, as_written, cells_of, framed
 from harmonium._data.cells import to_numpy as to_numpy
+from harmonium._data.columns.spelling import as_label
 from harmonium._data.faults import fault
 from harmonium._data.schema import Schema
-from harmonium._data.spelling import as_label
 from harmonium._data.unseen import UNSEEN, Tally, is_another_table, unseen_among, warning
 from harmonium._devices import uploaded
+from harmonium._distributed.ranks import ALONE, Ranks
 from harmonium._errors import ReliabilityWarning
-from harmonium._ranks import ALONE, Ranks
 
 T = TypeVar("T")
 
@@ -105,7 +105,7 @@ class Rows:
         """Return some of the rows, without a copy."""
         rows = copy(self)
         rows._index = index if self._index is None else self._index[index]
-        rows.has_missing = self.has_missing and bool(rows.gaps().any())
+        rows.has_missing = self.has_missing and bool(rows.missing().any())
         return rows
 
     @property
@@ -113,7 +113,7 @@ class Rows:
         return self._unseen is not None
 
     def unseen(self) -> NDArray[np.bool_]:
-        """Return which cells hold a label or a count that their unit lacks. `gaps` has them too."""
+        """Return which cells hold a label or a count their unit lacks. They are `missing`."""
         if self._unseen is None:
             return np.zeros((len(self), self.width), bool)
         return np.asarray(self._own_unseen().toarray())
@@ -231,10 +231,10 @@ class Rows:
                 return
         x = self.values(chunk)
         x = x if x.dtype.kind == "f" else x.astype(np.float64)
-        gaps, between = np.isnan(x), (x > 0) & (x < 1) & units.probabilities
-        self.has_missing |= bool(gaps.any())
+        blank, between = np.isnan(x), (x > 0) & (x < 1) & units.probabilities
+        self.has_missing |= bool(blank.any())
         self.has_fractions |= bool(between.any())
-        allowed = units.allows(x) | (gaps & missing)
+        allowed = units.allows(x) | (blank & missing)
         # A value out of range says more than a fraction does.
         for wrong in ~(allowed | between), between & (not fractions):
             if wrong.any():
@@ -317,7 +317,7 @@ class Rows:
             draws = np.where(units.probabilities[units.slots.unit] & ~np.isnan(x), draws, x)
         return torch.from_numpy(draws).to(v)
 
-    def gaps(self) -> NDArray[np.uint8]:
+    def missing(self) -> NDArray[np.uint8]:
         """Return which cells of each row are missing, eight to a byte."""
         return np.concatenate([np.packbits(np.isnan(self.values(c)), 1) for c in self.slices()])
 
@@ -404,8 +404,8 @@ class Encoded(Rows):
 
     def values(self, index: Index) -> NDArray[Any]:
         states = torch.from_numpy(self._block(index))
-        gaps = states.isnan()[:, self.schema.units.slots.firsts]
-        return self.schema.values(states).masked_fill(gaps, torch.nan).numpy()
+        blank = states.isnan()[:, self.schema.units.slots.firsts]
+        return self.schema.values(states).masked_fill(blank, torch.nan).numpy()
 
     def _states(self, index: Index, dtype: type[np.floating[Any]]) -> NDArray[Any]:
         return np.array(self._block(index), dtype)

@@ -15,7 +15,7 @@ from harmonium._data.cells import Array, Index
 from harmonium._data.hashes import checksum
 from harmonium._data.rows import Rows
 from harmonium._data.schema import Schema
-from harmonium._ranks import Ranks
+from harmonium._distributed.ranks import Ranks
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._data.spelling import as_label, is_missing, key
+from harmonium._data.columns.spelling import as_label, is_missing, key
 from harmonium._data.table import some, table_of
 from harmonium._errors import real, whole
 

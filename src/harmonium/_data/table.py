@@ -13,9 +13,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from harmonium._data.columns.spelling import are_words, as_label, is_missing, labels_among
 from harmonium._data.schema import Label
-from harmonium._data.spelling import are_words, as_label, is_missing, labels_among
-from harmonium._ranks import Ranks
+from harmonium._distributed.ranks import Ranks
 
 BLOCK_CELLS = 1 << 22
 

@@ -69,9 +69,10 @@ def _table(y: Array, rows: int, name: str) -> NDArray[Any]:
             f"{name} has shape {table.shape}, but there are {rows} rows. Give one label, number "
             "or row of numbers for each."
         )
-    if (gaps := pd.isna(table)).any():
+    if (missing := pd.isna(table)).any():
         raise ValueError(
-            f"{name} has a missing value in row {np.argwhere(gaps)[0, 0] + 1} (counting from 1). "
+            f"{name} has a missing value in row {np.argwhere(missing)[0, 0] + 1} "
+            "(counting from 1). "
             "Fine-tune on the rows that have targets; the others serve for fit."
         )
     if table.dtype == object:

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from harmonium._data.spelling import PADDED, is_missing, number
+from harmonium._data.columns.spelling import PADDED, is_missing, number
 from harmonium._data.table import some
 from harmonium._files.grid import Grid
 from harmonium._files.numbers import is_number, narrowed, parse_number, parse_plain, readings

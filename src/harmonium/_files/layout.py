@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
-from harmonium._data.spelling import folded, is_missing, truth
+from harmonium._data.columns.spelling import folded, is_missing, truth
 from harmonium._files.numbers import is_number, readings
 
 FIRST_ROWS = 100

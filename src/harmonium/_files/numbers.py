@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from harmonium._data.spelling import MISSING, is_missing, spaced
+from harmonium._data.columns.spelling import MISSING, is_missing, spaced
 
 _DIGITS = (
     r"[+-]?(?=\.?\d)(\d*|[1-9]\d{0,2}([, '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?(e[+-]?\d+)?"

@@ -16,7 +16,8 @@ from scipy import sparse
 
 from harmonium._data.alphabets import alphabet_of
 from harmonium._data.cells import by_name
-from harmonium._data.spelling import folded
+from harmonium._data.columns.spelling import folded
+from harmonium._distributed.ranks import ALONE, Ranks
 from harmonium._errors import one_of
 from harmonium._files import formats
 from harmonium._files.columns import WIDE, parse_columns
@@ -26,7 +27,6 @@ from harmonium._files.grid import Grid
 from harmonium._files.layout import is_counting
 from harmonium._files.limits import check_shape
 from harmonium._files.numbers import is_number
-from harmonium._ranks import ALONE, Ranks
 
 _LARGE = 1 << 24  # cells, from which the columns of a narrow table are not copied into one block
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Engine
+from harmonium._distributed.ranks import ALONE, Ranks
 from harmonium._models.energy import States, observed
 from harmonium._progress import bar
-from harmonium._ranks import ALONE, Ranks
 from harmonium._sampling.base import State
 from harmonium._sampling.defaults import default_move
 from harmonium._sampling.starts import clamped, independent

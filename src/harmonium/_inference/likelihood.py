@@ -12,12 +12,12 @@ from torch import Tensor
 
 from harmonium._backends.choice import engine_for
 from harmonium._data.rows import Rows
-from harmonium._inference import exact, gaps, meanfield
+from harmonium._distributed.ranks import ALONE, Ranks
+from harmonium._inference import exact, mean_field, missing_cells
 from harmonium._inference.ais import Annealer, Run, Schedule, Weights
 from harmonium._inference.estimate import Estimate, Kind
 from harmonium._models.energy import Energy, States, observed
 from harmonium._progress import bar
-from harmonium._ranks import ALONE, Ranks
 from harmonium._sampling.starts import (
     base_for,
     broadened,
@@ -133,7 +133,7 @@ class Scorer:
         modes = [
             torch.cat([usual, others]).unflatten(0, (1 + _ROW_STARTS, len(v)))
             for usual, others in zip(
-                meanfield.posterior(energy, v, self._moments), chains.states, strict=True
+                mean_field.posterior(energy, v, self._moments), chains.states, strict=True
             )
         ]
         bounds = energy.bound(modes, observed(v))
@@ -173,26 +173,30 @@ class Scorer:
         energy, bounds = self._energy, []
         for chunk in rows.slices(sum(energy.sizes)):
             v = rows.take(chunk, energy.like)
-            bounds.append(energy.bound(meanfield.posterior(energy, v, self._moments), observed(v)))
+            bounds.append(energy.bound(mean_field.posterior(energy, v, self._moments), observed(v)))
         return torch.cat(bounds)
 
-    def _with_gaps(self, rows: Rows, method: str) -> tuple[Tensor, float, str]:
+    def _with_missing(self, rows: Rows, method: str) -> tuple[Tensor, float, str]:
         """Do as `_numerators`, and sum over the missing cells too: exactly where they are few."""
-        energy, budget, missing = self._energy, self._effort.exact_cost, rows.gaps()
+        energy, budget, missing = self._energy, self._effort.exact_cost, rows.missing()
         values, left = energy.like.new_empty(len(rows)), np.array(missing.any(1))
         parts = []
         if len(complete := np.flatnonzero(~left)):
             parts.append((complete, *self._numerators(rows.only(complete), method)))
-        groups = gaps.patterns(missing)
-        if method == "exact" or (method != "ais" and len(groups) * gaps.OVERHEAD <= budget):
-            costs = [gaps.row_cost(energy, rows.take(g[:1], energy.like)[0]) for g in groups]
+        groups = missing_cells.patterns(missing)
+        if method == "exact" or (
+            method != "ais" and len(groups) * missing_cells.OVERHEAD <= budget
+        ):
+            costs = [
+                missing_cells.row_cost(energy, rows.take(g[:1], energy.like)[0]) for g in groups
+            ]
             if method == "exact":
                 total = sum(cost * len(group) for cost, group in zip(costs, groups, strict=True))
                 exact.require_affordable(total, "every way to fill the missing cells")
             for cost, group in zip(costs, groups, strict=True):
                 if method == "exact" or cost * len(rows) <= budget:
                     for index in np.array_split(group, -(-len(group) // 256)):
-                        values[index] = gaps.log_sum(energy, rows.take(index, energy.like))
+                        values[index] = missing_cells.log_sum(energy, rows.take(index, energy.like))
                     left[group] = False
         if len(rest := np.flatnonzero(left)):
             if method == "bound" and not energy.factorises:
@@ -207,7 +211,7 @@ class Scorer:
     def _numerators(self, rows: Rows, method: str) -> tuple[Tensor, float, str]:
         """Return log Σₕ exp(-E(v, h)) for each row, the error of their mean, and their kind."""
         if rows.has_missing:
-            return self._with_gaps(rows, method)
+            return self._with_missing(rows, method)
         energy = self._energy
         chunks = (rows.take(chunk, energy.like) for chunk in rows.slices(sum(energy.sizes)))
         if energy.factorises:

@@ -21,8 +21,8 @@ def observed(v: Tensor) -> Tensor | None:
     """Return which slots of some rows are not NaN, or None if none is. It waits for a GPU."""
     if not v.is_cpu:
         return None if (held := ~v.isnan()).all() else held
-    gaps = np.isnan(v.detach().numpy())  # PyTorch would wake its threads in a hot loop
-    return torch.from_numpy(~gaps) if gaps.any() else None
+    missing = np.isnan(v.detach().numpy())  # PyTorch would wake its threads in a hot loop
+    return torch.from_numpy(~missing) if missing.any() else None
 
 
 @dataclass(frozen=True, eq=False)

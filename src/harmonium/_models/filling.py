@@ -14,15 +14,15 @@ _PRIOR = 8  # cells at rest that join a row's own, so that a few unrelated colum
 
 
 @torch.no_grad()
-def fixed_point(energy: Energy, start: States, v: Tensor, gaps: Tensor | None = None) -> States:
+def fixed_point(energy: Energy, start: States, v: Tensor, missing: Tensor | None = None) -> States:
     """Return the means of the layers of an RBM or a DBM. Each row stops when it has settled.
 
-    The cells of ``v`` that are ``gaps`` move too. With none, the input from ``v`` is computed once,
-    and stands in its place. The order is that of `infer`, so both reach the same fixed point.
+    The cells of ``v`` that are ``missing`` move too. With none, the input from ``v`` is computed
+    once, and stands in its place. The order is that of `infer`, so both reach one fixed point.
     """
-    first = v @ energy.weights[0, 1] if gaps is None else v.where(~gaps, start[0].to(v))
+    first = v @ energy.weights[0, 1] if missing is None else v.where(~missing, start[0].to(v))
     means = [first, *(mean.to(v).repeat(len(v), 1) for mean in start[1:])]
-    fixed = [0] if gaps is None else []
+    fixed = [0] if missing is None else []
     moving = torch.arange(len(v), device=v.device)
     live = None  # those of them that have not settled since the last look
     for done in range(1, _ITERATIONS + 1):
@@ -30,7 +30,7 @@ def fixed_point(energy: Energy, start: States, v: Tensor, gaps: Tensor | None = 
         for layer in (layer for layer in energy.order if layer not in fixed):
             field = energy.field(layer, x, without=fixed)
             new = energy.layers[layer].mean(field + x[0] if fixed and layer == 1 else field)
-            new = new if layer or gaps is None else new.where(gaps[moving], x[0])
+            new = new if layer or missing is None else new.where(missing[moving], x[0])
             new = new if live is None else new.where(live[:, None], x[layer])
             unsettled |= (new - x[layer]).abs_().amax(1) > _SETTLED
             x[layer] = means[layer][moving] = new.to(x[layer].dtype)

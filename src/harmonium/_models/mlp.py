@@ -112,7 +112,7 @@ class FeedForward(nn.Module):
 
     def filled(self, v: Tensor) -> Tensor:
         """Return states in which each missing cell is at its mean, given the rest of its row."""
-        if not (gaps := v.isnan()).any():
+        if not (missing := v.isnan()).any():
             return v
         rows = v.detach().reshape(-1, v.shape[-1]).clone()
         index = rows.isnan().any(1).nonzero()[:, 0]
@@ -122,7 +122,7 @@ class FeedForward(nn.Module):
             rows[index] = expected(self.dbm.as_energy(), _start(self.dbm), rows[index])
         else:
             rows[index] = like_the_row(self.layers[0], rows[index])
-        return v.where(~gaps, rows.view(v.shape))
+        return v.where(~missing, rows.view(v.shape))
 
     def run(
         self,

@@ -17,7 +17,7 @@ from harmonium import plot
 from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Schema
 from harmonium._data.sites import is_alignment
-from harmonium._inference.diagnosis import Finding
+from harmonium._diagnosis.diagnosis import Finding
 from harmonium._models.base import Model
 from harmonium.plot._comparisons import marked_moments
 from harmonium.plot._tiles import Shape, picture_shape

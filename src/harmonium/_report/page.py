@@ -83,7 +83,7 @@ def _examples(gallery: Gallery, random: np.random.Generator) -> dict[str, Any]:
 def _facts(model: Model, data: Rows) -> dict[str, Any]:
     kinds = Counter(site.name for site in model.layers[0].sites)
     cells = len(data) * data.width
-    missing = int(np.bitwise_count(data.gaps()).sum()) if data.has_missing else 0
+    missing = int(np.bitwise_count(data.missing()).sum()) if data.has_missing else 0
     return {
         "kinds": ", ".join(f"{count:,} {kind}" for kind, count in kinds.items()),
         "target": (sites := sites_of(data.schema)) and sites.summary(),

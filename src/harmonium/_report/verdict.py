@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from scipy.special import stdtrit
 
-from harmonium._inference.diagnosis import Finding
+from harmonium._diagnosis.diagnosis import Finding
 from harmonium._report.likelihood import Score
 
 _LEAST_GAIN = 0.001  # nats per row; less is rounding

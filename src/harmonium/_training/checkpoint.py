@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
+from harmonium._distributed.ranks import ALONE, Ranks
 from harmonium._errors import whole
 from harmonium._files import container
 from harmonium._files.atomic import check_writable
@@ -16,7 +17,6 @@ from harmonium._files.container import FilePath
 from harmonium._models.base import Model, unpacked
 from harmonium._models.machine import Machine
 from harmonium._models.stored import Tensors, prefixed, under
-from harmonium._ranks import ALONE, Ranks
 
 _SECONDS = 60
 

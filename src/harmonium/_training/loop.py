@@ -7,20 +7,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harmonium._backends.choice import resolved
+from harmonium._distributed.ranks import alone
 from harmonium._errors import DivergenceError, whole
 from harmonium._models.base import Model
 from harmonium._models.machine import Machine
 from harmonium._models.stored import Tensors, prefixed, under
 from harmonium._progress import bar
-from harmonium._ranks import alone
 from harmonium._registry import from_json, to_json
 from harmonium._training.checkpoint import Checkpoint, assign, deferred_interrupt
-from harmonium._training.feed import Feed
+from harmonium._training.data import TrainingData
 from harmonium._training.history import History
+from harmonium._training.monitor import FIRST_CHECK, Alarm, Validator, best_step, doubts
 from harmonium._training.rollback import Rollback
-from harmonium._training.settings import Settings, Wishes
+from harmonium._training.settings import Options, Settings
 from harmonium._training.trainer import Tie, Trainer
-from harmonium._training.watch import FIRST_CHECK, Alarm, Validator, best_step, doubts
 
 Callback = Callable[[Any, History], object]
 
@@ -63,17 +63,17 @@ class _Stage:
             self.machine.fill(self.best)
 
 
-class Course:
+class TrainingRun:
     """The stages of one call of `fit`, which share a seed, a checkpoint and callbacks.
 
-    A resumed course is asked for the same stages again, and answers for the finished ones from
+    A resumed run is asked for the same stages again, and answers for the finished ones from
     its checkpoint.
     """
 
     def __init__(
         self,
         model: Model,
-        feed: Feed,
+        data: TrainingData,
         seed: int | None,
         checkpoint: Checkpoint,
         callbacks: Sequence[Callback],
@@ -82,12 +82,12 @@ class Course:
     ) -> None:
         self._model, self._checkpoint, self._progress = model, checkpoint, progress
         self._callbacks, notes = callbacks, checkpoint.notes
-        self._ranks = feed.rows.ranks
+        self._ranks = data.rows.ranks
         seed = self._ranks.first(seed)
         self.seed = notes.get("seed", self._ranks.first(resolved(seed) >> 1))
         identity: dict[str, Any] = {}
         if checkpoint.path is not None:
-            identity |= feed.fingerprint()
+            identity |= data.fingerprint()
         if seed is not None:
             identity["seed"] = int(seed)
         if record_every is not None:
@@ -102,7 +102,7 @@ class Course:
         # A stack that is trained again can only be judged as a whole, so its start is kept.
         self._restacks = len(model.machines) > 1 and not any(m.is_new for m in model.machines)
         self.start = under("start", checkpoint.tensors)
-        if self._restacks and feed.valid is not None and not notes:
+        if self._restacks and data.valid is not None and not notes:
             for number, machine in enumerate(self._before.machines):
                 self.start |= prefixed(str(number), machine.tensors())
         if notes:
@@ -115,47 +115,47 @@ class Course:
     def train(
         self,
         machine: Machine,
-        feed: Feed,
-        wishes: Wishes,
+        data: TrainingData,
+        options: Options,
         label: str = "Training",
         tie: Tie | None = None,
     ) -> History:
         """Run the next stage.
 
-        A course that is stopped keeps what it has learnt, unless that is nothing yet or half of a
+        A run that is stopped keeps what it has learnt, unless that is nothing yet or half of a
         stack. One that diverges keeps only what validation rows vouch for.
         """
         number = len(self._stages)
         try:
-            stage = self._next_stage(machine, feed, wishes)
+            stage = self._next_stage(machine, data, options)
             stage.history.stages = [earlier.history for earlier in self._stages]
             self._stages.append(stage)
             if number < len(self._stored) - 1:
                 machine.fill(under(f"stage{number}", self._checkpoint.tensors))
                 machine.initialised = True
             else:
-                self._run(number, feed, label, tie)
+                self._run(number, data, label, tie)
         except BaseException as error:
             for begun in self._stages:
                 begun.keep_best()
-            vouched = machine is self._model and feed.valid is not None
+            vouched = machine is self._model and data.valid is not None
             wrecked = isinstance(error, DivergenceError) and not vouched
             if wrecked or self._restacks or not self._adopted:
                 assign(self._model, self._before)
             raise
         return stage.history
 
-    def _next_stage(self, machine: Machine, feed: Feed, wishes: Wishes) -> _Stage:
+    def _next_stage(self, machine: Machine, data: TrainingData, options: Options) -> _Stage:
         """Settings that are left out come from the checkpoint, since defaults change with time."""
-        number, given = len(self._stages), {k for k, v in vars(wishes).items() if v is not None}
+        number, given = len(self._stages), {k for k, v in vars(options).items() if v is not None}
         stored = self._stored[: number + 1][-1] if self._stored else {"settings": {}}
         before = {name: from_json(value) for name, value in stored["settings"].items()}
-        wishes = replace(wishes, **{name: before[name] for name in self._chosen - given})
+        options = replace(options, **{name: before[name] for name in self._chosen - given})
         self._chosen |= given
-        settings = wishes.settle(machine.as_energy(), len(feed.rows))
+        settings = options.settle(machine.as_energy(), len(data.rows))
         if number >= len(self._stored):
             return _Stage(machine, settings, History())
-        if wishes.method == before["method"]:  # format 1 stored it as it was given
+        if options.method == before["method"]:  # format 1 stored it as it was given
             settings = replace(settings, method=before["method"])
         # The backend is compared later, when "auto" has been resolved.
         fixed = [name for name in before if name in given - {"steps", "backend"}]
@@ -164,15 +164,15 @@ class Course:
         settings = replace(settings, **{k: v for k, v in before.items() if k not in given})
         return _Stage(machine, settings, History(**stored["history"]), stored["usual_loss"])
 
-    def _run(self, number: int, feed: Feed, label: str, tie: Tie | None) -> None:
+    def _run(self, number: int, data: TrainingData, label: str, tie: Tie | None) -> None:
         stage, seed = self._stages[number], resolved(self.seed + number) >> 1
         settings, history, steps = stage.settings, stage.history, stage.settings.steps
         ranks, device = self._ranks, stage.machine.like.device.type
         ranks.require_same("hm.fit", stage.notes()["settings"] | {"the device": device})
-        trainer = Trainer(stage.machine, feed, settings, seed, tie)
+        trainer = Trainer(stage.machine, data, settings, seed, tie)
         rollback = Rollback(trainer, history, stage.best)
-        alarm = Alarm(trainer, feed, settings, seed)
-        validator = None if feed.valid is None else Validator(trainer, feed, settings, seed)
+        alarm = Alarm(trainer, data, settings, seed)
+        validator = None if data.valid is None else Validator(trainer, data, settings, seed)
         stage.usual_loss = alarm.usual = stage.usual_loss or ranks.first(alarm.usual)
         ran = {"backend": trainer.backend, "device": device, "ranks": ranks.size}
         earlier = history.settings
@@ -240,14 +240,14 @@ class Course:
                 stage.keep_best()
                 if verdict:
                     rollback.mark()
-                wishes, presses = zip(*ranks.gathered((stop, interrupted())), strict=True)
-                stop = any(wishes + presses)
+                stops, presses = zip(*ranks.gathered((stop, interrupted())), strict=True)
+                stop = any(stops + presses)
                 if due or stop:
                     self._save(rollback)
                 if any(presses):
                     raise KeyboardInterrupt
         if trainer.step >= FIRST_CHECK:  # a shorter run need not have learnt anything
-            self.doubts += doubts(stage.machine, feed, settings, seed)
+            self.doubts += doubts(stage.machine, data, settings, seed)
 
     def _adopt(self, stage: _Stage, trainer: Trainer) -> None:
         stage.machine.adopt(trainer.energy, trainer.moments)

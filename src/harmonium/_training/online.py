@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harmonium._data.batches import Batches
 from harmonium._models.energy import Energy
 from harmonium._models.rbm import RBM
-from harmonium._training.feed import Feed
+from harmonium._training.data import TrainingData
 from harmonium._training.methods.pcd import PCD
 from harmonium._training.settings import Settings
 from harmonium._training.trainer import Trainer
@@ -47,14 +46,16 @@ class OnlineTrainer(Trainer):
         )
         model = RBM(shape.visible, shape.hidden)
         blank = np.zeros((shape.batch_size, shape.visible))  # `start` replaces all that comes of it
-        super().__init__(model, Feed(model.encode(blank)), self.settings, 0, None)
+        super().__init__(model, TrainingData(model.encode(blank)), self.settings, 0, None)
 
-    def start(self, feed: Feed, energy: Energy, moments: Tensor, h: Tensor, seed: int) -> None:
+    def start(
+        self, data: TrainingData, energy: Energy, moments: Tensor, h: Tensor, seed: int
+    ) -> None:
         """Begin a run from these parameters, means and hidden states, whatever came before."""
-        self.step, self._feed, self._seed = 0, feed, seed
+        self.step, self._data, self._seed = 0, data, seed
         self._generator.manual_seed(seed)
         own = self.energy
-        self._batches = Batches(feed.rows, None, self.shape.batch_size, seed, own.like)
+        self._batches = data.batches(self.shape.batch_size, seed, own.like)
         targets = *own.biases, own.weights[0, 1], self.moments
         values = *energy.biases, energy.weights[0, 1], moments
         for target, value in zip(targets, values, strict=True):

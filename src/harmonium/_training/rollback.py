@@ -4,8 +4,8 @@ from bisect import bisect_right
 
 from harmonium._models.stored import Tensors, prefixed, under
 from harmonium._training.history import History
+from harmonium._training.monitor import best_step
 from harmonium._training.trainer import Trainer
-from harmonium._training.watch import best_step
 
 _MOST = 6  # rollbacks in one stage
 

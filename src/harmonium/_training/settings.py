@@ -40,7 +40,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Options:
     """The settings that a user gave; None leaves the choice to `settle`."""
 
     method: Method | None

@@ -8,20 +8,19 @@ from torch import Tensor
 
 from harmonium._backends.choice import engine_for
 from harmonium._backends.steps import FusedSteps, fuses
-from harmonium._data.batches import Batches
+from harmonium._distributed.pool import Pool
+from harmonium._distributed.streams import resume_stream, stream_of
 from harmonium._errors import require_memory
-from harmonium._inference.meanfield import posterior
+from harmonium._inference.mean_field import posterior
 from harmonium._models.energy import Energy
 from harmonium._models.machine import Machine
 from harmonium._models.stored import Tensors, prefixed, under
 from harmonium._sampling.starts import filled
-from harmonium._training.feed import Feed
+from harmonium._training.data import TrainingData
+from harmonium._training.initialisation import initialised, widened
 from harmonium._training.methods.base import Context, Gradient
 from harmonium._training.optimiser import Optimiser
-from harmonium._training.pool import Pool
 from harmonium._training.settings import Settings
-from harmonium._training.start import initialised, widened
-from harmonium._training.streams import resume_stream, stream_of
 
 # Changes a gradient in place, so that a step keeps some parameters equal.
 Tie = Callable[[Gradient], None]
@@ -33,28 +32,28 @@ class Trainer:
     """Among several ranks, each has the same parameters, and a share of the rows and chains."""
 
     def __init__(
-        self, model: Machine, feed: Feed, settings: Settings, seed: int, tie: Tie | None
+        self, model: Machine, data: TrainingData, settings: Settings, seed: int, tie: Tie | None
     ) -> None:
         like, sizes = model.like, [units.width for units in model.layers]
-        self._ranks = ranks = feed.rows.ranks
+        self._ranks = ranks = data.rows.ranks
         if settings.batch_size < ranks.size:
             raise ValueError(
                 f"batch_size must be at least the number of ranks, {ranks.size}, not "
                 f"{settings.batch_size}."
             )
         chains = (
-            min(settings.batch_size, len(feed.rows)) + settings.method.replicas()
+            min(settings.batch_size, len(data.rows)) + settings.method.replicas()
         ) // ranks.size
         cells = 11 * sum(values.numel() for values in model.parameters())
         cells += 6 * chains * sum(size + 16 for size in sizes)  # the kernels pad each layer
         remedy = "Use fewer units, fewer chains or a smaller batch."
         require_memory(like.element_size() * cells, f"Training {model!r}", remedy)
 
-        self.step, self._feed, self._seed, self._tie = 0, feed, seed, tie
+        self.step, self._data, self._seed, self._tie = 0, data, seed, tie
         self._generator = generator = torch.Generator(like.device).manual_seed(seed)
-        mean = feed.mean(like, generator)
+        mean = data.mean(like, generator)
         mean = mean.where(~mean.isnan(), model.as_energy().at_rest()[0])
-        energy = initialised(model, mean, len(feed.rows), generator)
+        energy = initialised(model, mean, len(data.rows), generator)
         if tie is not None:
             biases = torch.cat(energy.biases)
             tie(Gradient(biases, energy.weights, biases))
@@ -62,10 +61,10 @@ class Trainer:
         self._engine = engine_for(energy, settings.backend)
         self.backend, like = self._engine.name, self.energy.like
 
-        probe = feed.some(min(256, len(feed.rows)), like, generator)
+        probe = data.some(min(256, len(data.rows)), like, generator)
         hidden = posterior(energy.to(torch.float64), widened(probe), model.known_moments())[1:]
         self.moments = torch.cat([mean.to(like), *(h.mean(0).to(like) for h in hidden)])
-        self._batches = Batches(feed.rows, feed.weights, settings.batch_size, seed, like)
+        self._batches = data.batches(settings.batch_size, seed, like)
         self._optimiser = Optimiser(self._engine, model.masks(), settings)
         self._pool = Pool(ranks) if ranks.size > 1 else None
         if ranks.size > 1:
@@ -75,7 +74,7 @@ class Trainer:
             generator.manual_seed(ranks.own_seed(seed, 0))
 
         def some(n: int) -> Tensor:
-            return feed.some(n, like, generator)
+            return data.some(n, like, generator)
 
         def share(chains: int) -> slice:
             if chains < ranks.size:
@@ -92,7 +91,7 @@ class Trainer:
         plain, optimiser = self._objective.persistent(), self._optimiser
         if plain is None or not fuses(self._engine, plain[1]):
             return None
-        if self._tie or self._pool or self._feed.lifts or self._feed.rows.has_missing:
+        if self._tie or self._pool or self._data.lifts or self._data.rows.has_missing:
             return None
         (chains, sweeps), size = plain, self._batches.size
         state = optimiser.memories((0, 1)), self.moments, optimiser.offsets(self.moments)
@@ -113,8 +112,8 @@ class Trainer:
             self.step += len(batches)
             return signals()
         v, weights = self._batches.at(self.step, draw=True)
-        v = self._feed.lifted(v, self._generator)
-        if self._feed.rows.has_missing and not self._feed.filled:  # stochastic EM
+        v = self._data.lifted(v, self._generator)
+        if self._data.rows.has_missing and not self._data.filled:  # stochastic EM
             v = filled(self._engine, v, self.moments.split(self.energy.sizes), self._generator)
         gradient = self._objective.gradient(v, weights)
         raised = signals()

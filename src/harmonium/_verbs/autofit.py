@@ -10,22 +10,21 @@ import torch
 
 from harmonium._backends.choice import resolved
 from harmonium._data.batches import checked_weights, in_proportion
-from harmonium._data.kinds import units_for
 from harmonium._data.rows import Array, Rows
 from harmonium._data.split import groups_in, held_out
+from harmonium._data.units_for import units_for
 from harmonium._devices import Device, device_for, within_memory
+from harmonium._distributed.ranks import alone
 from harmonium._errors import DivergenceError, ReliabilityWarning, real
 from harmonium._inference.estimate import Estimate
 from harmonium._models.bm import BM
 from harmonium._models.parameters import Layer
 from harmonium._models.rbm import RBM
 from harmonium._progress import bar
-from harmonium._ranks import alone
-from harmonium._training.feed import Feed
+from harmonium._training.autofit.search import Search
+from harmonium._training.autofit.trials import Trials
+from harmonium._training.data import TrainingData, most_scored
 from harmonium._training.history import History
-from harmonium._training.search import Search
-from harmonium._training.trials import Trials
-from harmonium._training.watch import most_scored
 
 _HELD_OUT, _MOST_HELD_OUT = 0.15, 20_000
 
@@ -138,7 +137,7 @@ def autofit(
 
     with bar(progress, "Searching", 100, "%") as shown:
         trials = Trials(
-            Feed(rows, weights, others), effort, resolved(seed) >> 1, backend, like, shown
+            TrainingData(rows, weights, others), effort, resolved(seed) >> 1, backend, like, shown
         )
         search = Search(trials.run, trials.cost, effort, trials.independent)
         search.trials(rows.width, trials.couplable)

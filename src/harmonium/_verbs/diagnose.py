@@ -13,17 +13,17 @@ from harmonium._data.rows import CHUNK_CELLS, Array, Rows, to_numpy
 from harmonium._data.sites import with_target
 from harmonium._data.table import are_whole
 from harmonium._data.target_sequence import target_of
-from harmonium._deep import belief
-from harmonium._deep.belief import upward
 from harmonium._devices import Device, placed, within_memory
+from harmonium._diagnosis import comparison, findings
+from harmonium._diagnosis.comparison import Features
+from harmonium._diagnosis.copies import copies
+from harmonium._diagnosis.diagnosis import Diagnosis as Diagnosis
+from harmonium._distributed.ranks import alone
 from harmonium._errors import whole
-from harmonium._inference import comparison, findings, meanfield
-from harmonium._inference.comparison import Features
-from harmonium._inference.copies import copies
-from harmonium._inference.diagnosis import Diagnosis as Diagnosis
+from harmonium._inference import directed, mean_field
+from harmonium._inference.directed import upward
 from harmonium._models.base import Model, checked
 from harmonium._models.energy import observed
-from harmonium._ranks import alone
 from harmonium._sampling.base import Sampler
 from harmonium._sampling.starts import completed
 from harmonium._units.base import Units
@@ -85,7 +85,9 @@ def _explained(model: Model, v: Tensor, generator: torch.Generator) -> tuple[Ten
     energies = [machine.as_energy().to(torch.float64) for machine in model.machines]
     # The draws are made where the generator is, which is not always where float64 is.
     drawing = (
-        energies if energies[0].like.device == generator.device else belief.energies(model.machines)
+        energies
+        if energies[0].like.device == generator.device
+        else directed.energies(model.machines)
     )
     v = v if energies[0].factorises and observed(v) is None else v[:_MEAN_FIELD_ROWS]
     scores, ranges = [], []
@@ -93,11 +95,11 @@ def _explained(model: Model, v: Tensor, generator: torch.Generator) -> tuple[Ten
         x = chunk.to(energies[0].like)
         if model.directed:
             scores.append(
-                belief.importance_weights(drawing, x.to(drawing[0].like), 1, generator)[:, 0]
+                directed.importance_weights(drawing, x.to(drawing[0].like), 1, generator)[:, 0]
             )
-            means = upward(energies, meanfield.posterior(energies[0], x, None)[0])
+            means = upward(energies, mean_field.posterior(energies[0], x, None)[0])
         else:
-            means = meanfield.posterior(energies[0], x, model.machines[0].known_moments())
+            means = mean_field.posterior(energies[0], x, model.machines[0].known_moments())
             scores.append(energies[0].bound(means, observed(x)))
         hidden = map(_activity, model.layers[1:], means[1:])
         ranges.append([torch.stack([h.amin(0), h.amax(0)]) for h in hidden])
@@ -113,7 +115,7 @@ def _filled(model: Model, v: Tensor, generator: torch.Generator, backend: str) -
 def _equally_complete(train: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
     """Give each set of rows the other's gaps too, if it has clearly more or fewer."""
     if comparison.totals(train.isnan().float(), valid.isnan().float()).wrong:
-        return comparison.with_gaps_of(train, valid), comparison.with_gaps_of(valid, train)
+        return comparison.missing_as_in(train, valid), comparison.missing_as_in(valid, train)
     return train, valid
 
 

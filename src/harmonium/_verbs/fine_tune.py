@@ -10,9 +10,8 @@ import torch
 from harmonium._backends.choice import generator_for, resolved
 from harmonium._data.rows import Array, Rows
 from harmonium._data.targets import targets_for
-from harmonium._deep.examples import Examples, hold_out
-from harmonium._deep.supervised import Tuner, column_means, settle, starting_point
 from harmonium._devices import Device, placed, within_memory
+from harmonium._distributed.agreement import digest
 from harmonium._errors import require_memory
 from harmonium._files.container import FilePath
 from harmonium._models.base import Model, checked
@@ -22,8 +21,9 @@ from harmonium._models.mlp import Dropout, FeedForward
 from harmonium._models.predictor import Curve, Predictor
 from harmonium._progress import bar
 from harmonium._training.checkpoint import Checkpoint, deferred_interrupt
-from harmonium._training.feed import Feed
-from harmonium._verbs.agreement import digest
+from harmonium._training.data import TrainingData
+from harmonium._training.finetune.examples import Examples, hold_out
+from harmonium._training.finetune.tuner import Tuner, column_means, settle, starting_point
 
 
 def _machines(model: object) -> Sequence[Machine]:
@@ -121,8 +121,8 @@ def fine_tune(
             raise TypeError(f"valid must be a pair (X, y), None or False, not {valid!r:.80}.")
         others = Rows(valid[0], rows.schema, name="valid[0]", fractions=True, missing=True)
         coded.append((others, targets.encode(valid[1], len(others), "valid[1]")))
-    wishes = dropout, epochs, patience, batch_size, learning_rate
-    settings = settle(sizes, len(rows), targets.labels is not None, *wishes)
+    options = dropout, epochs, patience, batch_size, learning_rate
+    settings = settle(sizes, len(rows), targets.labels is not None, *options)
     cells = sum(p.numel() for p in model.parameters()) + sizes[-1] * targets.width
     require_memory(8 * like.element_size() * cells, "Fine-tuning", "Use fewer units or classes.")
 
@@ -135,7 +135,7 @@ def fine_tune(
         identity = {
             "job": "fine_tune",
             "model": f"{model!r}, {digest(model.parameters())}",
-            **Feed(rows, None, coded[1][0] if valid else None).fingerprint(),
+            **TrainingData(rows, None, coded[1][0] if valid else None).fingerprint(),
             "y": digest((codes for _, codes in coded), repr(targets)),
             "holding out": valid is None,
             "seed": None if seed is None else int(seed),

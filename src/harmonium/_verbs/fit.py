@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from harmonium._data.batches import checked_weights
 from harmonium._data.rows import Array
 from harmonium._data.shares import shared_rows
-from harmonium._deep.greedy import pretrain_dbm, train_dbn
 from harmonium._devices import Device, device_for, visiting, within_memory
+from harmonium._distributed.agreement import require_agreement
+from harmonium._distributed.ranks import present, together
 from harmonium._errors import ReliabilityWarning, require_memory
 from harmonium._files.container import FilePath
 from harmonium._models.base import Model, checked
-from harmonium._ranks import present, together
 from harmonium._training.checkpoint import Checkpoint
-from harmonium._training.feed import Feed
+from harmonium._training.data import TrainingData
 from harmonium._training.history import History
-from harmonium._training.loop import Callback, Course
+from harmonium._training.loop import Callback, TrainingRun
 from harmonium._training.methods.base import Method
-from harmonium._training.settings import Penalty, Wishes
-from harmonium._verbs.agreement import require_agreement
+from harmonium._training.pretraining import pretrain_dbm, train_dbn
+from harmonium._training.settings import Options, Penalty
 
 
 @together("hm.fit")
@@ -123,7 +123,7 @@ def fit(
     bottom = model.machines[0]
     size = max(sum(values.nbytes for values in each.parameters()) for each in model.machines)
     require_memory(11 * size, f"Training {model!r}", "Use fewer units.")
-    wishes = Wishes(
+    options = Options(
         method, steps, batch_size, optimizer, learning_rate, schedule, l1, l2, centering, backend
     )
     if not isinstance(callbacks, list | tuple) or not all(map(callable, callbacks)):
@@ -141,12 +141,12 @@ def fit(
     if valid is not None:
         held_out = shared_rows(valid, rows.schema, ranks, "valid", fractions=True, missing=True)
         held_out = held_out.readable()
-    feed = Feed(rows, checked_weights(sample_weight, rows), held_out)
+    data = TrainingData(rows, checked_weights(sample_weight, rows), held_out)
     require_agreement(
         "hm.fit",
         model,
         valid=valid is not None,
-        sample_weight=feed.weights,
+        sample_weight=data.weights,
         checkpoint=checkpoint is not None,
         checkpoint_every=checkpoint_every,
         record_every=record_every,
@@ -155,16 +155,16 @@ def fit(
     file = Checkpoint(model, checkpoint, checkpoint_every, resume, ranks)
     if pretrain and not (model.pretrains and (bottom.is_new or file.notes)):
         raise ValueError("pretrain is for a DBM that has no parameters yet. Leave it out.")
-    course = Course(model, feed, seed, file, callbacks, record_every, progress)
+    run = TrainingRun(model, data, seed, file, callbacks, record_every, progress)
     bottom.schema = rows.schema
     with visiting(model, target):
         if model.is_stack:
-            history = train_dbn(model, feed, wishes, course)
+            history = train_dbn(model, data, options, run)
         else:
             if pretrain and len(model.layers) > 2:
-                pretrain_dbm(bottom, feed, wishes, course)
-            history = course.train(bottom, feed, wishes)
+                pretrain_dbm(bottom, data, options, run)
+            history = run.train(bottom, data, options)
     ranks.align([*model.state_dict().values()])  # two kinds of processor may round differently
-    for doubt in course.doubts:
+    for doubt in run.doubts:
         warnings.warn(doubt, ReliabilityWarning, stacklevel=4)
     return history

@@ -38,15 +38,15 @@ def _draws(plan: Plan, given: Tensor, each: int, sweeps: int) -> Tensor:
     return state.states[0].reshape(len(given), each, -1).transpose(0, 1)
 
 
-def _as_chances(rows: Rows, values: Tensor, gaps: Tensor) -> Tensor:
+def _as_chances(rows: Rows, values: Tensor, missing: Tensor) -> Tensor:
     """Return the probability of the upper state, in the columns that have gaps; else NaN."""
     slots = rows.schema.units.slots
     low, high = (values.new_tensor(x[slots.firsts]) for x in (slots.low, slots.high))
-    return ((values - low) / (high - low)).masked_fill(~gaps, torch.nan)
+    return ((values - low) / (high - low)).masked_fill(~missing, torch.nan)
 
 
-def _require_two_states(rows: Rows, gaps: Tensor) -> None:
-    for index in gaps.nonzero()[:, 0].tolist():
+def _require_two_states(rows: Rows, missing: Tensor) -> None:
+    for index in missing.nonzero()[:, 0].tolist():
         if (site := rows.schema.units.sites[index]).count != 2:
             name = repr(rows.columns[index]) if rows.columns else index + 1
             kind = f"{site.name} with {site.count} states" if site.is_finite else site.name
@@ -105,10 +105,10 @@ def impute(
     engine, generator = engine_for(machine.as_energy(), backend), generator_for(seed, like.device)
     schema, cells = rows.schema, np.array(rows.values(slice(None)), np.float64)
     known = torch.from_numpy(cells).to(schema.dtype(like))
-    filled, gaps = known.repeat(tables, 1, 1), known.isnan() & torch.from_numpy(~rows.unseen())
+    filled, missing = known.repeat(tables, 1, 1), known.isnan() & torch.from_numpy(~rows.unseen())
     if output == "probability":
-        _require_two_states(rows, gaps.any(0))
-    counts = gaps.sum(1).numpy()
+        _require_two_states(rows, missing.any(0))
+    counts = missing.sum(1).numpy()
     if len(incomplete := np.flatnonzero(counts)):
         # The rows with the most gaps are usually the slowest to mix, so the pilot spans them all.
         by_gaps = incomplete[np.argsort(-counts[incomplete], kind="stable")]
@@ -126,9 +126,9 @@ def impute(
                     if output == "probability"
                     else schema.rounded(schema.values(x))
                 )
-                filled[:, index] = torch.where(gaps[index], x.to(known), known[index])
+                filled[:, index] = torch.where(missing[index], x.to(known), known[index])
                 shown.update(len(given))
     if output == "probability":
-        filled = _as_chances(rows, filled, gaps.any(0))
+        filled = _as_chances(rows, filled, missing.any(0))
     results = [completed(rows, table, output == "probability") for table in filled]
     return results if output == "draws" else results[0]

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from harmonium._data.spelling import are_words, is_missing
+from harmonium._data.columns.spelling import are_words, is_missing
 from harmonium._data.table import some
 from harmonium._files.atomic import check_writable
 from harmonium._files.compression import suffixes

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import torch
 
 from harmonium._data.rows import Array, Rows
-from harmonium._deep.belief import upward
 from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import real, require_memory, whole
-from harmonium._inference import gaps, meanfield
+from harmonium._inference import missing_cells
+from harmonium._inference.directed import upward
+from harmonium._inference.mean_field import ITERATIONS, first_guess, iterate
 from harmonium._models import parameters
 from harmonium._models.base import Model, checked, undirected
 from harmonium._models.energy import observed
@@ -45,7 +46,7 @@ def infer(model: Model, X: Array, *, device: Device = None) -> list[Array]:
         means = (
             upward(energies, v)[1:]
             if found.directed
-            else gaps.hidden_means(energies[0], v, moments)
+            else missing_cells.hidden_means(energies[0], v, moments)
         )
         for result, mean, schema in zip(results, means, schemas, strict=True):
             result[chunk] = schema.means(mean).to(like)
@@ -63,7 +64,7 @@ def mean_field(
     X: Array,
     *,
     start: Sequence[Array] | None = None,
-    iterations: int = meanfield.ITERATIONS,
+    iterations: int = ITERATIONS,
     damping: float = 0.0,
     device: Device = None,
 ) -> MeanField:
@@ -101,7 +102,7 @@ def mean_field(
     size = 48 * len(rows) * sum(energy.sizes)
     require_memory(size, "Mean field", "Give fewer rows, or use infer.")
     v = rows.take(slice(None), energy.like)
-    means = meanfield.first_guess(energy, v, machine.known_moments())
+    means = first_guess(energy, v, machine.known_moments())
     if start is not None:
         wanted = f"start must list {len(energy.hidden)} hidden layers"
         if not isinstance(start, list | tuple):
@@ -116,7 +117,7 @@ def mean_field(
             means[layer][:] = first.take(slice(None), energy.like)
     held, iterations = observed(v), whole("iterations", iterations, least=0)
     bounds = [energy.bound(means, held)]
-    for _ in meanfield.iterate(energy, means, iterations, damping, held, look=1):
+    for _ in iterate(energy, means, iterations, damping, held, look=1):
         bounds.append(energy.bound(means, held))
     shown = (schema.means(mean) for schema, mean in zip(machine.schemas, means, strict=True))
     hidden = [rows.give_back(mean.to(machine.like)) for mean in shown][1:]

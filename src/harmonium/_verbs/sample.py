@@ -9,15 +9,15 @@ from torch import Tensor
 from harmonium._backends.choice import engine_for, generator_for, resolved
 from harmonium._data.results import as_numbers, as_table
 from harmonium._data.rows import Array, Rows
-from harmonium._deep.belief import downward, energies, upward
 from harmonium._devices import Device, placed, within_memory
+from harmonium._distributed.agreement import require_agreement
+from harmonium._distributed.ranks import apart, present, together
 from harmonium._errors import require_memory, whole
+from harmonium._inference.directed import downward, energies, upward
 from harmonium._models.base import Model, checked, undirected
 from harmonium._progress import bar
-from harmonium._ranks import apart, present, together
 from harmonium._sampling.base import Sampler, State
 from harmonium._sampling.plan import PILOT_CLAMPS, Plan
-from harmonium._verbs.agreement import require_agreement
 
 _STRETCH = 256  # sweeps between two looks at the progress bar and at Ctrl-C
 

@@ -8,16 +8,16 @@ import torch
 from harmonium._backends.choice import generator_for
 from harmonium._data.rows import Array
 from harmonium._data.shares import shared_rows
-from harmonium._deep import belief
 from harmonium._devices import Device, placed, within_memory
+from harmonium._distributed.agreement import require_agreement
+from harmonium._distributed.ranks import apart, present, together
 from harmonium._errors import ReliabilityWarning, one_of, real, require_memory, whole
+from harmonium._inference import directed
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer
-from harmonium._inference.meanfield import posterior
+from harmonium._inference.mean_field import posterior
 from harmonium._models.base import Model, checked, undirected
 from harmonium._models.energy import States
-from harmonium._ranks import apart, present, together
-from harmonium._verbs.agreement import require_agreement
 
 
 def _effort(model: Model, chains: int, temperatures: int | None, precision: float | None) -> Effort:
@@ -43,7 +43,7 @@ def _moments(model: Model, base: Array) -> States | None:
     rows = shared_rows(base, model.schema, present(), "base", fractions=True, missing=True)
     v = rows.spread(1024, top.like)
     if model.directed:
-        return [x.nanmean(0) for x in belief.upward(belief.energies(model.machines), v)[-2:]]
+        return [x.nanmean(0) for x in directed.upward(directed.energies(model.machines), v)[-2:]]
     visible, *hidden = (
         x.detach().mean(0) for x in posterior(top.as_energy(), v, top.known_moments())
     )
@@ -185,7 +185,7 @@ def log_likelihood(
     require_agreement("hm.log_likelihood", found, method=method, base=base is None, **vars(effort))
     scorer, generator = _scorer(found, base, effort, backend, seed, progress)
     if found.directed:
-        estimate = belief.log_likelihood(found, rows, method, scorer, effort, generator, progress)
+        estimate = directed.log_likelihood(found, rows, method, scorer, effort, generator, progress)
     else:
         estimate = scorer.log_likelihood(rows, "auto" if method == "importance" else method)
     _warn(scorer)

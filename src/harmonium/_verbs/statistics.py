@@ -12,7 +12,7 @@ from harmonium._data.rows import CHUNK_CELLS, Array, Rows
 from harmonium._data.schema import Schema
 from harmonium._devices import Device, placed, wide, within_memory
 from harmonium._errors import one_of, whole
-from harmonium._inference import meanfield
+from harmonium._inference import mean_field
 from harmonium._models.base import Model, undirected
 from harmonium._models.energy import Energy, Pair
 from harmonium._models.machine import Machine
@@ -140,7 +140,7 @@ def statistics(
             batches = _clamped(machine, rows, n, sweeps, seed, backend)
         else:
             chunks = (rows.take(chunk, energy.like) for chunk in rows.slices(sum(energy.sizes)))
-            batches = (meanfield.posterior(energy, v, machine.known_moments()) for v in chunks)
+            batches = (mean_field.posterior(energy, v, machine.known_moments()) for v in chunks)
             drawn = False
     means, pairs = _averaged(energy, machine.schemas, batches, drawn)
     return Statistics([*map(give_back, means)], {pair: give_back(x) for pair, x in pairs.items()})

@@ -13,10 +13,10 @@ from harmonium._data.schema import Schema
 from harmonium._data.sites import sites_of, with_target
 from harmonium._data.table import some
 from harmonium._data.target_sequence import target_of
+from harmonium._diagnosis.comparison import _pair_sums, _pearson, deviation, missing_as_in
+from harmonium._distributed.ranks import alone
 from harmonium._errors import whole
-from harmonium._inference.comparison import _pair_sums, _pearson, deviation, with_gaps_of
 from harmonium._models.base import Model, checked
-from harmonium._ranks import alone
 from harmonium._verbs.sample import sample
 from harmonium.plot._canvas import DATA, GUIDE, MODEL, Floats, axes, chart, key_above
 from harmonium.plot._text import LITERAL, column_names, legible, slot_names
@@ -198,7 +198,7 @@ def pca(
     seen = torch.from_numpy(~data.schema.units.slots.precision)
     real, drawn = (_states(rows, _PROJECTED_ROWS)[:, seen] for rows in (data, draws))
     mean = real.nanmean(0)
-    x, y = ((v - mean).nan_to_num(0).numpy() for v in (real, with_gaps_of(drawn, real)))
+    x, y = ((v - mean).nan_to_num(0).numpy() for v in (real, missing_as_in(drawn, real)))
     _, lengths, directions = randomized_svd(x, 2, n_iter=8, random_state=0)
     absent = 2 - len(lengths)  # one row or one column has a single component
     directions = np.pad(directions, [(0, absent), (0, 0)])

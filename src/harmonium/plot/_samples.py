@@ -12,9 +12,9 @@ from matplotlib.colors import Normalize, to_rgb
 from harmonium._data.rows import Array
 from harmonium._data.sites import sites_in, sites_of
 from harmonium._data.table import distinct, names_of, numbers, table_of
+from harmonium._distributed.ranks import alone
 from harmonium._errors import whole
 from harmonium._models.base import Model
-from harmonium._ranks import alone
 from harmonium._verbs.sample import sample
 from harmonium.plot._canvas import MISSING, Floats, axes, chart, label_cells, matrix, write_cells
 from harmonium.plot._text import figures

@@ -12,13 +12,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from harmonium._data.cells import as_frame, framed, has_text
 from harmonium._data.rows import Array
 from harmonium._data.schema import Schema
+from harmonium._distributed.ranks import alone
 from harmonium._errors import one_of, whole
 from harmonium._models.base import Model
 from harmonium._models.bm import BM
 from harmonium._models.dbm import DBM
 from harmonium._models.dbn import DBN
 from harmonium._models.rbm import RBM
-from harmonium._ranks import alone
 from harmonium._training.methods.base import Method
 from harmonium._units.bernoulli import Bernoulli
 from harmonium._verbs.fit import fit

@@ -25,9 +25,9 @@ from harmonium._errors import DivergenceError, ReliabilityWarning, real, whole
 from harmonium._inference.flips import Flips
 from harmonium._models.energy import Energy
 from harmonium._models.rbm import RBM
-from harmonium._training.feed import Feed
+from harmonium._training.data import TrainingData
+from harmonium._training.monitor import Alarm
 from harmonium._training.online import OnlineTrainer, Shape
-from harmonium._training.watch import Alarm
 from harmonium._units.bernoulli import Bernoulli
 from harmonium.sklearn._base import seed_from
 from harmonium.sklearn._lenient import LenientRows, warn_of_range
@@ -133,7 +133,9 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         for name in *_PARAMETERS, "h_samples_", "_means", "_trainer":
             self.__dict__.pop(name, None)
         trainer = self._started(rows, X.dtype, random)
-        alarm = Alarm(trainer, Feed(_some(rows, CHUNK_CELLS // rows.width)), trainer.settings, 0)
+        alarm = Alarm(
+            trainer, TrainingData(_some(rows, CHUNK_CELLS // rows.width)), trainer.settings, 0
+        )
         steps = -(-len(rows) // self.batch_size)
         if self.verbose:
             self._run_aloud(trainer, rows, steps)
@@ -264,7 +266,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             self.intercept_visible_ = (field - np.sum(self.components_, 0) / 2).astype(dtype)
 
     def _started(self, rows: Rows, dtype: Any, random: np.random.RandomState) -> OnlineTrainer:
-        mean, feed = rows.mean().clamp(0, 1), Feed(rows)
+        mean, data = rows.mean().clamp(0, 1), TrainingData(rows)
         self._initialise(mean, len(rows), dtype, random)
         energy, chains = self.as_energy(), int(self.batch_size)
         visible, hidden = energy.sizes
@@ -283,7 +285,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         trainer = self._trainer
         if trainer is None or trainer.shape != shape:
             trainer = OnlineTrainer(shape)
-        trainer.start(feed, energy, moments, h, seed_from(random))
+        trainer.start(data, energy, moments, h, seed_from(random))
         return trainer
 
     def _run_aloud(self, trainer: OnlineTrainer, rows: Rows, steps: int) -> None:

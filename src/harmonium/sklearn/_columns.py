@@ -13,10 +13,10 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from harmonium._data.cells import names_for
-from harmonium._data.guess import PROBABILITIES
-from harmonium._data.kinds import TableUnits, units_for
+from harmonium._data.columns.guess import PROBABILITIES
 from harmonium._data.rows import Array
 from harmonium._data.schema import Schema
+from harmonium._data.units_for import TableUnits, units_for
 from harmonium._data.unseen import are_counts
 from harmonium._errors import ReliabilityWarning
 from harmonium.sklearn._lenient import ROUNDING

@@ -12,12 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from harmonium._backends.choice import generator_for
 from harmonium._data.rows import Array
+from harmonium._distributed.ranks import alone
 from harmonium._errors import ReliabilityWarning, real
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer
 from harmonium._models.base import undirected
 from harmonium._models.machine import Machine
-from harmonium._ranks import alone
 from harmonium._training.methods.base import Method
 from harmonium._verbs.sample import sample
 from harmonium.sklearn._base import Hidden, Kinds, TableEstimator, seed_from

@@ -17,9 +17,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from harmonium._distributed.ranks import ALONE, Ranks
 from harmonium._files.compression import decompressing, suffixes, unpacked
 from harmonium._files.grid import Grid
-from harmonium._ranks import ALONE, Ranks
 
 Table: TypeAlias = NDArray[Any] | pd.DataFrame | sparse.sparray | sparse.spmatrix
 FilePath: TypeAlias = str | os.PathLike[str]

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 from openpyxl.utils.datetime import from_excel
 
-from harmonium._data.spelling import folded, is_missing
+from harmonium._data.columns.spelling import folded, is_missing
 from harmonium._data.table import some
 from harmonium._files import sheet_xml
 from harmonium._files.compression import creating, suffixes, write_archive

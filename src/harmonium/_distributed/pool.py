@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harmonium._ranks import Ranks
+from harmonium._distributed.ranks import Ranks
 
 _LOOK_EVERY = 32  # steps between two readings of the signals from a GPU, each of which waits for it
 

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from harmonium._models.stored import Tensors
-from harmonium._ranks import Ranks
+from harmonium._distributed.ranks import Ranks
 
 
 def _name(device: torch.device, ranks: Ranks) -> str:
@@ -15,7 +14,7 @@ def _name(device: torch.device, ranks: Ranks) -> str:
     return "/".join(parts + [f"{ranks.rank}_of_{ranks.size}"] * (ranks.size > 1))
 
 
-def stream_of(generator: torch.Generator, ranks: Ranks) -> Tensors:
+def stream_of(generator: torch.Generator, ranks: Ranks) -> dict[str, Tensor]:
     """Return the state of every rank's generator."""
     return dict(ranks.gathered((_name(generator.device, ranks), generator.get_state())))
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from harmonium._inference.comparison import (
+from harmonium._diagnosis.comparison import (
     LEAST_GAP,
     Features,
     association,
     deviation,
     limit,
-    with_gaps_of,
+    missing_as_in,
 )
 
 _QUERIES = 1024  # rows that stand in for new ones
@@ -80,7 +80,7 @@ def copies(features: Features, data: Tensor, draws: Tensor, held_out: Tensor | N
     originals, itself = originals.masked_fill_(originals.isinf(), torch.nan), None
     if held_out is None:
         itself = (which[:_QUERIES, None] == torch.arange(len(originals))) & (repeats == 1)
-    a = _copied(features, with_gaps_of(draws, new), originals, None)
+    a = _copied(features, missing_as_in(draws, new), originals, None)
     b, n, m = _copied(features, new, originals, itself), len(draws), len(new)
     evidence = float(association(*torch.tensor([a, a + b, n, n + m], dtype=torch.float64)))
     return Copies(a / n, b / m, a / n - b / m > LEAST_GAP and evidence > limit(1))

@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from harmonium._data.common_names import FAMILY_NAMES, GIVEN_NAMES
+from harmonium._data.columns.common_names import FAMILY_NAMES, GIVEN_NAMES
+from harmonium._data.columns.spelling import are_truths
 from harmonium._data.schema import Label
-from harmonium._data.spelling import are_truths
 
 _LOOKED_AT = 500  # different cells
 _LONGEST = 1000  # characters of a cell that are searched

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._inference import exact, meanfield
+from harmonium._inference import exact, mean_field
 from harmonium._models.energy import Energy, States, observed
 from harmonium._units.mixed import joined
 
@@ -16,10 +16,10 @@ OVERHEAD = 1 << 18  # what each pattern of gaps adds to the cost of an exact sum
 _ROW_COST = 1 << 16  # up to which a row's posterior is exact
 
 
-def patterns(gaps: NDArray[np.bool_] | NDArray[np.uint8]) -> list[NDArray[np.int64]]:
+def patterns(missing: NDArray[np.bool_] | NDArray[np.uint8]) -> list[NDArray[np.int64]]:
     """Group the numbers of the rows that have gaps by where those are."""
-    rows = np.flatnonzero(gaps.any(1))
-    _, which, counts = np.unique(gaps[rows], axis=0, return_inverse=True, return_counts=True)
+    rows = np.flatnonzero(missing.any(1))
+    _, which, counts = np.unique(missing[rows], axis=0, return_inverse=True, return_counts=True)
     return np.split(rows[np.argsort(which.ravel(), kind="stable")], np.cumsum(counts))[:-1]
 
 
@@ -32,11 +32,11 @@ def conditioned(energy: Energy, v: Tensor) -> tuple[Energy, Tensor]:
     left = joined(units.sites[i] for i in np.unique(units.slots.unit[free.cpu().numpy()]))
     states = [v.nan_to_num(0)[:, None], *(v.new_zeros(size) for size in energy.sizes[1:])]
     biases = [energy.field(i, states).expand(len(v), 1, -1) for i in range(len(states))]
-    matrices, gaps = {}, free.cpu().numpy()
+    matrices, missing = {}, free.cpu().numpy()
     for pair, W in energy.couplings.items():
         if pair != (0, 0):
-            matrices[pair] = W.dense() if pair[0] else W.part(gaps)
-        elif (within := W.part(gaps, gaps)).any():
+            matrices[pair] = W.dense() if pair[0] else W.part(missing)
+        elif (within := W.part(missing, missing)).any():
             matrices[pair] = within
     layers = left, *energy.layers[1:]
     machine = Energy.of(layers, (biases[0][..., free], *biases[1:]), matrices)
@@ -70,7 +70,7 @@ def _exact_means(energy: Energy, v: Tensor) -> Iterator[tuple[NDArray[np.int64],
 
 def hidden_means(energy: Energy, v: Tensor, moments: States | None) -> list[Tensor]:
     """Return the posterior means by mean field or, for rows with few enough gaps, exactly."""
-    means = meanfield.posterior(energy, v, moments)[1:]
+    means = mean_field.posterior(energy, v, moments)[1:]
     if energy.factorises and means and observed(v) is not None:
         for rows, exact_means in _exact_means(energy, v):
             for mean, found in zip(means, exact_means[1:], strict=True):

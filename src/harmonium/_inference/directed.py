@@ -13,7 +13,7 @@ from harmonium._data.rows import CHUNK_CELLS, Encoded, Rows
 from harmonium._data.schema import Schema
 from harmonium._devices import wide
 from harmonium._errors import require_memory
-from harmonium._inference import exact, gaps, meanfield
+from harmonium._inference import exact, mean_field, missing_cells
 from harmonium._inference.ais import Weights
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer, joined, likelihood
@@ -35,7 +35,7 @@ def energies(machines: Sequence[Machine]) -> list[Energy]:
 def _up(rbm: Energy, lower: Tensor) -> Tensor:
     """Return the input to the hidden layer; missing cells give theirs by mean field."""
     if observed(lower) is not None:
-        lower = meanfield.posterior(rbm, lower.flatten(0, -2), None)[0].view_as(lower)
+        lower = mean_field.posterior(rbm, lower.flatten(0, -2), None)[0].view_as(lower)
     return rbm.field(1, [lower])
 
 
@@ -47,7 +47,7 @@ def upward(rbms: Sequence[Energy], v: Tensor) -> list[Tensor]:
     """Return v and the means of the hidden layers, each from the means below it."""
     means = [v]
     for rbm in rbms:
-        means += gaps.hidden_means(rbm, means[-1], None)
+        means += missing_cells.hidden_means(rbm, means[-1], None)
     return means
 
 

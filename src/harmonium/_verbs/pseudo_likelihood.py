@@ -10,7 +10,7 @@ from harmonium._data.rows import Array
 from harmonium._devices import Device, placed, within_memory
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.flips import require_closed_form
-from harmonium._inference.pseudo import log_conditionals, with_gaps
+from harmonium._inference.pseudo_likelihood import log_conditionals, with_missing
 from harmonium._models.base import Model, undirected
 
 _SMALL = 4096  # weights, up to which plain PyTorch in float64 is quick enough
@@ -68,8 +68,8 @@ def pseudo_likelihood(
         if len(complete := (~v.isnan().any(1)).nonzero()[:, 0]):
             per_row[chunk][complete] = log_conditionals(energy, engine, v[complete])
     if rows.has_missing:
-        index = np.flatnonzero(rows.gaps().any(1))
-        per_row[index], error = with_gaps(energy, engine_for(energy, backend), rows.only(index))
+        index = np.flatnonzero(rows.missing().any(1))
+        per_row[index], error = with_missing(energy, engine_for(energy, backend), rows.only(index))
     per_row += rows.log_measure().to(per_row)
     return PseudoEstimate(
         value=float(per_row.mean()),

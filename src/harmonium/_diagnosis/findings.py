@@ -7,9 +7,9 @@ from torch import Tensor
 
 from harmonium._data.schema import Schema
 from harmonium._data.sites import sites_of
-from harmonium._inference.comparison import Features, Gaps
-from harmonium._inference.copies import Copies
-from harmonium._inference.diagnosis import Finding
+from harmonium._diagnosis.comparison import Differences, Features
+from harmonium._diagnosis.copies import Copies
+from harmonium._diagnosis.diagnosis import Finding
 from harmonium._sampling.base import Sampler
 from harmonium._sampling.mixing import R_HAT_LIMIT, Mixing
 
@@ -54,8 +54,8 @@ class Moments:
             return self._sites.labels[index]
         return repr(names[index]) if names else str(index + 1)
 
-    def _slots(self, gaps: Gaps) -> tuple[int, ...]:
-        return tuple(int(self._features.slots[feature]) for feature in gaps.worst)
+    def _slots(self, found: Differences) -> tuple[int, ...]:
+        return tuple(int(self._features.slots[feature]) for feature in found.worst)
 
     def _label(self, feature: int) -> str | None:
         """Return the label that a feature stands for, unless it is the cell's own value."""
@@ -65,22 +65,22 @@ class Moments:
             return None
         return repr((labels or self.schema.units.sites[index].levels)[level])
 
-    def _values(self, gaps: Gaps, shift: float = 0.0, scale: float = 1.0) -> str:
-        data, drawn = (value * scale + shift for value in gaps.values)
+    def _values(self, found: Differences, shift: float = 0.0, scale: float = 1.0) -> str:
+        data, drawn = (value * scale + shift for value in found.values)
         size = max(abs(data), abs(drawn))
         # Enough digits to show the difference, and to write thousands in full.
         digits = max(3, min(15, 1 + int(math.log10(size / min(1, abs(data - drawn) / 10)))))
         return f"{drawn:,.{digits}g} against {data:,.{digits}g} in {self._data}"
 
-    def _clearest(self, gaps: Gaps, shifted: bool) -> str:
-        (feature,) = gaps.worst
+    def _clearest(self, found: Differences, shifted: bool) -> str:
+        (feature,) = found.worst
         column, label = self.schema.columns[self._features.column[feature]], self._label(feature)
         share = "" if label is None else f"the share of {label} in "
-        values = self._values(gaps, column.shift * shifted, column.scale)
+        values = self._values(found, column.shift * shifted, column.scale)
         where = f"{'site' if self._sites else 'column'} {self._name(feature)}{self._counting}"
         return f"The clearest is {share}{where}: {values}."
 
-    def of_means(self, means: Gaps, totals: Gaps) -> Iterator[Finding]:
+    def of_means(self, means: Differences, totals: Differences) -> Iterator[Finding]:
         if means.wrong:
             problem = f"mean in {means.wrong:,} of {means.tested:,} columns. "
             problem += self._clearest(means, shifted=True)
@@ -92,7 +92,7 @@ class Moments:
         slots = self._slots(means) if means.wrong else ()
         yield Finding("means", f"Fresh samples have the wrong {problem}", remedy, slots)
 
-    def of_spreads(self, spreads: Gaps) -> Iterator[Finding]:
+    def of_spreads(self, spreads: Differences) -> Iterator[Finding]:
         if spreads.wrong:
             yield Finding(
                 "spread",
@@ -102,7 +102,7 @@ class Moments:
                 "take the logarithm of a column that has a long tail.",
             )
 
-    def of_pairs(self, pairs: Gaps, *, coupled: bool) -> Iterator[Finding]:
+    def of_pairs(self, pairs: Differences, *, coupled: bool) -> Iterator[Finding]:
         if not pairs.wrong:
             return
         worst = " and ".join(

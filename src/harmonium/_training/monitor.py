@@ -8,15 +8,14 @@ import math
 import torch
 from torch import Tensor
 
-from harmonium._data.rows import Rows
+from harmonium._distributed.ranks import apart
 from harmonium._errors import DivergenceError
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer
-from harmonium._inference.meanfield import first_guess, iterate
-from harmonium._models.energy import Energy, observed
+from harmonium._inference.mean_field import first_guess, iterate
+from harmonium._models.energy import observed
 from harmonium._models.machine import Machine
-from harmonium._ranks import apart
-from harmonium._training.feed import Feed
+from harmonium._training.data import TrainingData
 from harmonium._training.history import History
 from harmonium._training.settings import Settings, default_rate
 from harmonium._training.trainer import Trainer
@@ -29,8 +28,6 @@ _STUMBLE = 1.1, 2  # from which a run that can is rolled back
 # Before this step a high rate may still settle; long after, dead units can hide the damage.
 FIRST_CHECK = 100
 _PROBE_ROWS = 256
-_VALID_CELLS = 1 << 23
-_MEAN_FIELD_ROWS = 1000
 _BOLD = 10  # times the default rate, from which a run is not rolled back, and is scored at its end
 _LEAST_GAIN = 0.02  # over independent units, as a share of their score
 
@@ -43,11 +40,11 @@ def log_probability(units: Units, v: Tensor, field: Tensor) -> float:
 class Alarm:
     """Tells a run that has diverged by how badly it reconstructs some of its own rows."""
 
-    def __init__(self, trainer: Trainer, feed: Feed, settings: Settings, seed: int) -> None:
+    def __init__(self, trainer: Trainer, data: TrainingData, settings: Settings, seed: int) -> None:
         self._trainer, self._rate, self._steps = trainer, settings.learning_rate, settings.steps
         units, like = trainer.energy.layers[0], trainer.energy.like
         generator = torch.Generator(like.device).manual_seed(seed + 1)
-        self._rows = feed.some(min(_PROBE_ROWS, len(feed.rows)), like, generator)
+        self._rows = data.some(min(_PROBE_ROWS, len(data.rows)), like, generator)
         field = units.field_for(trainer.moments[: units.width], 1e-6)
         independent = -log_probability(units, self._rows, field)
         self.usual = max(independent, self.reconstruction())
@@ -89,7 +86,7 @@ def quick_effort(steps: int) -> Effort:
     return Effort(chains=64, temperatures=temperatures, exact_cost=1 << 25, row_steps=32)
 
 
-def doubts(machine: Machine, feed: Feed, settings: Settings, seed: int) -> list[str]:
+def doubts(machine: Machine, data: TrainingData, settings: Settings, seed: int) -> list[str]:
     """Say if a bold rate has left a model no better than independent units.
 
     The alarm cannot see that: dead units reconstruct as well as independent ones do, and a model
@@ -103,12 +100,12 @@ def doubts(machine: Machine, feed: Feed, settings: Settings, seed: int) -> list[
         return []
     generator = torch.Generator(energy.like.device).manual_seed(seed + 1)
     units = energy.layers[0]
-    rows = feed.scored(feed.some(_PROBE_ROWS, energy.like, generator), units, generator)
+    rows = data.scored(data.some(_PROBE_ROWS, energy.like, generator), units, generator)
     scorer = Scorer(
         energy, moments, quick_effort(settings.steps), settings.backend, generator, False
     )
     score = scorer.log_likelihood(rows, "bound", cross_check=False).value
-    field = units.field_for(moments[0], 1 / (len(feed.rows) + 1))
+    field = units.field_for(moments[0], 1 / (len(data.rows) + 1))
     independent = log_probability(units, rows.take(slice(None), field), field)
     least_gain = _LEAST_GAIN * abs(independent)
     independent += float(rows.log_measure().mean())
@@ -121,26 +118,13 @@ def doubts(machine: Machine, feed: Feed, settings: Settings, seed: int) -> list[
     ]
 
 
-def most_scored(rows: Rows, energy: Energy) -> int:
-    """Return how many such rows can be scored quickly."""
-    most = _VALID_CELLS // max(rows.schema.units.width, *energy.sizes)
-    cheap = energy.factorises and not rows.has_missing
-    return max(1, most if cheap else min(most, _MEAN_FIELD_ROWS))
-
-
-def validation_rows(feed: Feed, energy: Energy, generator: torch.Generator) -> Rows:
-    assert feed.valid is not None
-    v = feed.lifted(feed.valid.spread(most_scored(feed.valid, energy), energy.like), generator)
-    return feed.scored(v, energy.layers[0], generator)
-
-
 class Validator:
-    def __init__(self, trainer: Trainer, feed: Feed, settings: Settings, seed: int) -> None:
+    def __init__(self, trainer: Trainer, data: TrainingData, settings: Settings, seed: int) -> None:
         energy, self._trainer, self._seed = trainer.energy, trainer, seed
         self._generator = torch.Generator(energy.like.device).manual_seed(seed + 1)
-        assert feed.valid is not None
-        self._rows = validation_rows(feed, energy, self._generator)
-        self._effort, self._ranks = quick_effort(settings.steps), feed.valid.ranks
+        assert data.valid is not None
+        self._rows = data.validation_rows(energy, self._generator)
+        self._effort, self._ranks = quick_effort(settings.steps), data.valid.ranks
 
     def score(self) -> Estimate:
         trainer = self._trainer

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from harmonium._models.base import Model
-from harmonium._ranks import present
+from harmonium._distributed.ranks import present
 
 
 def digest(tensors: Iterable[Tensor], text: str = "") -> str:
@@ -18,7 +17,7 @@ def digest(tensors: Iterable[Tensor], text: str = "") -> str:
     return f"digest {found.hexdigest()[:8]}"
 
 
-def require_agreement(job: str, model: Model, **arguments: object) -> None:
+def require_agreement(job: str, model: nn.Module, **arguments: object) -> None:
     if (ranks := present()).size == 1:
         return
     facts = {

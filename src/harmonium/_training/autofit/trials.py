@@ -16,13 +16,13 @@ from harmonium._models.bm import BM
 from harmonium._models.machine import Machine
 from harmonium._models.rbm import RBM
 from harmonium._progress import Bar
+from harmonium._training.autofit.search import Candidate, Trial
 from harmonium._training.checkpoint import Checkpoint
-from harmonium._training.feed import Feed
+from harmonium._training.data import TrainingData
 from harmonium._training.history import History
-from harmonium._training.loop import Course
-from harmonium._training.search import Candidate, Trial
-from harmonium._training.settings import Penalty, Wishes, default_penalties, default_rate
-from harmonium._training.watch import log_probability, validation_rows
+from harmonium._training.loop import TrainingRun
+from harmonium._training.monitor import log_probability
+from harmonium._training.settings import Options, Penalty, default_penalties, default_rate
 
 # A step's milliseconds on one core, as fitted to timings. A clock would make results differ
 # from run to run.
@@ -51,21 +51,21 @@ class Trials:
     """Keeps a line for each trial in ``table``, but only the ``best`` model."""
 
     def __init__(
-        self, feed: Feed, effort: float, seed: int, backend: str, like: Tensor, shown: Bar
+        self, data: TrainingData, effort: float, seed: int, backend: str, like: Tensor, shown: Bar
     ) -> None:
-        self._feed, self._effort, self._seed = feed, effort, seed
+        self._data, self._effort, self._seed = data, effort, seed
         self._backend, self._like, self._shown = backend, like, shown
-        self._units = units = feed.rows.schema.units
+        self._units = units = data.rows.schema.units
         self._generator = torch.Generator(like.device).manual_seed(seed)
         energy = RBM(units, 0).to(like).as_energy()
-        self._valid = validation_rows(feed, energy, self._generator)
-        mean = feed.mean(like, self._generator)
+        self._valid = data.validation_rows(energy, self._generator)
+        mean = data.mean(like, self._generator)
         mean = mean.where(~mean.isnan(), units.mean(units.rest(like)))
         # A draw changes a slot of many values nearly every time.
         p = mean.cpu().numpy().clip(0, 1)
         self._flips = float(np.where(units.slots.two_valued, 2 * p * (1 - p), 1).sum())
         self.couplable = units.n > 1 and bool(units.finite.any())
-        field = units.field_for(mean, 1 / (len(feed.rows) + 1))
+        field = units.field_for(mean, 1 / (len(data.rows) + 1))
         score = log_probability(units, self._valid.take(slice(None), like), field)
         self.independent = score + float(self._valid.log_measure().mean())
         self._spent = 0.0
@@ -78,7 +78,7 @@ class Trials:
         reach = candidate.hidden + candidate.coupled * width
         sweeps = _PER_SLOT * (width + reach) + _PER_FLIPPED_WEIGHT * self._flips * reach
         # Missing cells are drawn by as many sweeps again, and real columns jump or are tempered.
-        rounds = 1 + self._feed.rows.has_missing + (not self._units.finite.all())
+        rounds = 1 + self._data.rows.has_missing + (not self._units.finite.all())
         step = rounds * (_PER_STEP + sweeps) + _PER_WEIGHT * width * reach
         return step / (_BUDGET * self._effort)
 
@@ -99,21 +99,21 @@ class Trials:
         model: RBM | BM = RBM(self._units, candidate.hidden)
         if candidate.coupled:
             model = BM(self._units, candidate.hidden, hidden_couplings=False)
-        model.to(self._like).schema = self._feed.rows.schema
-        energy, feed = model.as_energy(), replace(self._feed, valid=None)
+        model.to(self._like).schema = self._data.rows.schema
+        energy, data = model.as_energy(), replace(self._data, valid=None)
         l1, l2 = (
-            _times(3**candidate.penalty, x) for x in default_penalties(energy, len(feed.rows))
+            _times(3**candidate.penalty, x) for x in default_penalties(energy, len(data.rows))
         )
         rate = boost * default_rate(energy, "adam")
-        wishes = Wishes(None, steps, None, "adam", rate, "cosine", l1, l2, True, self._backend)
+        options = Options(None, steps, None, "adam", rate, "cosine", l1, l2, True, self._backend)
 
         def advance(_model: Machine, history: History) -> None:
             done = self._spent + self.cost(candidate) * history.steps[-1]
             self._shown.update(max(0, min(99, int(100 * done)) - self._shown.n))
 
         nowhere = Checkpoint(model, None, None, False)
-        course = Course(model, feed, self._seed, nowhere, [advance], max(200, steps // 20), False)
-        return model, course.train(model, feed, wishes)
+        run = TrainingRun(model, data, self._seed, nowhere, [advance], max(200, steps // 20), False)
+        return model, run.train(model, data, options)
 
     def run(self, candidate: Candidate, steps: int) -> Trial:
         for earlier in self.table:  # on a small budget, two rounds may have the same steps

@@ -11,7 +11,7 @@ from torch.nn.functional import logsigmoid
 
 from harmonium._backends.base import Engine
 from harmonium._data.rows import CHUNK_CELLS, Rows
-from harmonium._inference import gaps
+from harmonium._inference import missing_cells
 from harmonium._inference.flips import Flips, is_binary
 from harmonium._models.energy import Energy
 from harmonium._sampling.starts import completed
@@ -26,7 +26,7 @@ def log_conditionals(energy: Energy, engine: Engine, v: Tensor) -> Tensor:
     return _terms(energy, engine, v).sum(1)
 
 
-def with_gaps(energy: Energy, engine: Engine, rows: Rows) -> tuple[Tensor, float | None]:
+def with_missing(energy: Energy, engine: Engine, rows: Rows) -> tuple[Tensor, float | None]:
     """Return the scores of rows that all have gaps, and the error of their sum; None if exact."""
     like, left = energy.like, np.ones(len(rows), bool)
     scores = like.new_empty(len(rows))
@@ -35,8 +35,8 @@ def with_gaps(energy: Energy, engine: Engine, rows: Rows) -> tuple[Tensor, float
     budget = _ROW_COST // sums - sum(W.numel() for W in energy.weights.values()) // _PRODUCTS
     if budget > 0:
         enumeration, step = _Enumeration(energy), max(1, CHUNK_CELLS // sums // sum(energy.sizes))
-        for group in gaps.patterns(rows.gaps()):
-            if gaps.row_cost(energy, rows.take(group[:1], like)[0]) <= budget:
+        for group in missing_cells.patterns(rows.missing()):
+            if missing_cells.row_cost(energy, rows.take(group[:1], like)[0]) <= budget:
                 for index in np.split(group, range(step, len(group), step)):
                     scores[index], left[index] = enumeration.scores(rows.take(index, like)), False
     errors: defaultdict[float, float] = defaultdict(float)
@@ -71,17 +71,17 @@ class _Enumeration:
     def scores(self, v: Tensor) -> Tensor:
         """Score rows that have their NaN in the same cells."""
         energy, seen = self._energy, np.unique(self._unit[~v[0].isnan().cpu().numpy()])
-        total = len(seen) * gaps.log_sum(energy, v)
+        total = len(seen) * missing_cells.log_sum(energy, v)
         for unit in seen[~self._listed[seen]]:
             slots = v.new_tensor(self._unit == unit).bool()
-            total -= gaps.log_sum(energy, v.masked_fill(slots, torch.nan))
+            total -= missing_cells.log_sum(energy, v.masked_fill(slots, torch.nan))
         if len(listed := seen[self._listed[seen]]):
             kept = np.isin(self._owner, listed)
             owner, state = self._owner[kept], self._state[kept]
             slots = v.new_tensor(owner[:, None] == self._unit).bool()
             others = self._states[state].to(v).where(slots, v[:, None]).flatten(0, 1)
             weights = v.new_full((len(v), len(listed), len(self._states)), -torch.inf)
-            found = gaps.log_sum(energy, others).view(len(v), -1)
+            found = missing_cells.log_sum(energy, others).view(len(v), -1)
             found += (energy.layers[0].log_measure(self._states[state].to(v)) * slots).sum(1)
             weights[:, np.searchsorted(listed, owner), state] = found
             total -= weights.logsumexp(2).sum(1)

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from harmonium._data.free_text import pooled
-from harmonium._data.personal import why_personal
-from harmonium._data.schema import Column, Label
-from harmonium._data.spelling import (
+from harmonium._data.columns.free_text import pooled
+from harmonium._data.columns.personal import why_personal
+from harmonium._data.columns.spelling import (
     are_truths,
     are_words,
     as_label,
@@ -18,6 +17,7 @@ from harmonium._data.spelling import (
     states_of,
     truth,
 )
+from harmonium._data.schema import Column, Label
 from harmonium._data.table import are_whole, declared, distinct, numbers, some
 from harmonium._data.unseen import UNSEEN
 from harmonium._units.base import Units
@@ -154,20 +154,20 @@ def quantities(cells: "pd.Series[Any]", where: str) -> NDArray[Any]:
 
 def restored(values: NDArray[Any], site: Units, column: Column) -> NDArray[Any]:
     """Return the cells that stand for some values of a unit."""
-    gaps = pd.isna(values)
+    missing = pd.isna(values)
     if column.labels is not None:
         kinds = set(map(type, column.labels))
-        typed = not gaps.any() and kinds in ({bool}, {int}, {float}, {int, float})
+        typed = not missing.any() and kinds in ({bool}, {int}, {float}, {int, float})
         table = np.array(column.labels) if typed else np.array([*column.labels, None], object)
         return table[np.searchsorted(site.levels, values)]  # NaN sorts last
     if not site.is_finite and not column.whole:
         return values
     values = np.rint(values) if column.whole else values
-    return values.astype(np.int64) if are_whole(values) and not gaps.any() else values
+    return values.astype(np.int64) if are_whole(values) and not missing.any() else values
 
 
 def _filled_numbers(
-    cells: "pd.Series[Any]", gaps: NDArray[np.bool_], new: NDArray[Any]
+    cells: "pd.Series[Any]", missing: NDArray[np.bool_], new: NDArray[Any]
 ) -> "pd.Series[Any]":
     out = cells.astype(getattr(cells.dtype, "subtype", cells.dtype)).copy()  # dense, if sparse
     dtype: Any = cells.dtype
@@ -176,7 +176,7 @@ def _filled_numbers(
         new = new.astype(held)
     else:
         out = out.astype(dtype := "Int64" if are_whole(new) else "Float64")
-    out.iloc[np.flatnonzero(gaps)] = new
+    out.iloc[np.flatnonzero(missing)] = new
     return out.astype(dtype)
 
 
@@ -186,9 +186,9 @@ def filled(
     """Return the cells with each missing one replaced by its row's entry in ``values``."""
     if (known := numbers(cells)) is None:
         return _filled_labels(cells, values, site, column)
-    if not (gaps := pd.isna(known)).any():
+    if not (missing := pd.isna(known)).any():
         return cells
-    if gaps.all() and not all(type(label) in (int, float) for label in column.labels or ()):
+    if missing.all() and not all(type(label) in (int, float) for label in column.labels or ()):
         # An empty column's dtype says nothing of how the user writes it.
         return pd.Series(restored(values, site, column), cells.index, name=cells.name)
     if cells.dtype.kind == "b" and len(site.levels) == 2 and are_truths(column.labels or [True]):
@@ -199,9 +199,9 @@ def filled(
         column = Column(
             tuple(label if (x := number(label)) is None else x for label in column.labels)
         )
-    new = pd.Series(restored(values[gaps], site, column)).infer_objects()
+    new = pd.Series(restored(values[missing], site, column)).infer_objects()
     if new.dtype.kind in "biuf":
-        return _filled_numbers(cells, gaps, new.to_numpy())
+        return _filled_numbers(cells, missing, new.to_numpy())
     return _filled_labels(cells, values, site, column)
 
 

@@ -8,11 +8,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from harmonium._data.free_text import OTHER, pooled
-from harmonium._data.labels import quantities
-from harmonium._data.personal import names_things, numbers_accounts, why_personal, words_of
+from harmonium._data.columns.free_text import OTHER, pooled
+from harmonium._data.columns.labels import quantities
+from harmonium._data.columns.personal import names_things, numbers_accounts, why_personal, words_of
+from harmonium._data.columns.spelling import (
+    PADDED,
+    are_truths,
+    are_words,
+    as_label,
+    number,
+    states_of,
+)
 from harmonium._data.schema import Label
-from harmonium._data.spelling import PADDED, are_truths, are_words, as_label, number, states_of
 from harmonium._data.table import Distinct, are_whole, declared, distinct, numbers, some
 from harmonium._units.categorical import MOST_STATES
 
@@ -97,8 +104,8 @@ def _numbers_the_rows(values: NDArray[Any], name: str) -> bool:
 
 
 def _from_numbers(values: NDArray[Any], name: str | None) -> Guess:
-    if values.dtype.kind == "f" and (gaps := np.isnan(values)).any():
-        values = values[~gaps]
+    if values.dtype.kind == "f" and (missing := np.isnan(values)).any():
+        values = values[~missing]
     if not len(values):
         return EMPTY
     whole = are_whole(values)

@@ -75,12 +75,12 @@ def deviation(x: Tensor) -> Tensor:
     return (x - x.nanmean(0)).square().nanmean(0).sqrt()
 
 
-def with_gaps_of(x: Tensor, other: Tensor) -> Tensor:
+def missing_as_in(x: Tensor, other: Tensor) -> Tensor:
     """Return rows that also lack the cells that the ``other`` rows lack, taken in turn."""
     return x.masked_fill(other.isnan()[torch.arange(len(x)) % len(other)], torch.nan)
 
 
-class Gaps(NamedTuple):
+class Differences(NamedTuple):
     """Some statistics, on the data and on the draws."""
 
     tested: int = 0  # columns, or pairs of them
@@ -91,24 +91,24 @@ class Gaps(NamedTuple):
     noise: float = 0.0  # what chance alone would make of that
 
 
-def _gaps(
+def _differences(
     values: tuple[Tensor, Tensor],
     variance: Tensor,
     evidence: Tensor,
     tests: Tensor,
     columns: Tensor,
     scale: Tensor | float = 1.0,
-) -> Gaps:
+) -> Differences:
     """Summarise ``tests``: rows of features, which belong to numbered ``columns`` or pairs.
 
     ``evidence`` is G, or zero where a difference is too small to matter.
     """
     difference = (values[0] - values[1]) / scale
     if not (seen := ~difference.isnan()).any():
-        return Gaps()
+        return Differences()
     evidence = evidence.where(seen, -torch.inf)
     worst = evidence.argmax()
-    return Gaps(
+    return Differences(
         tested=len(columns[seen].unique_consecutive()),
         wrong=len(columns[evidence > limit(len(evidence))].unique_consecutive()),
         worst=tuple(tests[worst].tolist()),
@@ -118,7 +118,7 @@ def _gaps(
     )
 
 
-def means(features: Features, data: Tensor, draws: Tensor) -> Gaps:
+def means(features: Features, data: Tensor, draws: Tensor) -> Differences:
     """Compare the mean of each feature. Errors in real ones are in standard deviations."""
     n, m, a, b = _counts(data), _counts(draws), data.nansum(0).double(), draws.nansum(0).double()
     variance = (a + b) * (n + m - a - b) / (n + m) ** 2
@@ -131,32 +131,32 @@ def means(features: Features, data: Tensor, draws: Tensor) -> Gaps:
         evidence[real] = _shift(data[:, real], draws[:, real])
     evidence *= (a / n - b / m).abs() > least
     tests = torch.arange(len(a))[:, None]
-    return _gaps(
+    return _differences(
         (a / n, b / m), variance * (1 / n + 1 / m), evidence, tests, features.column, scale
     )
 
 
-def spreads(features: Features, data: Tensor, draws: Tensor) -> Gaps:
+def spreads(features: Features, data: Tensor, draws: Tensor) -> Differences:
     """Compare the standard deviation of each real feature that varies in the data."""
     real = features.real.nonzero()[:, 0]
     a, b = data[:, real].double(), draws[:, real].double()
     centre, values = torch.cat([a, b]).nanmean(0), (deviation(a), deviation(b))
     matters = ((values[0] - values[1]).abs() > LEAST_GAP * values[0]) & (values[0] > 0)
     evidence = _shift((a - centre).square(), (b - centre).square()) * matters
-    return _gaps(values, torch.zeros_like(evidence), evidence, real[:, None], real)
+    return _differences(values, torch.zeros_like(evidence), evidence, real[:, None], real)
 
 
-def totals(data: Tensor, draws: Tensor) -> Gaps:
+def totals(data: Tensor, draws: Tensor) -> Differences:
     """Compare the number of ones in a row, which shows an error that is spread over all columns."""
     centre, usual = (data.nansum(0) + draws.sum(0)) / (_counts(data) + len(draws)), data.nansum(1)
     a, b = (
         (x - centre.to(x)).nansum(1, keepdim=True).double()
-        for x in (data, with_gaps_of(draws, data))
+        for x in (data, missing_as_in(draws, data))
     )
     gap = float(b.mean() - a.mean())
     matters = abs(gap) > LEAST_GAP * float(torch.cat([a, b]).std())
     wrong = matters and float(_shift(a, b)) > limit(1)
-    return Gaps(1, wrong, (), (float(usual.mean()), float(usual.mean()) + gap))
+    return Differences(1, wrong, (), (float(usual.mean()), float(usual.mean()) + gap))
 
 
 def _pair_sums(x: Tensor, i: Tensor, j: Tensor) -> Tensor:
@@ -182,7 +182,7 @@ def _pearson(sums: Tensor) -> tuple[Tensor, Tensor]:
     return r.where(varies | (sums[3] == 0), 0), varies / sums[3]
 
 
-def correlations(features: Features, data: Tensor, draws: Tensor) -> Gaps:
+def correlations(features: Features, data: Tensor, draws: Tensor) -> Differences:
     """Compare the correlation of each two features, among those that vary most in the data."""
     share = data.nanmean(0)
     variance = torch.where(features.real, 1, share * (1 - share)).nan_to_num(-1)
@@ -204,15 +204,17 @@ def correlations(features: Features, data: Tensor, draws: Tensor) -> Gaps:
     evidence = association(*a[:4]) + association(*b[:4]) - association(*(a + b)[:4])
     evidence *= (r - s).abs() > LEAST_GAP
     tests = torch.stack([kept[i], kept[j]], 1)
-    return _gaps((r, s), noise + more_noise, evidence, tests, columns[order])
+    return _differences((r, s), noise + more_noise, evidence, tests, columns[order])
 
 
 def selective(data: Tensor) -> bool:
     """Return whether a cell's being missing goes with the values of the others in its row."""
-    gaps = data.isnan()
-    if not gaps.any():
+    missing = data.isnan()
+    if not missing.any():
         return False
-    gaps = gaps[:, gaps.float().var(0, correction=0).argsort(descending=True)[:_PAIRED]].float()
-    gaps, x = gaps - gaps.mean(0), (data - data.nanmean(0)).nan_to_num(0)
-    evidence = (gaps.T @ x).square() / (gaps.square().T @ x.square())
+    missing = missing[
+        :, missing.float().var(0, correction=0).argsort(descending=True)[:_PAIRED]
+    ].float()
+    missing, x = missing - missing.mean(0), (data - data.nanmean(0)).nan_to_num(0)
+    evidence = (missing.T @ x).square() / (missing.square().T @ x.square())
     return bool(((evidence > limit(evidence.numel())) & (deviation(data) > 1e-4)).any())

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from harmonium._backends.base import Chains
 from harmonium._backends.choice import engine_for
-from harmonium._deep.belief import energies, log_likelihood
+from harmonium._inference.directed import energies, log_likelihood
 from harmonium._inference.likelihood import Scorer
 from harmonium._models.base import Model
 from harmonium._models.energy import Energy
@@ -20,25 +20,25 @@ from harmonium._models.rbm import RBM
 from harmonium._models.stored import under
 from harmonium._sampling.starts import filled
 from harmonium._training.checkpoint import assign
-from harmonium._training.feed import Feed, Lift
+from harmonium._training.data import Lift, TrainingData
 from harmonium._training.history import History
-from harmonium._training.loop import Course
+from harmonium._training.initialisation import sparse_field
+from harmonium._training.loop import TrainingRun
 from harmonium._training.methods.base import Gradient
-from harmonium._training.settings import Wishes
-from harmonium._training.start import sparse_field
-from harmonium._training.watch import clearly_below, quick_effort, validation_rows
+from harmonium._training.monitor import clearly_below, quick_effort
+from harmonium._training.settings import Options
 from harmonium._units.base import Units
 from harmonium._units.mixed import joined
 
 
-def _upward(rbm: Machine, backend: str, gaps: bool) -> Lift:
+def _upward(rbm: Machine, backend: str, missing: bool) -> Lift:
     """Return a function that draws a frozen RBM's hidden units, given its visible ones."""
     energy = rbm.as_energy()
     engine, moments = engine_for(energy, backend), rbm.known_moments() or energy.at_rest()
     kept: dict[int, Chains] = {}
 
     def lift(v: Tensor, generator: torch.Generator) -> Tensor:
-        v = filled(engine, v, moments, generator) if gaps else v
+        v = filled(engine, v, moments, generator) if missing else v
         if len(v) not in kept:
             kept.clear()
             kept[len(v)] = engine.chains([v, v.new_zeros(len(v), energy.sizes[1])], clamp=True)
@@ -75,39 +75,39 @@ def _mirroring(lower: Machine | None, upper: Machine) -> Iterator[None]:
             upper.clear()
 
 
-def _score(model: Model, feed: Feed, history: History, seed: int) -> tuple[float, float]:
+def _score(model: Model, data: TrainingData, history: History, seed: int) -> tuple[float, float]:
     """Return the whole DBN's score on the validation rows, and its standard error."""
     (bottom, *_, top), effort = energies(model.machines), quick_effort(history.settings["steps"])
     generator = torch.Generator(top.like.device).manual_seed(seed)
-    rows, moments = validation_rows(feed, bottom, generator), model.machines[-1].known_moments()
+    rows, moments = data.validation_rows(bottom, generator), model.machines[-1].known_moments()
     scorer = Scorer(top, moments, effort, history.settings["backend"], generator, False)
     found = log_likelihood(model, rows, "auto", scorer, effort, generator, False)
-    return feed.rows.ranks.first((found.value, found.stderr))
+    return data.rows.ranks.first((found.value, found.stderr))
 
 
-def _keep_the_better(model: Model, feed: Feed, course: Course, history: History) -> None:
+def _keep_the_better(model: Model, data: TrainingData, run: TrainingRun, history: History) -> None:
     """Go back to the DBN that was given if it was better, as it may be though every RBM gained."""
     given = deepcopy(model)
     for number, rbm in enumerate(given.machines):
-        rbm.fill(under(str(number), course.start))
-    if clearly_below(*(_score(each, feed, history, course.seed) for each in (model, given))):
+        rbm.fill(under(str(number), run.start))
+    if clearly_below(*(_score(each, data, history, run.seed) for each in (model, given))):
         assign(model, given)
         for stage in *history.stages, history:
             stage.best_step = 0
 
 
-def train_dbn(model: Model, feed: Feed, wishes: Wishes, course: Course) -> History:
+def train_dbn(model: Model, data: TrainingData, options: Options, run: TrainingRun) -> History:
     """Train the layers from the lowest new one upwards or, if none is new, all of them."""
     new = [index for index, rbm in enumerate(model.machines) if rbm.is_new]
-    first = course.choice("first layer", min(new, default=0))
-    lifted = feed
+    first = run.choice("first layer", min(new, default=0))
+    lifted = data
     for index, rbm in enumerate(model.machines):
         if index >= first:
             with _mirroring(model.machines[index - 1] if index else None, rbm):
-                history = course.train(rbm, lifted, wishes, f"Layer {index + 1}")
-        lifted = lifted.through(_upward(rbm, wishes.backend, lifted.has_gaps), fills=True)
-    if course.start:
-        _keep_the_better(model, feed, course, history)
+                history = run.train(rbm, lifted, options, f"Layer {index + 1}")
+        lifted = lifted.through(_upward(rbm, options.backend, lifted.has_missing), fills=True)
+    if run.start:
+        _keep_the_better(model, data, run, history)
     return history
 
 
@@ -123,7 +123,7 @@ def _tie(sizes: list[int], layer: int, gradient: Gradient) -> None:
         second.copy_(first.lerp_(second, 0.5))
 
 
-def pretrain_dbm(model: Machine, feed: Feed, wishes: Wishes, course: Course) -> None:
+def pretrain_dbm(model: Machine, data: TrainingData, options: Options, run: TrainingRun) -> None:
     """Start a DBM from a stack of RBMs (Salakhutdinov and Hinton 2009).
 
     Each inner layer of a DBM hears both of its neighbours, so each RBM must account for half of
@@ -133,19 +133,19 @@ def pretrain_dbm(model: Machine, feed: Feed, wishes: Wishes, course: Course) -> 
     like, top = model.like, len(model.layers) - 1
     biases = [torch.zeros_like(bias) for bias in model.as_energy().biases]
     couplings, moments = {}, []
-    steps = wishes.settle(model.as_energy(), len(feed.rows)).steps
-    wishes = replace(wishes, steps=-(-steps // 4))  # the joint training changes much of it again
+    steps = options.settle(model.as_energy(), len(data.rows)).steps
+    options = replace(options, steps=-(-steps // 4))  # the joint training changes much of it again
     for lower in range(top):
         own = list(model.layers[lower : lower + 2])
         doubled = {0: 0, top - 1: 1}.get(lower)
         wide = [joined([units] * (1 + (side == doubled))) for side, units in enumerate(own)]
         rbm = RBM(*wide).to(like)
         tie = None if doubled is None else partial(_tie, [units.width for units in wide], doubled)
-        feed = feed.through(_twice) if doubled == 0 else feed
-        course.train(rbm, feed, wishes, f"Pretraining layer {lower + 1}", tie)
+        data = data.through(_twice) if doubled == 0 else data
+        run.train(rbm, data, options, f"Pretraining layer {lower + 1}", tie)
         energy, means = rbm.as_energy(), rbm.known_moments()
         assert means is not None
-        feed = feed.through(_upward(rbm, wishes.backend, feed.has_gaps), fills=True)
+        data = data.through(_upward(rbm, options.backend, data.has_missing), fills=True)
         W = energy.weights[0, 1][: own[0].width, : own[1].width]
         couplings[lower, lower + 1] = W / 2 if doubled is None else W
         for side, units in enumerate(own):

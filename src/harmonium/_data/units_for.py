@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from harmonium._data.guess import EMPTY, PROBABILITIES, Guess, imposed, inferred
-from harmonium._data.labels import column_for
-from harmonium._data.neighbours import with_neighbours
+from harmonium._data.columns.guess import EMPTY, PROBABILITIES, Guess, imposed, inferred
+from harmonium._data.columns.labels import column_for
+from harmonium._data.columns.neighbours import with_neighbours
 from harmonium._data.schema import Column, Schema
 from harmonium._data.table import BLOCK_CELLS, names_of, some, table_of, whole_columns
 from harmonium._data.target_sequence import target_of
+from harmonium._distributed.ranks import ALONE, Ranks
 from harmonium._errors import one_of
-from harmonium._ranks import ALONE, Ranks
 from harmonium._units.base import Units
 from harmonium._units.bernoulli import Bernoulli
 from harmonium._units.categorical import MOST_STATES, Categorical

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from harmonium._data.guess import EMPTY, PROBABILITIES, Guess, discrete
+from harmonium._data.columns.guess import EMPTY, PROBABILITIES, Guess, discrete
+from harmonium._data.columns.spelling import ordered
 from harmonium._data.schema import Label
-from harmonium._data.spelling import ordered
 
 _WIDE = 16  # so many like columns are pixels, sites or markers rather than separate questions
 _CODES = frozenset(range(32))

@@ -1,4 +1,4 @@
-"""The rows that one machine is trained on."""
+"""The rows that one machine is trained on. Training gets rows nowhere else."""
 
 import hashlib
 from collections.abc import Callable
@@ -9,19 +9,22 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._data.batches import in_proportion
+from harmonium._data.batches import Batches, in_proportion
 from harmonium._data.hashes import checksum
 from harmonium._data.rows import Encoded, Rows
 from harmonium._data.schema import Schema
+from harmonium._models.energy import Energy
 from harmonium._units.base import Units
 
 Lift = Callable[[Tensor, torch.Generator], Tensor]
 
 _ENOUGH = 8192  # rows that fix the mean of a lifted layer
+_VALID_CELLS = 1 << 23
+_MEAN_FIELD_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class Feed:
+class TrainingData:
     """A user's rows, and the frozen layers through which each batch is drawn afresh."""
 
     rows: Rows
@@ -31,18 +34,21 @@ class Feed:
     filled: bool = False  # whether one of them draws the missing cells
 
     @property
-    def has_gaps(self) -> bool:
+    def has_missing(self) -> bool:
         """Whether cells may be missing from the rows or the validation rows, once lifted."""
         missing = self.rows.has_missing or (self.valid is not None and self.valid.has_missing)
         return missing and not self.filled
 
-    def through(self, lift: Lift, *, fills: bool = False) -> "Feed":
+    def through(self, lift: Lift, *, fills: bool = False) -> "TrainingData":
         return replace(self, lifts=(*self.lifts, lift), filled=self.filled or fills)
 
     def lifted(self, v: Tensor, generator: torch.Generator) -> Tensor:
         for lift in self.lifts:
             v = lift(v, generator)
         return v
+
+    def batches(self, size: int, seed: int, like: Tensor) -> Batches:
+        return Batches(self.rows, self.weights, size, seed, like)
 
     def some(self, n: int, like: Tensor, generator: torch.Generator) -> Tensor:
         """Return ``n`` rows from all over the data, in proportion to their weights."""
@@ -65,6 +71,12 @@ class Feed:
             v = torch.bernoulli(v.where(fractions, 0), generator=generator).where(fractions, v)
         return Encoded(v, Schema(units) if self.lifts else self.rows.schema)
 
+    def validation_rows(self, energy: Energy, generator: torch.Generator) -> Rows:
+        """Return as many of the validation rows as can be scored quickly, lifted."""
+        assert self.valid is not None
+        v = self.valid.spread(most_scored(self.valid, energy), energy.like)
+        return self.scored(self.lifted(v, generator), energy.layers[0], generator)
+
     def fingerprint(self) -> dict[str, str]:
         """Return enough to notice that a run is being resumed on other data."""
 
@@ -75,6 +87,13 @@ class Feed:
 
         weights = "none" if self.weights is None else _short(self.weights.tobytes())
         return {"X": described(self.rows), "valid": described(self.valid), "sample_weight": weights}
+
+
+def most_scored(rows: Rows, energy: Energy) -> int:
+    """Return how many such rows can be scored quickly."""
+    most = _VALID_CELLS // max(rows.schema.units.width, *energy.sizes)
+    cheap = energy.factorises and not rows.has_missing
+    return max(1, most if cheap else min(most, _MEAN_FIELD_ROWS))
 
 
 def _short(content: bytes) -> str:

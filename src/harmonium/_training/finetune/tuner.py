@@ -13,16 +13,16 @@ from torch.nn import functional
 from torch.optim.adamw import adamw
 
 from harmonium._data.rows import CHUNK_CELLS, Rows
-from harmonium._deep.examples import Examples, Index
 from harmonium._devices import wide
+from harmonium._distributed.ranks import ALONE
+from harmonium._distributed.streams import resume_stream, stream_of
 from harmonium._errors import DivergenceError, real, whole
 from harmonium._models.machine import Machine
 from harmonium._models.mlp import Dropout, dropout_rates
 from harmonium._models.predictor import Predictor
 from harmonium._models.stored import Tensors, prefixed
-from harmonium._ranks import ALONE
+from harmonium._training.finetune.examples import Examples, Index
 from harmonium._training.settings import SCHEDULES
-from harmonium._training.streams import resume_stream, stream_of
 
 Centre = tuple[Tensor, Tensor, Tensor]  # a matrix, the bias of its units, and its mean input
 

@@ -6,9 +6,9 @@ from statistics import fmean
 
 import numpy as np
 
-from harmonium._data.personal import names_things, shape_of, words_of
+from harmonium._data.columns.personal import names_things, shape_of, words_of
+from harmonium._data.columns.spelling import key, states_of
 from harmonium._data.schema import Label
-from harmonium._data.spelling import key, states_of
 from harmonium._data.table import Distinct
 
 OTHER = "(other)"

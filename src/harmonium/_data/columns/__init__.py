@@ -1,0 +1,1 @@
+"""What a column holds: labels, numbers, dates, identifiers or free text."""

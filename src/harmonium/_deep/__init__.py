@@ -1,1 +1,0 @@
-"""What only deep models need: greedy training, the DBN's directed layers, and fine-tuning."""

@@ -1,0 +1,1 @@
+"""The processes that share a call. One process is a group of one."""

@@ -1,0 +1,1 @@
+"""Supervised training of a network that starts from a model."""
