@@ -91,7 +91,7 @@ class Machine(Model):
         self.pairs, self.initialised = tuple(pairs), False
         # What `units_for` returns knows the table, unless the list was changed since.
         known = getattr(visible, "schema", None)
-        self.schemas = [Schema(units) for units in layers]
+        self._schemas = [Schema(units) for units in layers]
         if known and known.units == layers[0]:
             self.schema = known
         self.standardises = True  # unless its visible layer is another machine's hidden one
@@ -129,15 +129,15 @@ class Machine(Model):
 
     @property
     def schemas(self) -> list[Schema]:
-        return self.schemas
+        return self._schemas
 
     @property
     def schema(self) -> Schema:
-        return self.schemas[0]
+        return self._schemas[0]
 
     @schema.setter
     def schema(self, schema: Schema) -> None:
-        self.schemas = [schema, *self.schemas[1:]]
+        self._schemas = [schema, *self.schemas[1:]]
 
     @property
     def columns(self) -> tuple[str, ...] | None:
@@ -166,13 +166,13 @@ class Machine(Model):
         schemas = schemas_in(description)
         model = cls._shaped([schema.units for schema in schemas], tensors)
         model.to(tensors["bias/0"].dtype).fill(tensors)
-        model.schemas, model.initialised = schemas, description["initialised"]
+        model._schemas, model.initialised = schemas, description["initialised"]
         return model
 
     def assign(self, other: "Machine") -> None:
         """Become equal to a machine that is `built_like` this one."""
         self.fill(other.tensors())
-        self.schemas, self.initialised = list(other.schemas), other.initialised
+        self._schemas, self.initialised = list(other.schemas), other.initialised
 
     def built_like(self, other: "Machine") -> bool:
         """Return whether two machines differ at most in their parameters."""
@@ -355,7 +355,7 @@ class Machine(Model):
         for layer, schema in enumerate(self.schemas):
             if schema.scaled and (layer or self.standardises):
                 firsts = schema.units.slots.firsts[schema.units.standardised]
-                self.schemas[layer] = schema.rescaled(own[layer][firsts], own[layer][firsts + 1])
+                self._schemas[layer] = schema.rescaled(own[layer][firsts], own[layer][firsts + 1])
         held = parameters.imported(Parameters(own, weights), self.schemas)
         targets = [*self._biases, *map(self._weight, weights)]
         for target, array in zip(targets, [*held.biases, *held.weights.values()], strict=True):
