@@ -212,8 +212,8 @@ def test_transform_writes_the_posterior_under_the_rows_names():
 
 def test_impute_changes_the_gaps_and_nothing_else():
     Path("gaps.csv").write_text("id,d,a,b,c,+note\n007,1,,0,NA,=1+1\n008,0,1,?,0,\n")
-    filled = "007,1,0,0,1,'=1+1\n008,0,1,1,0,\n"
-    header = "id,d,a,b,c,'+note\n"
+    filled = "007,1,0,0,1,=1+1\n008,0,1,1,0,\n"
+    header = "id,d,a,b,c,+note\n"
     assert "3 cells" in run("impute twins gaps.csv -o f.csv --sweeps 4 --seed 0").out
     assert Path("f.csv").read_text() == header + filled
     run("impute twins gaps.csv -o f.csv --fill draws --draws 2 --sweeps 4 --seed 0")

@@ -146,6 +146,21 @@ def test_a_given_table_names_residues_or_has_all_the_columns(text):
     assert {row[:4:3] for row in Path("s.fasta").read_text().split()[1::2]} == {"WY"}
 
 
+def test_a_table_of_samples_is_headed_by_sites_and_is_read_back():
+    assert table(f"sample potts -n 5 {DRAW}").columns.tolist() == LABELS
+    run(f"sample potts -n 5 -o s.fasta {DRAW}")
+    a, b = (run(f"evaluate potts {x} --method pseudo --json").out for x in ("out.csv", "s.fasta"))
+    assert json.loads(a) == json.loads(b)
+
+
+def test_given_in_python_takes_sites_and_refuses_a_number_with_two_meanings():
+    model = hm.load("potts")
+    X = hm.sample(model, 3, given={"D37": "W", "2": "Y"}, sweeps=1, backend="torch")
+    assert {*X["4"].astype(str) + X["2"].astype(str)} == {"WY"}
+    with pytest.raises(ValueError, match="a residue or a column"):
+        hm.sample(model, 3, given={"37": "W"})
+
+
 def test_a_model_without_a_target_gives_no_residue_numbers_until_it_has_an_alignment():
     assert "site" not in table(f"mutations old {TARGET}")
     assert table("contacts old").columns.tolist() == ["column_1", "column_2", "score"]

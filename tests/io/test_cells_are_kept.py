@@ -119,3 +119,9 @@ def test_serial_numbers_that_are_dates_are_read_as_dates(tmp_path):
     book.save(tmp_path / "x.xlsx")
     found = hm.read_table(tmp_path / "x.xlsx").to_dict("list")
     assert found == {"mixed": days, "local": days, "n": [45296, 45297, 1]}
+
+
+def test_bare_serial_numbers_under_the_name_of_an_event_are_dates():
+    days = np.random.default_rng(0).integers(44_000, 45_000, 50)
+    X = pd.DataFrame({"joined": days, "salary": days, "created": days % 90})
+    assert hm.units_for(X).schema.names == ("salary", "created")

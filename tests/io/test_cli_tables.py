@@ -298,6 +298,7 @@ BAD_FILES = {
     "many.csv": "town\n" + "".join(f"t{i % 1001}\n" for i in range(3003)),
     "ragged.fasta": ">a\nACDE\n>b\nACD\n>c\nACDE\n",
     "calls.txt": "##fileformat=VCFv4.2\n#CHROM\tPOS\n1\t5\n",
+    "marks.csv": "a;b\n0;1\n1,234;1\n",
     "J.csv": "0,1\n2,0\n",
     "edges.csv": "1,2,0.5\n2,1,0.7\n",
 }
@@ -312,6 +313,7 @@ BAD_FILES = {
         ("train dirty.csv -o n", ["'kg' of dirty.csv", "'ca. 80' in row 31", "--kind COLUMN="]),
         ("train late.csv -o n --holdout 0.5", ["late.csv has an infinite value in row 31"]),
         ("train many.csv -o n", ["'town' of many.csv has 1,001", "1,000", "--kind COLUMN=ignore"]),
+        ("train marks.csv -o n", ["Give --decimal point or --decimal comma"]),
         ("train calls.txt -o n", ["calls.txt: this is a VCF file, which is not read"]),
         ("train ragged.fasta -o n", ["ragged.fasta: sequence 2, 'b'"]),
         ("train people.csv -o n --kind ward=binary", ["'ward' of people.csv has 3", "--kind"]),

@@ -130,7 +130,7 @@ def test_a_row_of_bare_delimiters_is_not_lost_in_silence(read):
 
 def test_a_first_line_with_two_readings_is_reported_and_can_be_settled(read):
     text = "0,1\n1,1\n0,0\n"
-    with pytest.warns(UserWarning, match="line 1 .* --header or --no-header"):
+    with pytest.warns(UserWarning, match="line 1 .* header=True or header=False"):
         assert len(read(text)) == 3
     assert len(read(text, header=False)) == 3
     assert read(text, header=True).tolist() == [[1, 1], [0, 0]]
@@ -149,19 +149,19 @@ def test_a_header_is_matched_to_the_models_columns(read):
         ("a,b\n", "header but no rows"),
         ("a,b,c\nx,1,y\n\nx,1\nz,2,y\nx,3,y\n", r"line 4 \('x, 1'\) has 2 cells"),
         ("a,b\nx,1\nSmith, J,2\nx,3\ny,4\n", "line 3 .* Put quotes around"),
-        ("weight\n0,5\n1,25\n3,5\n", "--decimal comma or --decimal point"),
+        ("weight\n0,5\n1,25\n3,5\n", "decimal='comma' or decimal='point'"),
         ("0,1,1\n1,0\n0,0,1\n1,1,1\n", "line 2 .* has 2 cells but the table has 3"),
         ("0,1,1\n1,0,1,1\n0,0,1\n1,1,1\n", "line 2 .* has 4 cells but the table has 3"),
         ("a,b,c\n0,1,1,0\n1,0,1,1\n0,0,1,1\n", "header, line 1 .* has 3 names but the rows have 4"),
         (",b,c\n0,1,1\n1,0,1\n0,0,1\n", "column 1 has no name"),
         ("a,b,a\n0,1,1\n", "2 columns are named 'a'"),
-        ("a;b\n0;1\n1,234;1\n", "line 3, column 'a' .* decimals or thousands.* --decimal"),
+        ("a;b\n0;1\n1,234;1\n", "line 3, column 'a' .* decimals or thousands.* decimal="),
         ("a;b\n987;1\n1.234;1\n", "line 3, column 'a' .* decimals or thousands"),
         ("a;b\n0,5;1\n0.5;1\n1.234;1\n", "line 4, column 'a' .* decimals or thousands"),
         ("a,b\n" + "0,x\n" * 200 + '0,"x\n1,y\n', "line 202 opens a quote"),
         ('a,b\n0,"1\n1,1\n', "line 2 opens a quote"),
-        ("größe,b\n0,1\n".encode("cp1252"), "--encoding cp1252"),
-        ("a,b\n0,1\n".encode("utf-16"), "--encoding utf-16"),
+        ("größe,b\n0,1\n".encode("cp1252"), "encoding='cp1252'"),
+        ("a,b\n0,1\n".encode("utf-16"), "encoding='utf-16'"),
     ],
 )
 def test_bad_text_is_refused_by_file_line_and_column(read, text, message):
@@ -404,13 +404,13 @@ def test_a_last_row_that_only_looks_like_a_summary_stays(read):
     [("party,1,2", "rep,3,1\ndem,2,3\n", "data"), ("green,Other,b", "rep,N,b\ndem,S,a\n", "names")],
 )
 def test_a_first_line_that_is_partly_like_the_data_is_reported(read, first, rest, taken):
-    with pytest.warns(UserWarning, match=f"was read as {taken}. Give --header"):
+    with pytest.warns(UserWarning, match=f"was read as {taken}. Give header=True"):
         read(f"{first}\n{rest * 5}")
 
 
 def test_a_first_line_of_words_with_two_readings_is_reported(read):
     text = "red,cat\nblue,dog\ngreen,owl\n"
-    with pytest.warns(UserWarning, match="was read as names. Give --header or --no-header"):
+    with pytest.warns(UserWarning, match="was read as names. Give header=True or header=False"):
         assert len(read(text)) == 2
     assert len(read(text, header=False)) == 3
     assert len(read(text, columns=["Red", "cat"])) == 2
@@ -463,7 +463,7 @@ def test_the_sheet_with_the_table_is_found_or_asked_for(tmp_path):
         other.append(row)
     book.save(path)
     for name in None, "Wave 3":
-        with pytest.raises(ValueError, match="--sheet with one of 'Sheet', 'Wave 1', 'Wave 2'"):
+        with pytest.raises(ValueError, match="sheet= with one of 'Sheet', 'Wave 1', 'Wave 2'"):
             read_table(path, sheet=name)
     assert is_people(read_table(path, sheet="wave 1"))
     assert read_table(f"{path}:Wave 2").iloc[0].tolist() == [1.234, 0.5, pd.Timestamp("2024-01-05")]

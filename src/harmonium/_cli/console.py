@@ -14,6 +14,10 @@ import harmonium as hm
 # The library's remedies, as they are typed on the command line.
 _FLAGS = {
     r"sampler=hm\.ParallelTempering\(\)": "--sampler tempering",
+    r"\b(decimal|encoding)='([^']+)'": r"--\1 \2",
+    r"\bsheet= ": "--sheet ",
+    r"\bheader=True": "--header",
+    r"\bheader=False": "--no-header",
     r"Give valid= to fit": "Give --valid to train",
     r"hm\.PCD and a larger k": "--method pcd and a larger --k",
     r"\(hm\.BM\)": "(--model bm)",

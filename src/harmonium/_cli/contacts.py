@@ -23,7 +23,7 @@ def contacts(
 
     from harmonium._cli import files, sites
     from harmonium._data.sites import sites_of
-    from harmonium._files.tables import is_array, write_table
+    from harmonium._files.tables import is_array
     from harmonium._verbs.contacts import pairs_apart
 
     files.check_output(output, model, alignment)
@@ -49,8 +49,8 @@ def contacts(
         pairs = (
             pairs.iloc[:, :3].astype(float) if found else pairs.assign(site_1=i + 1, site_2=j + 1)
         )
-    write_table(
-        output, pairs.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+    hm.write_table(
+        pairs.sort_values("score", ascending=False, kind="stable", ignore_index=True), output
     )
     written = f"{output}: {counted(len(pairs), 'pair')}, the likeliest contacts first"
     show({"Target": found and found.summary(), "Written to": written})

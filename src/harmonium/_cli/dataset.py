@@ -21,9 +21,9 @@ def dataset(
     seed: options.Seed = None,
 ) -> None:
     """Write a toy table whose distribution is known."""
-    from harmonium._files.tables import check_table_output, write_table
+    from harmonium._files.writing import check_table_output
 
     check_table_output(output)
     X = (hm.parity if name == "parity" else hm.bars_and_stripes)(size, n, seed=seed)
-    write_table(output, X.astype("uint8"))
+    hm.write_table(X.astype("uint8"), output)
     show({"Written to": f"{output}: {counted(len(X), 'row')} of {counted(X.shape[1], 'column')}"})

@@ -25,7 +25,6 @@ def demo(
     from harmonium._cli.sheet import write_sheet
     from harmonium._data.digits import digits
     from harmonium._files.atomic import check_writable
-    from harmonium._files.tables import write_table
 
     model = hm.RBM(64, _HIDDEN, device=device)
     if out.exists() and not out.is_dir():
@@ -40,8 +39,8 @@ def demo(
     note(f"Training on {len(train):,} digits. The first run also compiles the kernels.")
     hm.fit(model, train, valid=valid, steps=steps, seed=seed)
     hm.save(model, model_file)
-    write_table(train_file, train)
-    write_table(test_file, test)
+    hm.write_table(train, train_file)
+    hm.write_table(test, test_file)
 
     note("Scoring and sampling.")
     score = hm.log_likelihood(model, test, seed=seed)

@@ -46,7 +46,6 @@ def evaluate(
     """Print the mean log-likelihood of rows, with its error."""
     from harmonium._cli import files, shares
     from harmonium._distributed.ranks import present
-    from harmonium._files.tables import write_table
 
     files.check_output(per_row, model, data, base)
     effort = chosen(precision=precision, temperatures=temperatures, chains=chains)
@@ -76,7 +75,7 @@ def evaluate(
             estimate = hm.log_likelihood(machine, X, method=method, **settings)
     names = shares.outline(X) if per_row else None
     if per_row and not present().rank:
-        write_table(per_row, files.under_names(estimate.per_row[:, None], [key], names))
+        hm.write_table(files.under_names(estimate.per_row[:, None], [key], names), per_row)
     if not json:
         print(f"{label} {estimate}".strip())
         return

@@ -71,7 +71,6 @@ def _export(source: Path, output: Path, fields: str | None, edges: bool) -> None
     import scipy.sparse
 
     from harmonium._cli import couplings, files
-    from harmonium._files.tables import write_table
     from harmonium._models.base import undirected
     from harmonium._models.ising import ising_form
 
@@ -84,13 +83,13 @@ def _export(source: Path, output: Path, fields: str | None, edges: bool) -> None
     names = couplings.spin_names(model)
     if fields:
         J = J if isinstance(J, np.ndarray) else J.toarray()
-        write_table(output, pd.DataFrame(J, columns=names) if names else J)
-        write_table(Path(fields), pd.DataFrame({"h": h}) if names else h[:, None])
+        hm.write_table(pd.DataFrame(J, columns=names) if names else J, output)
+        hm.write_table(pd.DataFrame({"h": h}) if names else h[:, None], Path(fields))
     else:
         spins = np.array(names or range(len(h)))
         (i, j), own = (upper := scipy.sparse.triu(J).tocoo()).coords, np.arange(len(h))
         i, j, J = np.r_[own, i], np.r_[own, j], np.r_[h, upper.data]
         rows = pd.DataFrame({"i": spins[i], "j": spins[j], "J": J})
-        write_table(output, rows.iloc[np.lexsort((j, i))].reset_index(drop=True))
+        hm.write_table(rows.iloc[np.lexsort((j, i))].reset_index(drop=True), output)
     written = " and ".join(map(str, filter(None, (output, fields))))
     show({"Written to": f"{written}: {counted(len(h), 'spin')}"})

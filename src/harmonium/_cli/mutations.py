@@ -35,7 +35,7 @@ def mutations(
     from harmonium._cli import files, sites
     from harmonium._data.sites import sites_of, with_target
     from harmonium._files.alignments import read_sequence
-    from harmonium._files.tables import is_array, write_table
+    from harmonium._files.tables import is_array
     from harmonium._verbs.mutations import aligned
 
     path = _file_in(sequence)
@@ -66,7 +66,7 @@ def mutations(
                 f"{name or 'as typed'}, which is not the target: the changes are from the letters "
                 "under sequence_letter"
             )
-    write_table(output, table)
+    hm.write_table(table, output)
     written = f"{output}: {counted(len(changes), 'site')}, with a column for each letter"
     show({**facts, "Written to": written})
 

@@ -34,7 +34,7 @@ def predict(
 
     from harmonium._cli import columns, files
     from harmonium._data.table import some
-    from harmonium._files.tables import is_array, write_table
+    from harmonium._files.tables import is_array
 
     files.check_output(output, model, data, labels)
     network = hm.load(model, device=device)
@@ -69,5 +69,5 @@ def predict(
     elif answers.dtype == object:
         answers = answers.astype(str)
     index = X.index if isinstance(X, pd.DataFrame) else None
-    write_table(output, answers if is_array(output) else pd.DataFrame(answers, index, names))
+    hm.write_table(answers if is_array(output) else pd.DataFrame(answers, index, names), output)
     show({"Error": error, "Written to": f"{output}: {counted(len(answers), 'row')}"})

@@ -48,7 +48,7 @@ def sample(
     from harmonium._data.sites import sites_of
     from harmonium._distributed.ranks import present
     from harmonium._errors import require_memory
-    from harmonium._files.tables import format_of, write_table
+    from harmonium._files.tables import format_of
 
     given_file = clamps.file_in(given or [])
     files.check_output(output, model, given_file, start, table=False)
@@ -62,9 +62,7 @@ def sample(
     )
     tables = {"given": None, "start": reader.rows(start, machine)}
     found, held = sites_of(machine.schema), None
-    if given_file and found:
-        tables["given"] = sites.given_in(reader.table(given_file, machine), given_file, machine)
-    elif given_file:
+    if given_file:
         tables["given"] = clamps.from_file(given_file, machine, reader)
     elif given and found:
         tables["given"], held = sites.given(given, found, machine)
@@ -89,7 +87,9 @@ def sample(
         return
     if format_of(output) == "alignment":
         X.index = pd.Index([f"sample_{row + 1}" for row in range(rows)])
-    write_table(output, files.compact(X))
+    elif found and found.target:
+        X.columns = pd.Index(found.labels)
+    hm.write_table(files.compact(X), output)
     written = f"{output}: {counted(rows, 'row')}"
     show({"Given": held, "Swap rates": swap_rates(walk), "Written to": written})
 

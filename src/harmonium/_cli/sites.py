@@ -1,6 +1,5 @@
 """The sites of an alignment, as options name them and as the commands show them."""
 
-import warnings
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import asdict, replace
@@ -11,8 +10,7 @@ import pandas as pd
 
 from harmonium._data.alphabets import GAP
 from harmonium._data.columns.spelling import states_of
-from harmonium._data.sites import Sites, by_columns, ranges, sites_in, with_target
-from harmonium._data.table import some
+from harmonium._data.sites import Sites, ranges, sites_in, with_target
 from harmonium._data.target_sequence import TargetSequence, target_of
 from harmonium._data.units_for import TableUnits
 from harmonium._files.alignments import read_sequence
@@ -95,21 +93,6 @@ def given(flags: Sequence[str], sites: Sites, model: Model) -> tuple[pd.DataFram
         row[place] = letters[state]
     held = (f"{label} = {x}" for label, x in zip(sites.labels, row, strict=True) if x is not None)
     return pd.DataFrame([row], columns=model.columns), ", ".join(held)
-
-
-def given_in(cells: Any, path: Path, model: Model) -> Any:
-    """Return the rows of an alignment, or of a table of some sites. The others are free."""
-    if not isinstance(cells, pd.DataFrame) or isinstance(cells.columns, pd.RangeIndex):
-        return cells
-    try:
-        cells = by_columns(cells, model.schema).rename(columns=str)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-    if unknown := [name for name in cells.columns if not name.isdecimal()]:
-        warnings.warn(
-            f"{path}: {some(unknown)} name no sites, so they clamp nothing.", stacklevel=2
-        )
-    return cells.reindex(columns=model.columns)
 
 
 def table(

@@ -30,7 +30,6 @@ def transform(
 ) -> None:
     """Write each row's features: a hidden layer's means."""
     from harmonium._cli import files
-    from harmonium._files.tables import write_table
 
     files.check_output(output, model, data)
     files.check_output(bounds, model, data, output)
@@ -49,7 +48,9 @@ def transform(
         else:
             means = hm.infer(machine, X)
     if bounds:
-        write_table(bounds, files.under_names(trace.T, [f"pass{i}" for i in range(len(trace))], X))
+        hm.write_table(
+            files.under_names(trace.T, [f"pass{i}" for i in range(len(trace))], X), bounds
+        )
     H = means[layer - 1]
-    write_table(output, files.under_names(H, [f"h{j + 1}" for j in range(H.shape[1])], X))
+    hm.write_table(files.under_names(H, [f"h{j + 1}" for j in range(H.shape[1])], X), output)
     show({"Written to": f"{output}: {counted(len(H), 'row')} of {counted(H.shape[1], 'feature')}"})

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from harmonium._data.columns.labels import coded, holds_positions, learned
 from harmonium._data.schema import Column, Schema
+from harmonium._data.sites import given_name
 from harmonium._data.table import refuse_dicts, some
 from harmonium._data.target_sequence import target_of
 from harmonium._errors import ReliabilityWarning
@@ -155,7 +156,7 @@ def _from_frame(
 def _from_cells(cells: Mapping[Any, Any], schema: Schema, name: str) -> pd.DataFrame:
     """Return the rows in which only some columns, by name or position, have values."""
     names, frame = schema.names or tuple(map(str, range(schema.units.n))), {}
-    for key, values in cells.items():
+    for key, values in ((given_name(key, schema), x) for key, x in cells.items()):
         by_position = isinstance(key, int | np.integer) and 0 <= key < len(names)
         if str(key) not in names and not by_position:
             raise ValueError(

@@ -141,6 +141,23 @@ def by_columns(table: Any, schema: Schema) -> Any:
     return table.rename(columns={x: str(whole.columns[whole.place(str(x))]) for x in named})
 
 
+def given_name(key: Any, schema: Schema) -> Any:
+    """Return a model's name for a key such as "C33". A number with two meanings is refused."""
+    name = str(key).strip().lower()
+    if not (_NAME.fullmatch(name) and (sites := sites_of(schema))):
+        return key
+    if not name.isdecimal():
+        return str(sites.columns[sites.place(name)])
+    number = int(name)
+    residue = dict(zip(sites.columns, sites.numbers, strict=True)).get(number)
+    if sites.target and number in sites.target.numbers and residue != number:
+        raise ValueError(
+            f"{key!r} could be a residue or a column. Give the residue with its letter, as in "
+            f"{sites.labels[0]!r}, or write 'col{number}'."
+        )
+    return key
+
+
 def with_target(schema: Schema, target: TargetSequence | None) -> Schema:
     """Give a schema that has no target that of an alignment with the same columns."""
     if schema.target or not target or not _sites(schema.names or (), target):

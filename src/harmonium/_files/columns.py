@@ -123,7 +123,7 @@ class _Parser:
         name = repr(grid.names[place]) if grid.names else f"{place} (counting from 0)"
         raise ValueError(
             f"{where}, column {name} holds {cell!r}, in which the mark could part decimals or "
-            "thousands. Give --decimal point or --decimal comma to settle it."
+            "thousands. Give decimal='point' or decimal='comma' to settle it."
         )
 
     def _text(self, cells: list[str]) -> NDArray[Any]:

@@ -155,8 +155,8 @@ def _delimiter(lines: Sequence[str], decimal: str | None, spaced: bool) -> str:
     halves = rest and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in rest)
     if best == "," and halves and "," not in first and not (decimal or is_number(first)):
         raise ValueError(
-            f"the lines under {first!r:.40} could be one number each, or two cells. Give --decimal "
-            "comma or --decimal point to settle it."
+            f"the lines under {first!r:.40} could be one number each, or two cells. Give "
+            "decimal='comma' or decimal='point' to settle it."
         )
     return best
 

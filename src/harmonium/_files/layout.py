@@ -162,7 +162,7 @@ def find_layout(rows: Sequence[Row], header: bool | None, known: Collection[str]
         warnings.warn(f"{shown(row)} was skipped as a second line of the header.", stacklevel=2)
     if not (body := rows[top + 1 + len(skipped) :]):
         raise ValueError(
-            "there is a header but no rows under it. If that line is data, give --no-header."
+            "there is a header but no rows under it. If that line is data, give header=False."
         )
     names = _aligned(rows[top], body, sample.width)
     return Layout(body[0].line, len(names), _used([Row(0, names), *body], len(names)), names)
@@ -224,8 +224,8 @@ def _may_number_the_columns(row: Row, sample: _Sample) -> bool:
 
 def _doubt(row: Row, choice: str, taken: str) -> None:
     warnings.warn(
-        f"{shown(row)} could be {choice}, and was read as {taken}. Give --header or --no-header "
-        "to settle it.",
+        f"{shown(row)} could be {choice}, and was read as {taken}. Give header=True or "
+        "header=False to settle it.",
         stacklevel=2,
     )
 

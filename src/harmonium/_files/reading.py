@@ -17,6 +17,7 @@ from scipy import sparse
 from harmonium._data.alphabets import alphabet_of
 from harmonium._data.cells import by_name
 from harmonium._data.columns.spelling import folded
+from harmonium._data.sites import by_columns
 from harmonium._distributed.ranks import ALONE, Ranks
 from harmonium._errors import one_of
 from harmonium._files import formats
@@ -108,7 +109,8 @@ def source_for(
     if model is None:
         return source
     alphabet = alphabet or alphabet_of(model.schema.columns[0].labels)
-    return replace(source, alphabet=alphabet, names=model.columns or (), width=model.layers[0].n)
+    known: dict[str, Any] = {"names": model.columns or (), "width": model.layers[0].n}
+    return replace(source, alphabet=alphabet, schema=model.schema, **known)
 
 
 def read(source: Source) -> Contents:
@@ -118,7 +120,9 @@ def read(source: Source) -> Contents:
         if isinstance(found, Grid):
             columns, decimal = parse_columns(found, source.decimal)
             grid = replace(found, columns=(), decimal=decimal)
-            return Contents(_table(columns, grid, source.names), source, form, grid)
+            table = _table(columns, grid, source.names)
+            table = table if source.schema is None else by_columns(table, source.schema)
+            return Contents(table, source, form, grid)
         check_shape(*found.shape)
     if form.name == "alignment" and source.width:
         _check_sites(found.shape[1], source)
@@ -206,7 +210,8 @@ def read_column(path: FilePath, rows: int, **options: Any) -> "pd.Series[Any]":
         raise ValueError(
             f"{source.path}: it has {table.shape[0]:,} rows of {table.shape[1]:,} cells. Give one "
             f"value for each of the {rows:,} rows"
-            f"{', or --decimal comma' * (table.shape == (rows, 2))}."
+            + ", or decimal='comma'" * (table.shape == (rows, 2))
+            + "."
         )
     return pd.DataFrame(table.toarray() if sparse.issparse(table) else table).iloc[:, 0]
 

@@ -39,6 +39,10 @@ _DATE_NAME = re.compile(
     r"(?!.*\b(to date|since|until|days|months|years|age)\b)"  # amounts that are counted from one
     r"((.* )?(date|datetime|timestamp|dob)|date .*)"
 )
+_EVENT_NAME = re.compile(
+    r"(.* )?(born|birthday|joined|hired|created|updated|modified|expires|expiry|\w+ed (at|on))"
+)
+_SERIAL_DAYS = 7_306, 62_093  # 1920 to 2069, as a spreadsheet counts days
 _OPEN_ENDED = re.compile(r"\d+ ?\+|[<>≤≥]=? ?\d+|\d+ or (more|less|fewer|over|under)", re.I)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m|z|utc|[+-]\d\d:?\d\d)?"
@@ -119,6 +123,9 @@ def _from_numbers(values: NDArray[Any], name: str | None) -> Guess:
         return discrete(labels)
     if _DATE_NAME.fullmatch(words_of(name)):
         return Guess("ignore", note="a date or time, by its name")
+    serial = _SERIAL_DAYS[0] <= float(values.min()) and float(values.max()) <= _SERIAL_DAYS[1]
+    if serial and _EVENT_NAME.fullmatch(words_of(name)):
+        return Guess("ignore", note="a date, as a spreadsheet's serial number")
     if whole and name is not None and _numbers_the_rows(values, name):
         return Guess("ignore", note="an identifier: it numbers the rows")
     # Too few rows to repeat: small numbers are codes, and larger ones are measurements.

@@ -17,6 +17,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from harmonium._data.schema import Schema
 from harmonium._distributed.ranks import ALONE, Ranks
 from harmonium._files.compression import decompressing, suffixes, unpacked
 from harmonium._files.grid import Grid
@@ -43,6 +44,7 @@ class Source:
     alphabet: str | None = None
     names: Sequence[str] = ()  #: of the columns that are expected
     width: int | None = None  #: and their number
+    schema: Schema | None = None  #: the model's
     ranks: Ranks = ALONE  #: among which the rows are to be shared, if the format can
 
     @cached_property

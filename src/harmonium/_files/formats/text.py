@@ -28,7 +28,7 @@ def _codec(source: Source) -> str:
         return codecs.lookup(source.encoding or "utf-8").name.removesuffix("-sig")
     except LookupError:
         raise ValueError(
-            f"--encoding {source.encoding} is unknown. Try cp1252 or utf-16."
+            f"encoding={source.encoding!r} is unknown. Try cp1252 or utf-16."
         ) from None
 
 
@@ -43,7 +43,7 @@ def read(source: Source) -> Grid:
     except UnicodeError as error:
         raise ValueError(
             f"this is not text in the {source.encoding or codec} encoding. If it is text, name its "
-            "encoding: --encoding cp1252 for Excel's CSV, --encoding utf-16 for its Unicode text. "
+            "encoding: encoding='cp1252' for Excel's CSV, encoding='utf-16' for its Unicode text. "
             f"Otherwise save it as {USUAL}."
         ) from error
 

@@ -111,14 +111,14 @@ def _chosen(book: Any, name: str | None) -> Any:
         for sheet in book.worksheets:
             if folded(sheet.title) == folded(name):
                 return sheet
-        raise ValueError(f"there is no sheet {name!r}. Give --sheet with one of {titles}.")
+        raise ValueError(f"there is no sheet {name!r}. Give sheet= with one of {titles}.")
     visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     widths = [[len(row) for _, row in islice(_filled_rows(x), FIRST_ROWS)] for x in visible]
     # A sheet of notes has one cell in a row.
     found = [x for x, rows in zip(visible, widths, strict=True) if sum(n > 1 for n in rows) > 1]
     found = found or [x for x, rows in zip(visible, widths, strict=True) if rows] or visible[:1]
     if len(found) != 1:
-        raise ValueError(f"{len(found)} sheets hold tables. Give --sheet with one of {titles}.")
+        raise ValueError(f"{len(found)} sheets hold tables. Give sheet= with one of {titles}.")
     return found[0]
 
 
