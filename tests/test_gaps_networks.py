@@ -12,7 +12,7 @@ from scipy.special import expit
 
 import harmonium as hm
 from commands import run
-from harmonium._files import container
+from harmonium._io import container
 from harmonium.sklearn import BoltzmannClassifier, BoltzmannRegressor
 
 families = pytest.mark.parametrize("family", [hm.DBN, hm.DBM])

@@ -14,7 +14,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import harmonium as hm
-from harmonium._files import container
+from harmonium._io import container
 from oracle import GRAPHS, Table, all_states, random_model
 from runs import MODELS, assert_equal_models, clusters
 

@@ -24,8 +24,8 @@ from harmonium._data.shares import shared_rows
 from harmonium._distributed import ranks as protocol
 from harmonium._distributed.ranks import together
 from harmonium._errors import RankError
-from harmonium._files import container
 from harmonium._inference.ais import Annealer
+from harmonium._io import container
 from harmonium._models.stored import under
 from harmonium._training.data import TrainingData
 from harmonium._training.settings import Settings

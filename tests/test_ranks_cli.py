@@ -15,7 +15,7 @@ import pytest
 import commands
 import harmonium as hm
 from group import LOOPBACK, Group, free_port
-from harmonium._files import container
+from harmonium._io import container
 from oracle import Table, all_states, random_model
 from runs import clusters
 

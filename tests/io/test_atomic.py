@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from harmonium._files.atomic import check_writable, replacing
+from harmonium._io.atomic import check_writable, replacing
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions, links and pipes")
 

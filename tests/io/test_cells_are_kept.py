@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import harmonium as hm
-from harmonium._files import delimited
+from harmonium._io import delimited
 
 
 def read(folder, text, **options):

@@ -16,9 +16,9 @@ import pytest
 from scipy import sparse
 
 import harmonium as hm
-from harmonium._files import limits
-from harmonium._files.compression import COMPRESSIONS
-from harmonium._files.formats import by_name, formats
+from harmonium._io import limits
+from harmonium._io.compression import COMPRESSIONS
+from harmonium._io.formats import by_name, formats
 
 BITS = np.array([[0, 1, 1, 0], [1, 0, 1, 1], [0, 0, 1, 1]] * 40, np.uint8)
 MIXED = pd.DataFrame({"pet": ["cat", "a, b", "Bär"], "kg": [4.5, np.nan, -1], "n": 2, "m": 3})

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import harmonium as hm
-from harmonium._files.sheet_xml import recalculating
+from harmonium._io.sheet_xml import recalculating
 
 SETTINGS = {"sweeps": 4, "seed": 0, "backend": "torch"}
 

@@ -11,8 +11,8 @@ from scipy import sparse
 
 import harmonium as hm
 from harmonium import read_table, write_table
-from harmonium._files.reading import read_column
-from harmonium._files.writing import check_table_output
+from harmonium._io.reading import read_column
+from harmonium._io.writing import check_table_output
 
 NAN = np.nan
 ROWS = [[0, 1, 1], [1, 0, 1], [0, 0, 1]]

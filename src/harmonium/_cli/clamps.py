@@ -11,8 +11,8 @@ import pandas as pd
 from harmonium._cli import columns, files
 from harmonium._data.columns.spelling import is_missing, states_of
 from harmonium._data.table import names_of, some
-from harmonium._files.formats import source_of
-from harmonium._files.numbers import readings
+from harmonium._io.formats import source_of
+from harmonium._io.numbers import readings
 
 
 def file_in(flags: Sequence[str]) -> Path | None:

@@ -13,8 +13,8 @@ from harmonium._cli.shares import Part
 from harmonium._data.columns.labels import quantities as quantities
 from harmonium._data.columns.spelling import folded, is_missing, number, states_of
 from harmonium._data.table import distinct, names_of, some
-from harmonium._files.formats import source_of
-from harmonium._files.tables import is_table
+from harmonium._io.formats import source_of
+from harmonium._io.tables import is_table
 
 
 def titles(table: Any) -> list[str]:

@@ -23,7 +23,7 @@ def contacts(
 
     from harmonium._cli import files, sites
     from harmonium._data.sites import sites_of
-    from harmonium._files.tables import is_array
+    from harmonium._io.tables import is_array
     from harmonium._verbs.contacts import pairs_apart
 
     files.check_output(output, model, alignment)

@@ -21,7 +21,7 @@ def dataset(
     seed: options.Seed = None,
 ) -> None:
     """Write a toy table whose distribution is known."""
-    from harmonium._files.writing import check_table_output
+    from harmonium._io.writing import check_table_output
 
     check_table_output(output)
     X = (hm.parity if name == "parity" else hm.bars_and_stripes)(size, n, seed=seed)

@@ -24,7 +24,7 @@ def demo(
 
     from harmonium._cli.sheet import write_sheet
     from harmonium._data.digits import digits
-    from harmonium._files.atomic import check_writable
+    from harmonium._io.atomic import check_writable
 
     model = hm.RBM(64, _HIDDEN, device=device)
     if out.exists() and not out.is_dir():

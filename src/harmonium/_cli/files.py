@@ -9,14 +9,14 @@ import pandas as pd
 
 import harmonium as hm
 from harmonium._distributed.ranks import present
-from harmonium._files.atomic import check_writable
-from harmonium._files.compression import creating, suffixes
-from harmonium._files.formats import Table, source_of
-from harmonium._files.numbers import narrowed
-from harmonium._files.reading import columns_for as columns_for
-from harmonium._files.reading import read_column
-from harmonium._files.tables import format_of, is_table
-from harmonium._files.writing import check_table_output
+from harmonium._io.atomic import check_writable
+from harmonium._io.compression import creating, suffixes
+from harmonium._io.formats import Table, source_of
+from harmonium._io.numbers import narrowed
+from harmonium._io.reading import columns_for as columns_for
+from harmonium._io.reading import read_column
+from harmonium._io.tables import format_of, is_table
+from harmonium._io.writing import check_table_output
 
 
 def check_output(path: Path | None, *others: Path | str | None, table: bool = True) -> None:

@@ -20,7 +20,7 @@ def info(
     from harmonium._cli import files, kinds
     from harmonium._data.sites import sites_of, titled
     from harmonium._data.table import some
-    from harmonium._files import container
+    from harmonium._io import container
 
     if parameters:
         files.check_archive(parameters, model)

@@ -40,7 +40,7 @@ def ising(
     The energy is -sum_i h_i s_i - sum_{i<j} J_ij s_i s_j, with each spin -1 or +1.
     """
     from harmonium._cli import couplings, files
-    from harmonium._files.numbers import readings
+    from harmonium._io.numbers import readings
 
     if edges:
         refuse("is not for --edges, which has the fields as rows i, i, h", fields=fields)

@@ -34,8 +34,8 @@ def mutations(
 
     from harmonium._cli import files, sites
     from harmonium._data.sites import sites_of, with_target
-    from harmonium._files.alignments import read_sequence
-    from harmonium._files.tables import is_array
+    from harmonium._io.alignments import read_sequence
+    from harmonium._io.tables import is_array
     from harmonium._verbs.mutations import aligned
 
     path = _file_in(sequence)
@@ -72,8 +72,8 @@ def mutations(
 
 
 def _file_in(sequence: str | None) -> Path | None:
-    from harmonium._files.alignments import is_alignment
-    from harmonium._files.tables import is_table
+    from harmonium._io.alignments import is_alignment
+    from harmonium._io.tables import is_table
 
     if sequence is None:
         return None

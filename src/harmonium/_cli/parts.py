@@ -14,7 +14,7 @@ from harmonium._cli.files import Reader, columns_for
 from harmonium._cli.options import chosen, refuse
 from harmonium._cli.shares import Part
 from harmonium._data.shares import counting_from
-from harmonium._files.reading import is_alignment
+from harmonium._io.reading import is_alignment
 
 _IDENTITY = 0.8
 _LONG = 1000  # rows for each column

@@ -34,7 +34,7 @@ def predict(
 
     from harmonium._cli import columns, files
     from harmonium._data.table import some
-    from harmonium._files.tables import is_array
+    from harmonium._io.tables import is_array
 
     files.check_output(output, model, data, labels)
     network = hm.load(model, device=device)

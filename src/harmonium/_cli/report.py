@@ -48,7 +48,7 @@ def report(
     picture = _shape(shape)
 
     from harmonium._cli import files, parts, sites
-    from harmonium._files.atomic import replacing
+    from harmonium._io.atomic import replacing
     from harmonium._report.page import Settings, page
 
     files.check_output(output, model, data, valid, weights, table=False)

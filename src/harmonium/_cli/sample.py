@@ -48,7 +48,7 @@ def sample(
     from harmonium._data.sites import sites_of
     from harmonium._distributed.ranks import present
     from harmonium._errors import require_memory
-    from harmonium._files.tables import format_of
+    from harmonium._io.tables import format_of
 
     given_file = clamps.file_in(given or [])
     files.check_output(output, model, given_file, start, table=False)

@@ -12,8 +12,8 @@ from harmonium._cli.files import Reader
 from harmonium._data.shares import Share
 from harmonium._data.table import stacked
 from harmonium._distributed.ranks import ALONE, Ranks, present
-from harmonium._files import reading
-from harmonium._files.reading import columns_for
+from harmonium._io import reading
+from harmonium._io.reading import columns_for
 
 
 @dataclass(frozen=True)

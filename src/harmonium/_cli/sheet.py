@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from harmonium import plot
 from harmonium._data.rows import Array
-from harmonium._files.atomic import replacing
+from harmonium._io.atomic import replacing
 from harmonium._models.base import Model
 
 

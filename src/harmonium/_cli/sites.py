@@ -13,7 +13,7 @@ from harmonium._data.columns.spelling import states_of
 from harmonium._data.sites import Sites, ranges, sites_in, with_target
 from harmonium._data.target_sequence import TargetSequence, target_of
 from harmonium._data.units_for import TableUnits
-from harmonium._files.alignments import read_sequence
+from harmonium._io.alignments import read_sequence
 from harmonium._models.base import Model
 
 

@@ -11,9 +11,9 @@ from typing import Any, NoReturn
 
 from harmonium._distributed.ranks import ALONE, Ranks
 from harmonium._errors import whole
-from harmonium._files import container
-from harmonium._files.atomic import check_writable
-from harmonium._files.container import FilePath
+from harmonium._io import container
+from harmonium._io.atomic import check_writable
+from harmonium._io.container import FilePath
 from harmonium._models.base import Model, unpacked
 from harmonium._models.machine import Machine
 from harmonium._models.stored import Tensors, prefixed, under

@@ -13,7 +13,7 @@ from harmonium._data.targets import targets_for
 from harmonium._devices import Device, placed, within_memory
 from harmonium._distributed.agreement import digest
 from harmonium._errors import require_memory
-from harmonium._files.container import FilePath
+from harmonium._io.container import FilePath
 from harmonium._models.base import Model, checked
 from harmonium._models.filling import Filler
 from harmonium._models.machine import Machine

@@ -10,7 +10,7 @@ from harmonium._devices import Device, device_for, visiting, within_memory
 from harmonium._distributed.agreement import require_agreement
 from harmonium._distributed.ranks import present, together
 from harmonium._errors import ReliabilityWarning, require_memory
-from harmonium._files.container import FilePath
+from harmonium._io.container import FilePath
 from harmonium._models.base import Model, checked
 from harmonium._training.checkpoint import Checkpoint
 from harmonium._training.data import TrainingData

@@ -11,12 +11,12 @@ from scipy import sparse
 
 from harmonium._data.columns.spelling import are_words, is_missing
 from harmonium._data.table import some
-from harmonium._files.atomic import check_writable
-from harmonium._files.compression import suffixes
-from harmonium._files.formats import Changes, FilePath, Format, by_name
-from harmonium._files.numbers import narrowed
-from harmonium._files.reading import Contents, columns_for, read, source_for
-from harmonium._files.writing import check_table_output, write_table
+from harmonium._io.atomic import check_writable
+from harmonium._io.compression import suffixes
+from harmonium._io.formats import Changes, FilePath, Format, by_name
+from harmonium._io.numbers import narrowed
+from harmonium._io.reading import Contents, columns_for, read, source_for
+from harmonium._io.writing import check_table_output, write_table
 from harmonium._models.base import Model
 from harmonium._verbs.impute import impute
 

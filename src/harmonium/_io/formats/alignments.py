@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from harmonium._files.alignments import check_alignment_output, read_alignment, write_alignment
-from harmonium._files.formats import Format, Source, register
+from harmonium._io.alignments import check_alignment_output, read_alignment, write_alignment
+from harmonium._io.formats import Format, Source, register
 
 _SUFFIXES = (
     *(".fasta", ".fa", ".fas", ".fst", ".faa", ".fna", ".afa", ".mfa", ".a2m", ".a3m"),

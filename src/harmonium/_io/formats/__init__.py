@@ -19,8 +19,8 @@ from scipy import sparse
 
 from harmonium._data.schema import Schema
 from harmonium._distributed.ranks import ALONE, Ranks
-from harmonium._files.compression import decompressing, suffixes, unpacked
-from harmonium._files.grid import Grid
+from harmonium._io.compression import decompressing, suffixes, unpacked
+from harmonium._io.grid import Grid
 
 Table: TypeAlias = NDArray[Any] | pd.DataFrame | sparse.sparray | sparse.spmatrix
 FilePath: TypeAlias = str | os.PathLike[str]

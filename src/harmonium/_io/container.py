@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from harmonium._files.atomic import replacing
+from harmonium._io.atomic import replacing
 from harmonium._models.stored import Tensors
 
 FORMAT = 2

@@ -11,12 +11,12 @@ from typing import Any
 
 import pandas as pd
 
-from harmonium._files.compression import creating, suffixes
-from harmonium._files.delimited import SPACES, TOKEN, read_delimited, regular
-from harmonium._files.formats import USUAL, Changes, Format, Source, register
-from harmonium._files.grid import Grid
-from harmonium._files.numbers import is_number
-from harmonium._files.rows import escape, format_cell, header_of, rows_of
+from harmonium._io.compression import creating, suffixes
+from harmonium._io.delimited import SPACES, TOKEN, read_delimited, regular
+from harmonium._io.formats import USUAL, Changes, Format, Source, register
+from harmonium._io.grid import Grid
+from harmonium._io.numbers import is_number
+from harmonium._io.rows import escape, format_cell, header_of, rows_of
 
 _DELIMITERS = {".csv": ",", ".data": ",", ".tsv": "\t", ".tab": "\t", ".txt": " ", ".dat": " "}
 _LINE_END = re.compile(r"\r\n?|\n")

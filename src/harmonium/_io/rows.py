@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harmonium._files.numbers import format_numbers
+from harmonium._io.numbers import format_numbers
 
 _BLOCK_CELLS = 1 << 18
 _SIGNED = r"\s*(-\d{1,3}(\s\d{3})+[.,\d]*|[+-]([\d.,]+([eE][+-]?\d+)?)?)\s*\Z"

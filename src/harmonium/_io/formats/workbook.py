@@ -23,14 +23,14 @@ from openpyxl.utils.datetime import from_excel
 
 from harmonium._data.columns.spelling import folded, is_missing
 from harmonium._data.table import some
-from harmonium._files import sheet_xml
-from harmonium._files.compression import creating, suffixes, write_archive
-from harmonium._files.formats import Changes, Format, Source, register
-from harmonium._files.grid import Grid, trimmed
-from harmonium._files.layout import FIRST_ROWS, Row, find_layout
-from harmonium._files.limits import check_archive, check_shape
-from harmonium._files.numbers import readings
-from harmonium._files.rows import escape, header_of, rows_of
+from harmonium._io import sheet_xml
+from harmonium._io.compression import creating, suffixes, write_archive
+from harmonium._io.formats import Changes, Format, Source, register
+from harmonium._io.grid import Grid, trimmed
+from harmonium._io.layout import FIRST_ROWS, Row, find_layout
+from harmonium._io.limits import check_archive, check_shape
+from harmonium._io.numbers import readings
+from harmonium._io.rows import escape, header_of, rows_of
 
 _MOST_ROWS, _MOST_COLUMNS = 2**20 - 1, 2**14  # under the header
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)

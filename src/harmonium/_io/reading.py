@@ -20,14 +20,14 @@ from harmonium._data.columns.spelling import folded
 from harmonium._data.sites import by_columns
 from harmonium._distributed.ranks import ALONE, Ranks
 from harmonium._errors import one_of
-from harmonium._files import formats
-from harmonium._files.columns import WIDE, parse_columns
-from harmonium._files.compression import DAMAGED, suffixes
-from harmonium._files.formats import FilePath, Format, Source, Table, detect, source_of
-from harmonium._files.grid import Grid
-from harmonium._files.layout import is_counting
-from harmonium._files.limits import check_shape
-from harmonium._files.numbers import is_number
+from harmonium._io import formats
+from harmonium._io.columns import WIDE, parse_columns
+from harmonium._io.compression import DAMAGED, suffixes
+from harmonium._io.formats import FilePath, Format, Source, Table, detect, source_of
+from harmonium._io.grid import Grid
+from harmonium._io.layout import is_counting
+from harmonium._io.limits import check_shape
+from harmonium._io.numbers import is_number
 
 _LARGE = 1 << 24  # cells, from which the columns of a narrow table are not copied into one block
 

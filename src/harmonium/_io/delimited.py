@@ -18,12 +18,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from harmonium._files import limits
-from harmonium._files.formats import Source
-from harmonium._files.grid import Grid, trimmed
-from harmonium._files.layout import FIRST_ROWS, Layout, Row, find_layout, is_row_of, shown
-from harmonium._files.numbers import is_number
-from harmonium._files.rows import unescape
+from harmonium._io import limits
+from harmonium._io.formats import Source
+from harmonium._io.grid import Grid, trimmed
+from harmonium._io.layout import FIRST_ROWS, Layout, Row, find_layout, is_row_of, shown
+from harmonium._io.numbers import is_number
+from harmonium._io.rows import unescape
 
 SPACES = " "
 Odd = dict[int, str]  # the rows with another number of cells than the table

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from harmonium._data.table import some
-from harmonium._files.compression import creating, suffixes, write_archive
-from harmonium._files.formats import Changes, Format, Source, Table, register
-from harmonium._files.grid import Grid
-from harmonium._files.limits import check_archive, check_shape
+from harmonium._io.compression import creating, suffixes, write_archive
+from harmonium._io.formats import Changes, Format, Source, Table, register
+from harmonium._io.grid import Grid
+from harmonium._io.limits import check_archive, check_shape
 
 
 def read(source: Source) -> Grid | Table:

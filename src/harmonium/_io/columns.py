@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from harmonium._data.columns.spelling import PADDED, is_missing, number
 from harmonium._data.table import some
-from harmonium._files.grid import Grid
-from harmonium._files.numbers import is_number, narrowed, parse_number, parse_plain, readings
-from harmonium._files.rows import unescape
+from harmonium._io.grid import Grid
+from harmonium._io.numbers import is_number, narrowed, parse_number, parse_plain, readings
+from harmonium._io.rows import unescape
 
 WIDE = 1024  # columns, from which a table is handled in blocks of them
 

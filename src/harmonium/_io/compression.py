@@ -14,8 +14,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from harmonium._files.atomic import replacing
-from harmonium._files.limits import check_expansion
+from harmonium._io.atomic import replacing
+from harmonium._io.limits import check_expansion
 
 DAMAGED = (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 

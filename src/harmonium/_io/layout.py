@@ -10,7 +10,7 @@ from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
 from harmonium._data.columns.spelling import folded, is_missing, truth
-from harmonium._files.numbers import is_number, readings
+from harmonium._io.numbers import is_number, readings
 
 FIRST_ROWS = 100
 _JUDGES = 200  # columns that have a say on the header

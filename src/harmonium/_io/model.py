@@ -3,8 +3,8 @@
 from typing import Any
 
 from harmonium._devices import Device, moved
-from harmonium._files import container
-from harmonium._files.container import FilePath
+from harmonium._io import container
+from harmonium._io.container import FilePath
 from harmonium._models.base import Model, checked, unpacked
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from harmonium._files.layout import FIRST_ROWS, Layout, names_rows
+from harmonium._io.layout import FIRST_ROWS, Layout, names_rows
 
 ROW_NAMES = ("", "Unnamed: 0", "__index_level_0__")  # as R and pandas head them
 

@@ -10,9 +10,9 @@ import numpy as np
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.utils import column_index_from_string, get_column_letter
 
-from harmonium._files.formats import Changes
-from harmonium._files.grid import Grid
-from harmonium._files.rows import format_cell
+from harmonium._io.formats import Changes
+from harmonium._io.grid import Grid
+from harmonium._io.rows import format_cell
 
 FORMULA = rb"<(?:\w+:)?f[\s/>]"
 

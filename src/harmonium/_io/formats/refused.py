@@ -3,8 +3,8 @@
 from functools import partial
 from typing import NoReturn
 
-from harmonium._files.compression import STREAMS
-from harmonium._files.formats import USUAL, Format, Source, register
+from harmonium._io.compression import STREAMS
+from harmonium._io.formats import USUAL, Format, Source, register
 
 _TABLE = f"Save a table with one row for each case, as {USUAL}."
 _ALIGN = "Save aligned sequences as FASTA, A2M, A3M or Stockholm."

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from harmonium._files.compression import suffixes
-from harmonium._files.formats import by_name
+from harmonium._io.compression import suffixes
+from harmonium._io.formats import by_name
 
 
 def format_of(path: Path) -> str | None:

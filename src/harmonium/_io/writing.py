@@ -8,8 +8,8 @@ from scipy import sparse
 
 from harmonium._data.table import table_of
 from harmonium._errors import require_memory
-from harmonium._files.atomic import check_writable
-from harmonium._files.formats import USUAL, FilePath, Format, by_name
+from harmonium._io.atomic import check_writable
+from harmonium._io.formats import USUAL, FilePath, Format, by_name
 
 
 def check_table_output(path: FilePath, shape: tuple[int, int] = (0, 0)) -> Format:

@@ -15,12 +15,12 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from harmonium._data.table import distinct
-from harmonium._files.columns import is_text
-from harmonium._files.compression import creating
-from harmonium._files.formats import Changes, Format, Source, register
-from harmonium._files.grid import ROW_NAMES, Grid
-from harmonium._files.limits import check_shape
-from harmonium._files.numbers import format_numbers
+from harmonium._io.columns import is_text
+from harmonium._io.compression import creating
+from harmonium._io.formats import Changes, Format, Source, register
+from harmonium._io.grid import ROW_NAMES, Grid
+from harmonium._io.limits import check_shape
+from harmonium._io.numbers import format_numbers
 
 _BLOCK_CELLS = 1 << 20
 

@@ -7,10 +7,10 @@ from typing import Any
 import scipy.io
 from scipy import sparse
 
-from harmonium._files.compression import creating
-from harmonium._files.formats import Format, Source, Table, register
-from harmonium._files.formats.arrays import as_sparse, checked
-from harmonium._files.limits import check_shape
+from harmonium._io.compression import creating
+from harmonium._io.formats import Format, Source, Table, register
+from harmonium._io.formats.arrays import as_sparse, checked
+from harmonium._io.limits import check_shape
 
 
 def read(source: Source) -> Table:

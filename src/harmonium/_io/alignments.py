@@ -21,8 +21,8 @@ from harmonium._data.alphabets import ALPHABETS, GAP, characters, framed, spelle
 from harmonium._data.sites import ranges
 from harmonium._data.target_sequence import RANGE, TargetSequence
 from harmonium._errors import one_of
-from harmonium._files.atomic import check_writable, replacing
-from harmonium._files.compression import DAMAGED, suffixes, unpacked
+from harmonium._io.atomic import check_writable, replacing
+from harmonium._io.compression import DAMAGED, suffixes, unpacked
 
 _CASED = (".a2m", ".a3m")
 _STOCKHOLM = (".sto", ".stk", ".sth", ".stockholm")
