@@ -9,22 +9,38 @@ import json
 import re
 from types import SimpleNamespace
 
+import numpy as np
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
 from harmonium._backends.gpu.engine import TritonEngine
+from harmonium._backends.gpu.steps import GraphSteps
 from harmonium._models.energy import Energy
 from harmonium._units.bernoulli import Bernoulli
 from harmonium._units.categorical import Categorical
 
 
-def chains(layers, pairs, n, clamped=False):
+def blank_engine(layers, pairs):
     fields = tuple(torch.zeros(units.width) for units in layers)
     couplings = {(i, j): torch.zeros(layers[i].width, layers[j].width) for i, j in pairs}
+    return TritonEngine(Energy.of(layers, fields, couplings))
+
+
+def chains(layers, pairs, n, clamped=False):
+    engine = blank_engine(layers, pairs)
+    fields = engine.energy.biases
     clamp = torch.zeros(1, layers[0].width, dtype=torch.bool) if clamped else None
-    engine = TritonEngine(Energy.of(layers, fields, couplings))
     return engine.chains([field.expand(n, -1) for field in fields], clamp, fields)
+
+
+def step(layers, n):
+    engine = blank_engine(layers, [(0, 1)])
+    W, vector = engine.energy.weights[0, 1], torch.cat(engine.energy.biases)
+    free = engine.chains([field.expand(n, -1) for field in engine.energy.biases])
+    memories = {(0, 1): ((W, W), (vector, vector))}
+    steps = GraphSteps(engine, free, 1, 0, n, memories, {(0, 1): W}, vector, vector)
+    steps.run(np.zeros((1, n, len(W))), torch.ones(n), np.zeros((1, 6)), 0.01, torch.Generator())
 
 
 def calls():
@@ -39,6 +55,7 @@ def calls():
     chains(binary, [(0, 1), (1, 1)], 128, clamped=True).anneal(torch.tensor([0, 1]), generator)
     chains((potts,), [(0, 0)], 128).sweep(1, generator)
     chains((potts, binary[1]), [(0, 1)], 128, clamped=True).relax(1)
+    step(binary, 128)
 
 
 def compiled_for(architecture):
@@ -50,6 +67,7 @@ def compiled_for(architecture):
             kernels[kernel.hash] = {
                 "name": kernel.name,
                 "target": re.search(r"\.target sm_(\d+)", kernel.asm["ptx"])[1],
+                "half": "source" in named and named["source"].dtype == torch.float16,
                 "binary": len(kernel.asm["cubin"]),
                 "shared": kernel.metadata.shared,
                 "products": sorted({*re.findall(r"mma\S*\.f32\.(f16|tf32)", kernel.asm["ptx"])}),

@@ -36,18 +36,21 @@ pytestmark = pytest.mark.filterwarnings(
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request, triton):
+def device(request, triton, monkeypatch):
     if triton.knobs.runtime.interpret != (request.param == "cpu"):
         pytest.skip(
             "A process either interprets its kernels or compiles them: see TRITON_INTERPRET."
         )
+    if request.param == "cpu":  # the interpreter pays by the program
+        monkeypatch.setattr("harmonium._backends.gpu.packing._SPLIT", (64, 64))
     return request.param
 
 
-def use_tiles(monkeypatch, *shape):
+def use_tiles(monkeypatch, chains, units, scanned):
     from harmonium._backends.gpu import launches
 
-    monkeypatch.setattr(launches, "tiles_for", lambda _: launches.Tiles(*shape, 4, 2))
+    tiles = launches.Tiles(chains, units, 128, 4, 2), launches.Tiles(scanned, 64, 64, 4, 2)
+    monkeypatch.setattr(launches, "tiles_for", lambda _: tiles)
 
 
 @pytest.fixture
@@ -494,11 +497,14 @@ def test_the_kernels_compile_for_sm_80_and_sm_90(triton, tmp_path):
     found = json.loads(done.stdout)
     assert [*found] == ["80", "90"]
     for architecture, compiled in found.items():
-        assert {kernel["name"] for kernel in compiled} == {"split", "update", "weigh", "scan"}
+        multiplying = {"update", "weigh", "scan", "ascend"}
+        others = {"split", "take_batch", "contrast_means", "ascend_biases"}
+        assert {kernel["name"] for kernel in compiled} == multiplying | others
         for kernel in compiled:
             assert kernel["target"] == architecture
             assert kernel["binary"] > 0
             assert kernel["shared"] <= 99 * 1024  # what sm_86 and sm_89 give a program
-            if kernel["name"] != "split":
+            if kernel["name"] in multiplying:
                 # The interpreter cannot see these: the tensor cores, and all their passes.
-                assert kernel["dots"] >= {"f16": 2, "tf32": 3}[kernel["products"][0]]
+                assert "f16" in kernel["products"]
+                assert kernel["dots"] >= (2 if kernel["half"] else 3)

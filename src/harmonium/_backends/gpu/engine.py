@@ -1,4 +1,4 @@
-"""Chains run in the kernels. The gradient and the update stay with PyTorch."""
+"""Chains run in the kernels. Outside `GraphSteps`, gradient and update stay with PyTorch."""
 
 from dataclasses import replace
 from functools import partial
@@ -34,13 +34,13 @@ class TritonEngine(TorchEngine):
     def __init__(self, energy: Energy) -> None:
         energy = energy.to(torch.float32)
         super().__init__(replace(energy, biases=tuple(b.contiguous() for b in energy.biases)))
-        self._packing = Packing(self.energy)
+        self.packing = Packing(self.energy)
 
     def reload(self) -> None:
-        self._packing.stale = True
+        self.packing.stale = True
 
     def chains(self, states: States, clamp: Clamp = None, base: States | None = None) -> Chains:
-        return TritonChains(self.energy, self._packing, states, clamp, base)
+        return TritonChains(self.energy, self.packing, states, clamp, base)
 
     def ascend(
         self,
@@ -62,8 +62,8 @@ class TritonChains(TorchChains):
         n = len(states[0])
         super().__init__(energy, [x[:0] for x in states], clamp, base)
         self._packing, self._replays = packing, Replays(energy.like.device)
-        self._ensemble = Ensemble(energy, packing, n, clamp, self._base)
-        self._states = [self._ensemble.states[:n, packing.span(i)] for i in range(len(states))]
+        self.ensemble = Ensemble(energy, packing, n, clamp, self._base)
+        self._states = [self.ensemble.states[:n, packing.span(i)] for i in range(len(states))]
         # The kernels sum out binary layers only.
         self._weighs = not any(layer in packing.scanned for layer in energy.summed)
         self.load(states)
@@ -76,13 +76,13 @@ class TritonChains(TorchChains):
             return
         with torch.cuda.device_of(self._energy.like):  # Triton launches on the current device
             self._packing.refresh()
-            self._replays.run(piece, partial(self._ensemble.launch, piece))
+            self._replays.run(piece, partial(self.ensemble.launch, piece))
 
     def _sweeps(
         self, count: int, generator: torch.Generator, betas: Tensor | None, weighs: bool
     ) -> None:
         """Sweep at each of ``betas[1:]``, whose rows hold one value or one for each chain."""
-        ensemble, order = self._ensemble, self._free(self._energy.order)
+        ensemble, order = self.ensemble, self._free(self._energy.order)
 
         def run(first: int, last: int, half: bool) -> None:
             for done in range(first, last, PIECE):
@@ -105,8 +105,8 @@ class TritonChains(TorchChains):
 
     def _gains(self) -> Tensor:
         """Take out the log weights that the kernels have added."""
-        total = self._ensemble.gains.sum(0)[: len(self)]
-        self._ensemble.gains.zero_()
+        total = self.ensemble.gains.sum(0)[: len(self)]
+        self.ensemble.gains.zero_()
         return total
 
     def sweep(
@@ -133,7 +133,7 @@ class TritonChains(TorchChains):
         if not self._weighs:
             return super().log_ratio(beta, other)
         for row, values in enumerate((beta, other)):
-            self._ensemble.betas[row, : len(self)] = self._here(values)
+            self.ensemble.betas[row, : len(self)] = self._here(values)
         self._run(Piece((), tempered=True, weighs=True))
         return self._gains()
 

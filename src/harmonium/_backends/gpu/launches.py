@@ -16,22 +16,27 @@ PIECE = 16  # the most sweeps that share a key, and so a graph
 
 
 class Tiles(NamedTuple):
-    """What one program takes: chains and slots of a whole layer, or chains of a scan."""
+    """What one program takes."""
 
     chains: int
     units: int
-    scanned: int
+    depth: int  # float16 states in one turn of a product; of float32 it takes half as many
     warps: int
     stages: int  # of the product, whose loads are under way at once
 
 
-def tiles_for(chains: int) -> Tiles:
-    """Few chains need small tiles to fill a device; many need large ones, to reuse the weights."""
-    return Tiles(16, 32, 16, 4, 5) if chains <= 1024 else Tiles(128, 64, 32, 8, 3)
+def tiles_for(chains: int) -> tuple[Tiles, Tiles]:
+    """Return the tiles for a whole layer, and for a scan.
+
+    Few chains need small tiles to fill a device; many need large ones, to reuse the weights.
+    """
+    if chains <= 1024:
+        return Tiles(16, 32, 128, 4, 4), Tiles(16, TILE, 64, 4, 5)
+    return Tiles(128, 64, 64, 8, 3), Tiles(32, TILE, 64, 8, 3)
 
 
 class Piece(NamedTuple):
-    """Up to `PIECE` passes over some layers. Pass t runs at ``betas[t + 1]`` if ``tempered``."""
+    """Passes over some layers. If ``tempered``: up to `PIECE`, and pass t at ``betas[t + 1]``."""
 
     layers: tuple[int, ...]
     passes: int = 1
@@ -41,14 +46,26 @@ class Piece(NamedTuple):
     weighs: bool = False  # whether each pass first adds the step from ``betas[t]`` to the gains
 
 
+def _shape(tiles: Tiles, piece: Piece) -> dict[str, int]:
+    return {
+        "CHAINS": tiles.chains,
+        "UNITS": tiles.units,
+        "DEPTH": tiles.depth if piece.half else tiles.depth // 2,
+        "num_warps": tiles.warps,
+        "num_stages": tiles.stages,
+    }
+
+
 class Ensemble:
     """Every tensor here keeps its address, so that a graph of launches stays valid."""
 
     def __init__(
         self, energy: Energy, packing: Packing, n: int, clamp: Clamp, base: States | None
     ) -> None:
-        self._energy, self._packing, self._tiles = energy, packing, tiles_for(n)
-        like, rows, pitch = energy.like, padded(n, self._tiles.chains), packing.pitch
+        self._energy, self._packing = energy, packing
+        self._tiles, self._scan_tiles = tiles_for(n)
+        like, pitch = energy.like, packing.pitch
+        rows = padded(n, max(self._tiles.chains, self._scan_tiles.chains))
         self.states = like.new_zeros(rows, pitch)
         self.halves = like.new_zeros(rows if clamp is None else 0, pitch, dtype=torch.float16)
         self.key = like.new_zeros(1, dtype=torch.int64)
@@ -57,7 +74,7 @@ class Ensemble:
         self.gains = like.new_zeros(columns, rows, dtype=torch.float64)
         self._held: Tensor | None = None
         self._base: Tensor | None = None
-        if clamp is not None:
+        if isinstance(clamp, Tensor) or (clamp and base is not None):  # or else no kernel asks
             self._held = torch.zeros_like(self.states, dtype=torch.int8)
             self._held[:n, packing.span(0)] = clamp
         if base is not None:
@@ -84,14 +101,13 @@ class Ensemble:
         """Return the arguments that give a layer its tempered field from some of its sources."""
         packing, start = self._packing, self._packing.starts[layer]
         states = self.halves if piece.half else self.states
-        weights = (packing.halves if piece.half else packing.weights)[layer]
         skipped = sources.start - packing.sources[layer].start if sources else 0
         base = self._base if piece.tempered else None
         return {
             "source": states[:, sources.start :],
             "target": states[:, start:],
             "pitch": packing.pitch,
-            "weights": weights[:, skipped:],
+            "weights": packing.halves[layer][:, skipped:],
             "scales": packing.scales[layer],
             "span": packing.weights[layer].shape[1],
             "depth": len(sources),
@@ -99,9 +115,7 @@ class Ensemble:
             "size": self._energy.sizes[layer],
             "base": None if base is None else base[:, start:],
             "base_pitch": 0 if base is None else base.stride(0),
-            "beta": self.betas[t + 1],
-            "num_warps": self._tiles.warps,
-            "num_stages": self._tiles.stages,
+            "beta": None if base is None else self.betas[t + 1],
         }
 
     def _move(self, piece: Piece, t: int, layer: int, launch: int) -> dict[str, Any]:
@@ -119,12 +133,11 @@ class Ensemble:
     def _update(self, piece: Piece, t: int, layer: int, launch: int) -> None:
         update[self._grid(layer)](
             **self._move(piece, t, layer, launch),
-            before=self.betas[t],
+            before=self.betas[t] if piece.weighs else None,
             gains=self.gains if piece.weighs and layer in self._energy.summed else None,
             low=LOWS[self._energy.layers[layer].kernel],
             WRITE=layer in piece.layers,
-            CHAINS=self._tiles.chains,
-            UNITS=self._tiles.units,
+            **_shape(self._tiles, piece),
         )
 
     def _weigh(self, piece: Piece, t: int, layer: int) -> None:
@@ -132,20 +145,18 @@ class Ensemble:
             **self._field(piece, t, layer, self._packing.neighbours(layer, self._energy.summed)),
             before=self.betas[t],
             gains=self.gains,
-            CHAINS=self._tiles.chains,
-            UNITS=self._tiles.units,
+            **_shape(self._tiles, piece),
         )
 
     def _scan(self, piece: Piece, t: int, layer: int, launch: int) -> None:
         packing, coupled = self._packing, self._energy.coupled(layer, layer)
-        table, own = packing.scanned[layer], packing.span(layer, packing.sources[layer].start)
+        table = packing.scanned[layer]
         tiles = len(table.edges) - 1
-        scan[len(self.states) // self._tiles.scanned, 1 if coupled else tiles](
+        scan[len(self.states) // self._scan_tiles.chains, 1 if coupled else tiles](
             **self._move(piece, t, layer, launch),
             **table._asdict(),
-            within=packing.weights[layer][:, own] if coupled else None,
+            within=packing.block(layer, layer) if coupled else None,
             tiles=tiles,
             POTTS=any(block.kernel == "categorical" for block in self._energy.layers[layer].blocks),
-            CHAINS=self._tiles.scanned,
-            UNITS=TILE,
+            **_shape(self._scan_tiles, piece),
         )

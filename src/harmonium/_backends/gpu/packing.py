@@ -15,7 +15,7 @@ from harmonium._units.base import Units
 
 TILE = 64  # slots. Layers are padded to whole tiles, and a site must fit in one.
 LOWS: dict[str | None, float] = {"bernoulli": 0.0, "spin": -1.0, "categorical": ONE_HOT}
-_SPLIT_ROWS = 16
+_SPLIT = 1, 1024  # the rows of one program, and their slots in one turn
 
 
 def covered(layers: Collection[Units]) -> bool:
@@ -85,14 +85,23 @@ class Packing:
             return range(0)
         return range(self.starts[found[0]], self.starts[found[-1]] + self.widths[found[-1]])
 
+    def block(self, layer: int, other: int) -> Tensor:
+        """Return the part of a layer's matrix that holds its couplings to another."""
+        columns = self.span(other, self.sources[layer].start)
+        return self.weights[layer][: self._energy.sizes[layer], columns]
+
+    def split(self, layer: int) -> None:
+        """Bring a layer's float16 parts up to date with its matrix."""
+        W = self.weights[layer]
+        split[len(W) // _SPLIT[0],](W, self.halves[layer], self.scales[layer], W.shape[1], *_SPLIT)
+
     def refresh(self) -> None:
         """Follow the couplings if they have changed: in place, as graphs hold these addresses."""
         if not self.stale:
             return
         for (left, right), W in self._energy.weights.items():
-            for (layer, other), block in {(right, left): W.T, (left, right): W}.items():
-                columns = self.span(other, self.sources[layer].start)
-                self.weights[layer][: len(block), columns] = block
-        for W, halves, scales in zip(self.weights, self.halves, self.scales, strict=True):
-            split[len(W) // _SPLIT_ROWS,](W, halves, scales, W.shape[1], _SPLIT_ROWS, TILE)
+            for pair, block in {(right, left): W.T, (left, right): W}.items():
+                self.block(*pair).copy_(block)
+        for layer in range(len(self.weights)):
+            self.split(layer)
         self.stale = False

@@ -1,10 +1,14 @@
 """CUDA graphs: a run of launches that comes again is replayed at the cost of one."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from threading import Lock
 
 import torch
 
 Work = Callable[[], None]
+
+# PyTorch hands out its few streams in turn, so a thread could get one that another is recording.
+_STREAMS = Lock()
 
 
 def recorded(work: Work, device: torch.device) -> Work:
@@ -23,6 +27,22 @@ def recorded(work: Work, device: torch.device) -> Work:
     return graph.replay
 
 
+def side_by_side(jobs: Sequence[Work], device: torch.device) -> None:
+    """Launch jobs that do not depend on each other, so that the device may run them at once."""
+    if device.type != "cuda":
+        for job in jobs:
+            job()
+        return
+    main, streams = torch.cuda.current_stream(device), [torch.cuda.Stream(device) for _ in jobs[1:]]
+    for stream in streams:
+        stream.wait_stream(main)
+    for stream, job in zip([main, *streams], jobs, strict=False):
+        with torch.cuda.stream(stream):
+            job()
+    for stream in streams:
+        main.wait_stream(stream)
+
+
 class Replays:
     """Runs work by name. Whatever differs between two runs of a name must lie in device memory."""
 
@@ -31,8 +51,12 @@ class Replays:
         self._known: dict[Hashable, Work | None] = {}
 
     def run(self, name: Hashable, work: Work) -> None:
-        if name in self._known:
-            self._known[name] = work = self._known[name] or recorded(work, self._device)
-        else:  # the first run compiles and loads the kernels, and may well be the only one
+        if name not in self._known:
             self._known[name] = None
-        work()
+            with _STREAMS:
+                work()  # the first run compiles and loads the kernels, and may well be the only one
+            return
+        if (replay := self._known[name]) is None:
+            with _STREAMS:
+                self._known[name] = replay = recorded(work, self._device)
+        replay()

@@ -37,6 +37,7 @@ def update(
     WRITE: tl.constexpr,
     CHAINS: tl.constexpr,
     UNITS: tl.constexpr,
+    DEPTH: tl.constexpr,
 ) -> None:
     """Draw independent units that are ``low`` or 1; without a ``key``, give them their means.
 
@@ -46,7 +47,7 @@ def update(
     first = tl.program_id(1) * UNITS
     slots = first + tl.arange(0, UNITS)
     cells, gap = chains[:, None] * pitch + slots[None, :], 1 - low
-    field = product(source, pitch, weights, scales, span, depth, chains, slots)
+    field = product(source, pitch, weights, scales, span, depth, chains, slots, DEPTH)
     field += tl.load(bias + slots, slots < size, 0.0)[None, :]
     if held is not None:
         free = tl.load(held + cells) == 0
@@ -89,12 +90,13 @@ def weigh(
     gains: tl.tensor,
     CHAINS: tl.constexpr,
     UNITS: tl.constexpr,
+    DEPTH: tl.constexpr,
 ) -> None:
     """Add to ``gains`` what a layer that is not summed out gives, from ``before`` to ``beta``."""
     chains = tl.program_id(0).to(tl.int64) * CHAINS + tl.arange(0, CHAINS)
     slots = tl.program_id(1) * UNITS + tl.arange(0, UNITS)
     # Each coupling is counted at both of its ends.
-    pull = 0.5 * product(source, pitch, weights, scales, span, depth, chains, slots)
+    pull = 0.5 * product(source, pitch, weights, scales, span, depth, chains, slots, DEPTH)
     pull += tl.load(bias + slots, slots < size, 0.0)[None, :]
     pull -= tl.load(base + chains[:, None] * base_pitch + slots[None, :])
     step = tl.load(beta + chains) - tl.load(before + chains)

@@ -59,6 +59,7 @@ def scan(
     POTTS: tl.constexpr,
     CHAINS: tl.constexpr,
     UNITS: tl.constexpr,
+    DEPTH: tl.constexpr,
 ) -> None:
     """Draw each site in turn; without a ``key``, give it its mean.
 
@@ -77,7 +78,7 @@ def scan(
         site_of = tl.where(inside, tl.load(sites + slots), -1)[None, :]
         low = tl.load(lows + slots)[None, :]
 
-        field = product(source, pitch, weights, scales, span, depth, chains, slots)
+        field = product(source, pitch, weights, scales, span, depth, chains, slots, DEPTH)
         field += tl.load(bias + slots)[None, :]
         if base is not None:
             rest = tl.load(base + chains[:, None] * base_pitch + slots[None, :])
