@@ -36,7 +36,7 @@ def rbm_ais(W: Tensor, b: Tensor, c: Tensor, X: Tensor, chains: int, temperature
     b0 = base_logits(X)
     shift = b - b0
     v = draw(b0.repeat(chains, 1))
-    log_weights = torch.zeros(chains, dtype=torch.float64)
+    log_weights = W.new_zeros(chains, dtype=torch.float64)
     for previous, beta in pairwise(torch.linspace(0, 1, temperatures).tolist()):
         # One product serves the weight at both temperatures and the hidden draw.
         field = torch.addmm(c, v, W)
@@ -52,7 +52,8 @@ def rbm_pcd(
     X: Tensor, hidden: int, *, k: int, batch_size: int, steps: int, rate: float = 0.05
 ) -> dict[str, Tensor]:
     """Train a fresh RBM by PCD-k, with as many chains as a batch has rows."""
-    W, b, c = 0.01 * torch.randn(X.shape[1], hidden), base_logits(X), torch.zeros(hidden)
+    W = 0.01 * torch.randn(X.shape[1], hidden, device=X.device)
+    b, c = base_logits(X), X.new_zeros(hidden)
     v = _batch(X, batch_size)
     field = torch.addmm(c, v, W)
     for _ in range(steps):
@@ -85,6 +86,18 @@ def tuned_site_sweeps(R: Tensor, b: Tensor, v: Tensor, sweeps: int) -> Tensor:
         for (couplings, site), threshold in zip(rows, thresholds, strict=True):
             torch.gt(torch.mv(v, couplings), threshold, out=site)
     return v
+
+
+def potts_sweeps(J: Tensor, b: Tensor, x: Tensor, states: int, sweeps: int) -> Tensor:
+    """Do as `site_sweeps` for one-hot rows and a symmetric J, and return the states' codes."""
+    x = x.clone()
+    sites = list(zip(J.split(states), b.split(states), x.split(states, 1), strict=True))
+    for _ in range(sweeps):
+        for couplings, bias, site in sites:
+            field = torch.addmm(bias, x, couplings.T)
+            field -= torch.empty_like(field).exponential_().log_()
+            site.zero_().scatter_(1, field.argmax(1, keepdim=True), 1)
+    return x.unflatten(1, (-1, states)).argmax(2)
 
 
 def dbm_sweeps(
@@ -152,7 +165,7 @@ def _site_terms(R: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _batch(X: Tensor, size: int) -> Tensor:
-    return X[torch.randint(len(X), (size,))]
+    return X[torch.randint(len(X), (size,), device=X.device)]
 
 
 def _ascend(
