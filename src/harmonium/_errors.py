@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from itertools import chain
 from numbers import Integral, Real
 from string import Formatter
-from typing import LiteralString, NamedTuple, Self
+from typing import Any, LiteralString, NamedTuple, Self, SupportsIndex
 
 from harmonium._memory import memory_limit
 
@@ -33,7 +33,7 @@ class Term(NamedTuple):
 
     words: str
     name: str
-    value: object = None
+    value: Any = None
 
 
 class Row(Term):
@@ -93,8 +93,16 @@ def term(name: str, value: object = None, words: str | None = None) -> Message:
     return name if isinstance(name, Message) else Message((Term(words, name, value),))
 
 
-def row_at(index: int) -> Message:
-    return Message((Row(f"row {index + 1}", "", int(index)),))
+def more_than(count: int, name: str) -> Message:
+    return term(name, f"above {count}", f"more than {count:,} {name}")
+
+
+def mention(model: object) -> Message:
+    return term("this model", words=repr(model))
+
+
+def row_at(index: SupportsIndex) -> Message:
+    return Message((Row(f"row {int(index) + 1}", "", int(index)),))
 
 
 def file_at(path: object) -> Message:
@@ -111,8 +119,9 @@ def say(template: LiteralString, *values: object) -> Message:
     for text, field, spec, _ in Formatter().parse(template):
         message += text
         if field:
-            name, setting, value = field.partition("=")
-            message += term(name, value.strip("'") if setting else None, spec or field.lstrip("="))
+            name, setting, written = field.partition("=")
+            value = {"True": True, "False": False}.get(written, written.strip("'"))
+            message += term(name, value if setting else None, spec or field.lstrip("="))
         elif field is not None:
             message += format(next(rest), spec) if spec else message_of(next(rest))
     return message
@@ -141,6 +150,13 @@ def rewording(word: Callable[[Term], str | None]) -> Iterator[None]:
 
 def advice(problem: str, remedy: str) -> Message:
     return Message(message_of(problem + " " * bool(remedy)).problem, message_of(remedy).problem)
+
+
+def about(path: object, source: object) -> Message:
+    """Return a message that starts with a file's name, in place of any that it had."""
+    message = message_of(source)
+    problem = message.problem[2:] if isinstance(message.problem[0], File) else message.problem
+    return file_at(path) + ": " + Message(problem, message.remedy)
 
 
 def refusal(problem: str, remedy: str = "", kind: type[Exception] = ValueError) -> Exception:
@@ -180,5 +196,5 @@ def one_of(name: str, value: object, choices: Collection[str]) -> None:
 def require_memory(size: int, job: str, remedy: str) -> None:
     """Refuse a job of ``size`` bytes before the system would kill the process for it."""
     if size > (limit := memory_limit()):
-        needs = f"{job} needs about {size / 1e9:,.1f} GB, and this process can have"
-        raise refusal(f"{needs} {limit / 1e9:,.1f} GB of memory.", remedy, MemoryError)
+        needs = job + f" needs about {size / 1e9:,.1f} GB, and this process can have"
+        raise refusal(needs + f" {limit / 1e9:,.1f} GB of memory.", remedy, MemoryError)

@@ -67,8 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with plain_warnings(), launched(sys.argv[1:] if arguments is None else arguments):
             app(arguments, prog_name="harmonium")
     except (ValueError, TypeError, OSError, MemoryError, DivergenceError, RankError) as error:
-        reason = str(error) or type(error).__name__
+        reason = in_flags(error) or type(error).__name__
         if isinstance(error, OSError) and error.filename:
             reason = f"{error.filename}: {str(error.strerror).lower()}."
-        note(f"Error: {in_flags(reason)}")
+        note(f"Error: {reason}")
         raise SystemExit(1) from None

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -10,73 +9,88 @@ from contextlib import contextmanager
 from typing import Any
 
 import harmonium as hm
+from harmonium._errors import File, Row, Term, reworded, rewording
 
-# The library's remedies, as they are typed on the command line.
+# An argument such as learning_rate is --learning-rate. These have other flags.
 _FLAGS = {
-    r"sampler=hm\.ParallelTempering\(\)": "--sampler tempering",
-    r"\b(decimal|encoding)='([^']+)'": r"--\1 \2",
-    r"\bsheet= ": "--sheet ",
-    r"\bheader=True": "--header",
-    r"\bheader=False": "--no-header",
-    r"Give valid= to fit": "Give --valid to train",
-    r"hm\.PCD and a larger k": "--method pcd and a larger --k",
-    r"\(hm\.BM\)": "(--model bm)",
-    r"Give task='classification', with one label for each row, or task='regression'": (
-        "Give --task classification or --task regression"
-    ),
-    r"labels that y lacks(.*)give y some": r"labels that the training rows lack\1train on some",
-    r"^pseudo_likelihood needs(.*)Use log_likelihood": r"--method pseudo needs\1Use --method auto",
-    r"^fine_tune needs": "Fine-tuning needs",
-    r"Lower (bits|size), or give n to": "Lower --size, or give -n to",
-    r"Lower n or (bits|size)": "Lower -n or --size",
-    r"^batch_size must": "--batch-size must",
-    r"^bits must": "--size must",
-    r"\bmethod '(\w+)'(,? or) '(\w+)'": r"--method \1\2 \3",
-    r"\bmethod '(\w+)'": r"--method \1",
-    r"device='cpu', or 'auto'": "--device cpu, or auto",
-    r"Convert it with model\.float\(\), or use": "Use",
-    r"\b(device|backend)='(\w+)'": r"--\1 \2",
-    r"^device '([\w:]+)'": r"--device \1",
-    r"^learning_rate must": "--learning-rate must",
-    r"^(l1|l2|effort|precision|damping|dropout|method|device|chains) must": r"--\1 must",
-    r"^Give temperatures or precision": "Give --temperatures or --precision",
-    r"^pretrain is": "--pretrain is",
-    r", but n is ": ", but -n is ",
-    r"Lower the learning rate": "Lower --learning-rate",
-    r"a larger l2 penalty": "a larger --l2",
-    r"more than (\d+) temperatures\b": r"--temperatures above \1",
-    r"\bmore (sweeps|chains|temperatures)\b": r"more --\1",
-    r"load it and fit it, with another file as the checkpoint": "give it as --from",
-    r" (Its only partition function is that of model\.rbms\[-1\]|Ask one of its rbms)\.": "",
-    r"set (?:the column's|its) kind to '(\w+)' or '(\w+)'": r"give --kind COLUMN=\1 or =\2",
-    r"set the column's kind to 'ignore' \(or 'real',": "give --kind COLUMN=ignore (or =real,",
-    r"set the kind to 'binary'": "give --kind binary",
-    r"Set the kinds of some": "Give some a --kind",
-    r",? or let hm\.units_for\(X\) choose the units": ", or train a model on these rows",
-    r"For 0 and 1, use 2 \* X - 1": "Write -1 for 0",
-    r"For values of ±1, use .*": "Write 0 for -1, or train a model on these rows.",
-    r"fill them in first \(impute\)": "fill them in first with `harmonium impute`",
-    r"give alphabet='protein'": "train with --alphabet protein",
-    r"Ask for the 'mode', or for 'draws'": "Give --fill mode or --fill draws",
-    r"^(--(?:labels|valid-labels|weights) .*), but the model takes numbers there": (
-        r"\1, which is not a plain number"
-    ),
-    r"^share must": "--holdout must",
-    r"^identity must": "--identity must",
-    r"split without groups": "leave out --group",
-    r"Give the fields as h": "Give the fields with --fields",
-    r"give J \+ J\.T": "add the matrix to its transpose",
-    r"Use infer for its upward pass": "Leave out the options of mean field for its upward pass",
+    "X": "DATA",
+    "bits": "--size",
+    "groups": "--group",
+    "kinds": "--kind",
+    "n": "-n",
+    "sample_weight": "--weights",
+    "sequence": "SEQUENCE",
+    "share": "--holdout",
+    "y": "--labels",
 }
-
+# What stands in place of terms that are no arguments.
+_PHRASES = {
+    "fit": "`harmonium train`",
+    "hm.fit": "`harmonium train`",
+    "impute": "`harmonium impute`",
+    "(impute)": "with `harmonium impute`",
+    "fine_tune": "Fine-tuning",
+    "log_likelihood": "--method auto",
+    "pseudo_likelihood": "--method pseudo",
+    "hm.BM": "--model bm",
+    "hm.PCD": "--method pcd",
+    "hm.PCD()": "--method pcd",
+    "hm.RatioMatching()": "--method ratio-matching",
+    "sampler=hm.ParallelTempering()": "--sampler tempering",
+    "set the column's kind to 'categorical' or 'ignore'.": (
+        "give --kind COLUMN=categorical or =ignore."
+    ),
+    "set the column's kind to 'ignore' (or 'real',": "give --kind COLUMN=ignore (or =real,",
+    "set its kind to 'categorical' or 'real'": "give --kind COLUMN=categorical or =real",
+    "set the kind to 'binary'": "give --kind binary",
+    "Set the kinds of some.": "Give some a --kind.",
+    "let hm.units_for(X) choose the units": "train a model on these rows",
+    "For 0 and 1, use 2 * X - 1": "Write -1 for 0",
+    "For values of ±1, use (X + 1) / 2": "Write 0 for -1",
+    "but the model takes numbers there": "which is not a plain number",
+    "give alphabet='protein'": "train with --alphabet protein",
+    "split without groups.": "leave out --group.",
+    "y lacks": "the training rows lack",
+    "give y some": "train on some",
+    "y.argmax(1)": "the label of each",
+    "as h": "with --fields",
+    "give J + J.T": "add the matrix to its transpose",
+    "Ask for the 'mode', or for 'draws'": "Give --fill mode or --fill draws",
+    "Use infer": "Leave out the options of mean field",
+    "load it and fit it, with another file as the checkpoint": "give it as --from",
+    "rule of ranks": "Every rank must run the same command on the same files.",
+    "Its only partition function is that of model.rbms[-1].": "",
+    "Ask one of its rbms.": "",
+    "Try mask != 0.": "",
+    " or hm.save": "",
+    ", or use infer": "",
+    ", such as X.iloc[0]": "",
+    ", with one label for each row,": "",
+}
 
 _files: dict[str, object] = {}  # that the library's arguments came from, within `naming`
 
 
-def in_flags(message: str) -> str:
-    for pattern, flag in _FLAGS.items():
-        message = re.sub(pattern, flag, message)
-    return message
+def _typed(term: Term) -> str | None:
+    """Return a term as it is typed on the command line."""
+    if isinstance(term, Row | File):
+        return None
+    name, value = term.name, term.value
+    if value is None and _files.get(name):
+        return str(_files[name])
+    if (phrase := _PHRASES.get(term.words, _PHRASES.get(name))) is not None:
+        return phrase
+    if not name.isidentifier():
+        return name or str(value)
+    flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
+    if isinstance(value, bool):
+        return flag if value else f"--no-{flag[2:]}"
+    return f"{flag} {value}" if value else flag
+
+
+def in_flags(message: object) -> str:
+    """Return an error, a warning or a remedy in the words of the command line."""
+    return reworded(message, _typed).rstrip()
 
 
 def note(message: str) -> None:
@@ -128,7 +142,7 @@ def plain_warnings() -> Iterator[None]:
     said: set[str] = set()
 
     def say(message: Warning | str, *_: object, **__: object) -> None:
-        if (text := in_flags(_with_files(str(message), _files))) not in said:
+        if (text := in_flags(message)) not in said:
             said.add(text)
             note(f"Warning: {text}")
 
@@ -138,26 +152,14 @@ def plain_warnings() -> Iterator[None]:
         yield
 
 
-def _with_files(message: str, files: Mapping[str, object]) -> str:
-    def named(argument: re.Match[str]) -> str:
-        return str(files.get(re.sub(r"[][]", "", argument[0])) or argument[0])
-
-    subject = r"^[\w\[\]]+(?= (has|lacks|must|holds|repeats|names|is ))"
-    owner = r"(?<= of )[\w\[\]]+(?= (has|holds|seems|is|would|\(counting)\b)"
-    return re.sub(f"{subject}|{owner}", named, message, count=1)
-
-
 @contextmanager
 def naming(**files: object) -> Iterator[None]:
     """Make an error or a warning about one of the library's arguments name its file."""
     outer = dict(_files)
     _files.update(files)
     try:
-        yield
-    except ValueError as error:
-        if (message := _with_files(str(error), files)) != str(error):
-            raise ValueError(message) from error
-        raise
+        with rewording(_typed):
+            yield
     finally:
         _files.clear()
         _files.update(outer)

@@ -13,6 +13,7 @@ from harmonium._data.columns.spelling import states_of
 from harmonium._data.sites import Sites, ranges, sites_in, with_target
 from harmonium._data.target_sequence import TargetSequence, target_of
 from harmonium._data.units_for import TableUnits
+from harmonium._errors import message_of
 from harmonium._io.alignments import read_sequence
 from harmonium._models.base import Model
 
@@ -65,7 +66,7 @@ def _place(name: str, sites: Sites, flag: str) -> int:
     try:
         return sites.place(name)
     except ValueError as error:
-        raise ValueError(f"{flag}: {error}") from None
+        raise ValueError(f"{flag}: " + message_of(error)) from None
 
 
 def column(name: str, sites: Sites, flag: str) -> str:

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from harmonium._errors import refusal, say
+
 GAP = "-"
 ALPHABETS = {"protein": "-ACDEFGHIKLMNPQRSTVWY", "dna": "-ACGT", "rna": "-ACGU"}
 
@@ -53,10 +55,11 @@ def framed(names: Sequence[str], sequences: Sequence[str], alphabet: str | None)
     if codes.min() == _FOREIGN:
         row, site = divmod(int(codes.argmin()), codes.shape[1])
         sign = sequences[row][site]
-        other = ", or give alphabet='protein'" * (sign in string.ascii_letters)
-        raise ValueError(
+        other = say(", or {give alphabet='protein'}") if sign in string.ascii_letters else ""
+        raise refusal(
             f"sequence {names[row]!r} has {sign!r} in aligned column {site + 1}, which is not in "
-            f"the {alphabet} alphabet. Write X for an unknown letter and - for a gap{other}."
+            f"the {alphabet} alphabet.",
+            "Write X for an unknown letter and - for a gap" + other + ".",
         )
     dtype = pd.CategoricalDtype(list(letters))
     columns = {

@@ -9,6 +9,7 @@ from harmonium._data.cells import Index
 from harmonium._data.hashes import mixed
 from harmonium._data.rows import CHUNK_CELLS, Array, Rows, to_numpy
 from harmonium._devices import uploaded
+from harmonium._errors import refusal, term
 
 _AHEAD = 1 << 15  # positions that are shuffled in one go
 
@@ -33,14 +34,15 @@ def shuffled(positions: NDArray[np.int64], n: int, seed: int) -> NDArray[np.int6
 def checked_weights(weights: Array, rows: Rows) -> NDArray[np.float64] | None:
     if weights is None:
         return None
-    array = to_numpy(weights, "sample_weight").astype(np.float64, copy=False)
+    name = term("sample_weight")
+    array = to_numpy(weights, name).astype(np.float64, copy=False)
     if array.shape != (len(rows),):
-        raise ValueError(
-            f"sample_weight has shape {array.shape}, but there are {len(rows)} rows. "
-            "Give one weight for each row."
+        raise refusal(
+            name + f" has shape {array.shape}, but there are {len(rows)} rows.",
+            "Give one weight for each row.",
         )
     if not np.isfinite(array).all() or array.min() < 0 or array.max() == 0:
-        raise ValueError("sample_weight must be finite, not negative, and not zero everywhere.")
+        raise refusal(name + " must be finite, not negative, and not zero everywhere.")
     scaled: NDArray[np.float64] = array / array.max()  # so that their sum cannot overflow
     return scaled
 

@@ -1,7 +1,6 @@
 """Any container of rows, turned into the values of a model's units with as few copies as can be."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -20,7 +19,7 @@ from harmonium._data.schema import Column, Schema
 from harmonium._data.sites import given_name
 from harmonium._data.table import refuse_dicts, some
 from harmonium._data.target_sequence import target_of
-from harmonium._errors import ReliabilityWarning
+from harmonium._errors import doubt, refusal, term
 
 Array = Any  # an array, tensor, sparse matrix, data frame or nested list
 Index = slice | NDArray[np.int64]
@@ -56,9 +55,11 @@ def to_numpy(values: Array, name: str) -> NDArray[Any]:
         if array.dtype == object:  # pandas' NA has no value as a float
             array = np.where(pd.isna(array), np.nan, array).astype(float)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+        raise refusal(term(name) + f" must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold real numbers, not {array.dtype}. Convert it first.")
+        raise refusal(
+            term(name) + f" must hold real numbers, not {array.dtype}.", "Convert it first."
+        )
     return array
 
 
@@ -71,14 +72,14 @@ def by_name(
     if frame.columns.equals(pd.RangeIndex(len(labels))) and not (wanted and {*wanted} <= {*labels}):
         return frame, None
     if repeated := [label for label, count in Counter(labels).items() if count > 1]:
-        raise ValueError(f"{name} repeats the column names {some(repeated)}. Rename them.")
+        raise refusal(name + f" repeats the column names {some(repeated)}.", "Rename them.")
     if wanted is None or tuple(wanted) == labels:
         return frame, labels
     position = {label: index for index, label in enumerate(labels)}
     if absent := [label for label in wanted if label not in position]:
-        raise ValueError(
-            f"{name} lacks the model's columns {some(absent)}. Columns are matched by "
-            "name: add or rename them, or give the rows without names."
+        raise refusal(
+            name + f" lacks the model's columns {some(absent)}.",
+            "Columns are matched by name: add or rename them, or give the rows without names.",
         )
     if frame.size < _LARGE:
         return frame.iloc[:, [position[label] for label in wanted]], tuple(wanted)
@@ -88,16 +89,16 @@ def by_name(
 
 def check_shape(shape: tuple[int, ...], width: int | None, name: str) -> None:
     if shape[:1] == (0,):
-        raise ValueError(f"{name} has no rows. Give at least one.")
+        raise refusal(name + " has no rows.", "Give at least one.")
     if len(shape) != 2:
-        raise ValueError(
-            f"{name} must have one row for each case, but its shape is {shape}. "
-            "Flatten each case, as in X.reshape(len(X), -1)."
+        raise refusal(
+            name + f" must have one row for each case, but its shape is {shape}.",
+            "Flatten each case, as in X.reshape(len(X), -1).",
         )
     if width is not None and shape[1] != width:
         remedy = "Transpose it." if shape[0] == width else "Give one column for each unit."
-        raise ValueError(
-            f"{name} has {shape[1]} columns, but the model has {width} units there. {remedy}"
+        raise refusal(
+            name + f" has {shape[1]} columns, but the model has {width} units there.", remedy
         )
 
 
@@ -116,11 +117,10 @@ def _warn_of_positions(frame: pd.DataFrame, coding: Sequence[Column], name: str)
     each = zip(frame.items(), coding, strict=True)
     if found := {label: x.labels for (label, cells), x in each if holds_positions(cells, x)}:
         label, labels = next(iter(found.items()))
-        warnings.warn(
-            f"{name} has numbers in {some([*found])}, where the model has words. They are read as "
-            f"positions among its labels, from 0: in {label!r}, {some(labels or ())}. If they mean "
-            "something else, write the labels.",
-            ReliabilityWarning,
+        doubt(
+            name + f" has numbers in {some([*found])}, where the model has words. They are read "
+            f"as positions among its labels, from 0: in {label!r}, {some(labels or ())}.",
+            "If they mean something else, write the labels.",
             stacklevel=8,
         )
 
@@ -142,7 +142,7 @@ def _from_frame(
         return frame.to_numpy(np.result_type(bool, *dtypes)), schema
     columns, coding = [], list(schema.columns)
     for index, ((_, cells), site) in enumerate(zip(frame.items(), schema.units.sites, strict=True)):
-        where = f"Column {repr(names[index]) if names else index + 1} of {name}"
+        where = f"Column {repr(names[index]) if names else index + 1} of " + name
         if learn:
             coding[index] = learned(cells, site, where, names[index] if names else None)
         columns.append(coded(cells, site, coding[index], where, lenient))
@@ -159,9 +159,8 @@ def _from_cells(cells: Mapping[Any, Any], schema: Schema, name: str) -> pd.DataF
     for key, values in ((given_name(key, schema), x) for key, x in cells.items()):
         by_position = isinstance(key, int | np.integer) and 0 <= key < len(names)
         if str(key) not in names and not by_position:
-            raise ValueError(
-                f"{name} names the column {key!r}, which the model lacks. It has {some(names, 12)}."
-            )
+            lacking = f" names the column {key!r}, which the model lacks. It has {some(names, 12)}."
+            raise refusal(name + lacking)
         label = str(key) if str(key) in names else names[key]
         frame[label] = np.asarray(values, object) if np.ndim(values) else values
     if len(lengths := {len(values) for values in frame.values() if np.ndim(values)}) > 1:

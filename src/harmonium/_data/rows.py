@@ -21,7 +21,7 @@ from harmonium._data.schema import Schema
 from harmonium._data.unseen import UNSEEN, Tally, is_another_table, unseen_among, warning
 from harmonium._devices import uploaded
 from harmonium._distributed.ranks import ALONE, Ranks
-from harmonium._errors import ReliabilityWarning
+from harmonium._errors import ReliabilityWarning, doubt, refusal, row_at, say, term
 
 T = TypeVar("T")
 
@@ -58,7 +58,8 @@ class Rows:
         learn: bool = False,
         unseen: Literal["warn", "ignore", "raise"] = "warn",
     ) -> None:
-        self.name, self.source = name, framed(source, schema, name)
+        self.name = name = term(name)
+        self.source = framed(source, schema, name)
         learn = learn and not schema.coding
         lenient = missing and not learn and unseen != "raise"
         self._cells, self.schema = cells_of(self.source, schema, name, learn, lenient)
@@ -129,9 +130,10 @@ class Rows:
         if not (unread := self.unread()).any():
             return self
         if unread.all():
-            raise ValueError(
-                f"{self.name} has a label or count that was not seen in training in every row, so "
-                "none can be scored. Correct those cells, or leave them empty."
+            raise refusal(
+                self.name + " has a label or count that was not seen in training in every row, so "
+                "none can be scored.",
+                "Correct those cells, or leave them empty.",
             )
         return self._without_unread()
 
@@ -239,13 +241,13 @@ class Rows:
         for wrong in ~(allowed | between), between & (not fractions):
             if wrong.any():
                 row, column = np.argwhere(wrong)[0]
-                place = (
-                    f"row {chunk.start + row + 1}, column {self._title(column)} (counting from 1)"
-                )
+                place = f", column {self._title(column)} (counting from 1)"
                 site, coding = units.sites[column], self.schema.columns[column]
                 extremes = self._extremes(np.array([type(x) is type(site) for x in units.sites]))
-                words = fault(x[row, column], place, site, coding, extremes)
-                raise ValueError(f"{self.name} {words}")
+                words = fault(
+                    x[row, column], row_at(chunk.start + row) + place, site, coding, extremes
+                )
+                raise ValueError(self.name + " " + words)
 
     def _check_constants(self) -> None:
         schema = self.schema
@@ -258,13 +260,9 @@ class Rows:
 
     def _leave_constant(self, column: int) -> None:
         self._left, value = column, self.schema.shift[column]
-        warnings.warn(
-            f"Column {self._title(column)} was always {value:g} in training, so the other "
-            f"values that {self.name} has there count as {value:g}. Train on rows in which "
-            "it varies, or leave it out.",
-            ReliabilityWarning,
-            stacklevel=3,
-        )
+        always = f"Column {self._title(column)} was always {value:g} in training, so the other"
+        problem = say("{} values that {} has there count as {:g}.", always, self.name, value)
+        doubt(problem, "Train on rows in which it varies, or leave it out.", stacklevel=3)
 
     @property
     def leaves_a_constant(self) -> bool:
@@ -289,9 +287,10 @@ class Rows:
         values = self.schema.standardised(cells := self.values(index))
         if self.schema.scaled and (far := np.abs(values) > _FAR).any():
             row, column = np.argwhere(far)[0]
-            raise ValueError(
-                f"{self.name} has {cells[row, column]:g} in column {self._title(column)}, too far "
-                "from the model's scale to compute with. If it marks a missing cell, use NaN."
+            raise refusal(
+                self.name + f" has {cells[row, column]:g} in column {self._title(column)}, too far "
+                "from the model's scale to compute with.",
+                "If it marks a missing cell, use NaN.",
             )
         return np.ascontiguousarray(
             self.schema.units.statistics(np.array(values, dtype, order="C"))

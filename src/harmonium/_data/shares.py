@@ -1,8 +1,7 @@
 """Rows of which each rank of a process group reads only its share."""
 
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -16,6 +15,7 @@ from harmonium._data.hashes import checksum
 from harmonium._data.rows import Rows
 from harmonium._data.schema import Schema
 from harmonium._distributed.ranks import Ranks
+from harmonium._errors import Row, refusal, rewording, row_at, term
 
 T = TypeVar("T")
 
@@ -37,23 +37,16 @@ class Share:
         return cls(table, slice(start, start + table.shape[0]), (sum(counts), table.shape[1]))
 
 
-@contextmanager
-def counting_from(start: int) -> Iterator[None]:
+def counting_from(start: int) -> AbstractContextManager[None]:
     """Make an error about a share of a table give the row's number in the whole."""
-    try:
-        yield
-    except ValueError as error:
-        if not start:
-            raise
-        message = re.sub(r"(?<=\brow )\d+", lambda row: str(int(row[0]) + start), str(error))
-        raise ValueError(message) from None
+    return rewording(lambda part: row_at(start + part.value) if isinstance(part, Row) else None)
 
 
 class Shared(Rows):
     """All ranks' rows. Every rank must ask them the same questions, in the same order."""
 
     def __init__(self, own: Rows | None, source: Array, name: str, ranks: Ranks) -> None:
-        self._own, self.source, self.name, self.ranks = own, source, name, ranks
+        self._own, self.source, self.name, self.ranks = own, source, term(name), ranks
         told = ranks.gathered(
             own and (len(own), own.schema, own.has_fractions, own.has_missing, own._left)
         )
@@ -62,9 +55,10 @@ class Shared(Rows):
         self._span, self._fewest = slice(start, start + counts[ranks.rank]), min(counts)
         _, schemas, fractions, missing, left = zip(*filter(None, told), strict=True)
         if any(schema != schemas[0] for schema in schemas):
-            raise ValueError(
-                f"{name} has other labels in one rank's share than in another's, and the model "
-                "knows none. Train a new model, which takes them from all rows."
+            raise refusal(
+                self.name + " has other labels in one rank's share than in another's, and the "
+                "model knows none.",
+                "Train a new model, which takes them from all rows.",
             )
         self.schema, self.has_fractions, self.has_missing = schemas[0], any(fractions), any(missing)
         self._binary = False  # as `_block` is dense, and of any type

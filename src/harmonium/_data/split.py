@@ -11,7 +11,9 @@ from torch import Tensor
 
 from harmonium._data.columns.spelling import as_label, is_missing, key
 from harmonium._data.table import some, table_of
-from harmonium._errors import real, whole
+from harmonium._errors import real, refusal, term, whole
+
+_GROUPS, _WITHOUT = term("groups"), term("split without groups.")
 
 
 def _group_numbers(groups: Any, rows: int) -> NDArray[np.intp]:
@@ -19,9 +21,9 @@ def _group_numbers(groups: Any, rows: int) -> NDArray[np.intp]:
     groups = groups.cpu() if isinstance(groups, Tensor) else groups
     cells = np.asarray(groups, object if isinstance(groups, list | tuple) else None)
     if cells.shape not in ((rows,), (rows, 1)):
-        raise ValueError(
-            f"groups has shape {cells.shape}, but there are {rows} rows. Give a column's name, "
-            "or one value for each row."
+        raise refusal(
+            _GROUPS + f" has shape {cells.shape}, but there are {rows} rows.",
+            "Give a column's name, or one value for each row.",
         )
     codes, found = pd.factorize(cells.ravel())
     if found.dtype.kind in "OSUT":
@@ -29,7 +31,7 @@ def _group_numbers(groups: Any, rows: int) -> NDArray[np.intp]:
         codes = np.append(pd.factorize(np.array(keys, object))[0], -1)[codes]
     alone = codes < 0
     if alone.all():
-        raise ValueError("groups is missing in every row. Fill it in, or split without groups.")
+        raise refusal(_GROUPS + " is missing in every row.", "Fill it in, or " + _WITHOUT)
     codes[alone] = codes.max() + 1 + np.arange(alone.sum())
     return codes
 
@@ -37,16 +39,16 @@ def _group_numbers(groups: Any, rows: int) -> NDArray[np.intp]:
 def held_out(rows: int, share: float, groups: Any, seed: int | None) -> NDArray[np.bool_]:
     """Return which rows to set aside: about ``share`` of them, but never none or all."""
     if not real("share", share, positive=True) < 1:
-        raise ValueError(f"share must be below 1, as in 0.1 for a tenth of the rows, not {share}.")
+        raise refusal(
+            term("share") + f" must be below 1, as in 0.1 for a tenth of the rows, not {share}."
+        )
     if rows < 2:
         raise ValueError(f"A split needs at least two rows, not {rows}.")
     group = np.arange(rows) if groups is None else _group_numbers(groups, rows)
     sizes = np.bincount(group)
     if len(sizes) < 2:
-        raise ValueError(
-            "All rows are in one group, so none can be held out. Group by something finer, or "
-            "split without groups."
-        )
+        problem = "All rows are in one group, so none can be held out."
+        raise refusal(problem, "Group by something finer, or " + _WITHOUT)
     generator = np.random.default_rng(None if seed is None else whole("seed", seed, least=0))
     order, wanted = generator.permutation(len(sizes)), share * rows
     # A group that would overshoot by more than holding out nothing falls short comes last.
@@ -62,10 +64,13 @@ def groups_in(X: Any, groups: Any) -> Any:
     if isinstance(groups, str | int):
         names = list(getattr(X, "column_names", getattr(X, "columns", ())))
         if names.count(groups) != 1:
-            has = f"has the columns {some(names)}" if names else "has no column names"
-            raise ValueError(
-                f"groups must name exactly one column, but it is {groups!r} and X {has}. Correct "
-                "the name, or give one value for each row."
+            has = f" has the columns {some(names)}." if names else " has no column names."
+            raise refusal(
+                _GROUPS
+                + f" must name exactly one column, but it is {groups!r} and "
+                + term("X")
+                + has,
+                "Correct the name, or give one value for each row.",
             )
         groups = X[groups]
     elif isinstance(groups, pd.Series) and isinstance(X, pd.DataFrame | pd.Series):

@@ -16,6 +16,7 @@ from torch import Tensor
 from harmonium._data.columns.spelling import are_words, as_label, is_missing, labels_among
 from harmonium._data.schema import Label
 from harmonium._distributed.ranks import Ranks
+from harmonium._errors import refusal, row_at, say
 
 BLOCK_CELLS = 1 << 22
 
@@ -58,9 +59,9 @@ def table_of(X: Any) -> Any:
         # NumPy would turn the numbers and the NaN in a list with strings into text.
         X = np.asarray(X, object if isinstance(X, list | tuple) else None)
     if X.ndim != 2 or 0 in X.shape:
-        raise ValueError(
-            f"X must have at least one row and one column, but its shape is {X.shape}. Give one "
-            "row for each case, all of the same length."
+        raise refusal(
+            say("{X} must have at least one row and one column, but its shape is {}.", X.shape),
+            "Give one row for each case, all of the same length.",
         )
     if scipy.sparse.issparse(X):
         X = scipy.sparse.csr_array(X)
@@ -76,7 +77,7 @@ def names_of(table: Any) -> tuple[str, ...] | None:
         return None
     names = tuple(map(str, table.columns))
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise ValueError(f"X repeats the column names {some(repeated)}. Rename them.")
+        raise refusal(say("{X} repeats the column names {}.", some(repeated)), "Rename them.")
     return names
 
 
@@ -135,8 +136,8 @@ class Distinct(NamedTuple):
         return np.bincount(self.codes + 1, minlength=len(self.cells) + 1)[1:]
 
     def cite(self, index: int) -> str:
-        row = np.argmax(self.codes == index) + 1
-        return f"{self.cells[index]!r:.60} in row {row} (counting from 1)"
+        row = row_at(np.argmax(self.codes == index))
+        return f"{self.cells[index]!r:.60} in " + row + " (counting from 1)"
 
     def observed(self) -> "Distinct":
         """Return these cells with the marks of missing ones turned to NaN."""
@@ -158,7 +159,7 @@ def distinct(cells: "pd.Series[Any]", where: str) -> Distinct:
         codes, found = pd.factorize(cells)
     except (TypeError, NotImplementedError):
         raise TypeError(
-            f"{where} holds lists or other containers. Give one number or label in each cell."
+            where + " holds lists or other containers. Give one number or label in each cell."
         ) from None
     return Distinct([as_label(cell) for cell in found.tolist()], codes)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from harmonium._errors import require_memory, whole
+from harmonium._errors import refusal, require_memory, say, term, whole
 
 _MOST_BITS = 20  # whose settings are all listed
 
@@ -11,12 +11,12 @@ _MOST_BITS = 20  # whose settings are all listed
 def _checked_count(n: int | None, bits: int, width: int, name: str) -> int:
     """Return how many settings of the free bits to make: ``n``, or all of them."""
     if n is None and bits > _MOST_BITS:
-        raise ValueError(
-            f"There are about 2^{bits} patterns, which is too many to list. Lower {name}, or give "
-            "n to draw some of them."
+        raise refusal(
+            f"There are about 2^{bits} patterns, which is too many to list.",
+            say("Lower {}, or give {n} to draw some of them.", term(name)),
         )
     count = 1 << bits if n is None else whole("n", n)
-    require_memory(6 * count * width, f"Making {count:,} rows", f"Lower n or {name}.")
+    require_memory(6 * count * width, f"Making {count:,} rows", say("Lower {n} or {}.", term(name)))
     return count
 
 

@@ -17,7 +17,7 @@ from harmonium._data.schema import Column, Schema
 from harmonium._data.table import BLOCK_CELLS, names_of, some, table_of, whole_columns
 from harmonium._data.target_sequence import target_of
 from harmonium._distributed.ranks import ALONE, Ranks
-from harmonium._errors import one_of
+from harmonium._errors import one_of, refusal, say, term
 from harmonium._units.base import Units
 from harmonium._units.bernoulli import Bernoulli
 from harmonium._units.categorical import MOST_STATES, Categorical
@@ -52,12 +52,12 @@ class TableUnits(list[Units]):
             lines[_SHOWN:] = [("…", f"in all: {tally}")]
         lines += [(name, f"left out ({reason})") for name, reason in self.left_out.items()]
         width = min(32, max(len(name) for name, _ in lines))
-        return "\n".join(f"{name:{width}}  {reading}" for name, reading in lines)
+        return say("\n").join(f"{name:{width}}  " + reading for name, reading in lines)
 
 
 def _reading(guess: Guess) -> str:
     detail = f": {some(guess.labels)}" if guess.labels else ": whole numbers" * guess.whole
-    return guess.kind + detail + (f" ({guess.note})" if guess.note else "")
+    return guess.kind + detail + (" (" + guess.note + ")" if guess.note else "")
 
 
 def _asked(kinds: Any, names: tuple[str, ...] | None, width: int) -> list[str | None]:
@@ -98,7 +98,7 @@ def _sparse_guess(table: Any, kind: str | None) -> Guess:
     if table.nnz < table.shape[0] * table.shape[1]:
         values = np.append(values, np.zeros(1, values.dtype))
     cells = pd.Series(values.view(np.uint8) if values.dtype == bool else values, copy=False)
-    guess = imposed(cells, kind, "X") if kind else inferred(cells, None, "X")
+    guess = imposed(cells, kind, term("X")) if kind else inferred(cells, None, term("X"))
     return PROBABILITIES if guess.extremes is not None else guess
 
 
@@ -134,12 +134,11 @@ def _unit(guess: Guess, where: str) -> tuple[Units, Guess]:
     count = len(guess.labels)
     if guess.kind == "categorical":
         if not count:
-            raise ValueError(f"{where} is empty, so its categories are unknown. Leave it out.")
+            raise refusal(where + " is empty, so its categories are unknown.", "Leave it out.")
         if count > MOST_STATES:
-            raise ValueError(
-                f"{where} has {count:,} categories, and the limit is {MOST_STATES:,}. Merge the "
-                "rare ones, or set the column's kind to 'ignore' (or 'real', for measurements)."
-            )
+            problem = where + f" has {count:,} categories, and the limit is {MOST_STATES:,}."
+            kind = say("{set the column's kind to 'ignore' (or 'real',} for measurements)")
+            raise refusal(problem, "Merge the rare ones, or " + kind + ".")
         return Categorical(1, count), guess
     site = Spin(1) if guess.kind == "spin" else Bernoulli(1)
     if count < 2:
@@ -147,11 +146,9 @@ def _unit(guess: Guess, where: str) -> tuple[Units, Guess]:
             if {*guess.labels} <= {*pair}:
                 return site, replace(guess, labels=pair)
     if count != 2:
-        raise ValueError(
-            f"{where} has {count:,} different value{'s' * (count > 1)} ({some(guess.labels)}), but "
-            f"a {guess.kind} column has two. Correct the cells, or set its kind to 'categorical' "
-            "or 'real'."
-        )
+        values = f"{count:,} different value{'s' * (count > 1)} ({some(guess.labels)})"
+        remedy = say("Correct the cells, or {set its kind to 'categorical' or 'real'}.")
+        raise refusal(where + f" has {values}, but a {guess.kind} column has two.", remedy)
     return site, guess
 
 
@@ -194,9 +191,8 @@ def shared_units(X: Any, kinds: str | Mapping[Any, str] | None, ranks: Ranks) ->
     table = table_of(X)
     names, width = names_of(table), table.shape[1]
     asked = _asked(kinds, names, width)
-    places = [f"Column {name!r} of X" for name in names or ()] or [
-        f"Column {i} of X (counting from 0)" for i in range(width)
-    ]
+    whose, end = term("X"), "" if names else " (counting from 0)"
+    places = [f"Column {name!r} of " + whose + end for name in names or range(width)]
     guesses = _guesses(table, names, asked, places, ranks)
     framed = isinstance(table, pd.DataFrame)
     if not framed:
@@ -206,14 +202,16 @@ def shared_units(X: Any, kinds: str | Mapping[Any, str] | None, ranks: Ranks) ->
     units.left_out = {t: g.note for t, g in zip(titles, guesses, strict=True) if g.kind == "ignore"}
     if units.left_out and not framed:
         title, reason = next(iter(units.left_out.items()))
-        raise ValueError(
-            f"{places[int(title)]} would be left out ({reason}), but an array's columns are "
-            "matched by position. Drop the column, set its kind, or give a data frame."
+        raise refusal(
+            places[int(title)] + f" would be left out ({reason}), but an array's columns are "
+            "matched by position.",
+            "Drop the column, set its kind, or give a data frame.",
         )
     kept = [i for i, guess in enumerate(guesses) if guess.kind != "ignore"]
     if not kept:
         reasons = "; ".join(f"{t!r} ({why})" for t, why in list(units.left_out.items())[:6])
-        raise ValueError(f"Every column of X is left out: {reasons}. Set the kinds of some.")
+        problem = say("Every column of {X} is left out: {}.", reasons)
+        raise refusal(problem, term("Set the kinds of some."))
     sites, final = zip(*(_unit(guesses[i], places[i]) for i in kept), strict=True)
     coding = tuple(
         column_for(guess.labels, site, guess.pooled) if guess.labels else Column(whole=guess.whole)

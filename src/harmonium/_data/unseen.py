@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harmonium._data.schema import Label, Schema
+from harmonium._errors import advice
 
 UNSEEN = -float(1 << 24)  # stands for such a label among a column's values
 
@@ -44,9 +45,9 @@ def warning(name: str, columns: list[Tally], rows: int) -> str:
     each = [f"{x.cells:,} in column {x.title} (such as {x.first!r:.40})" for x in columns[:_NAMED]]
     if len(columns) > _NAMED:
         each.append(f"others in {len(columns) - _NAMED:,} more columns")
-    return (
-        f"{name} has {cells:,} cell{'s' * (cells > 1)} with a label or count that was not seen in "
+    return advice(
+        name + f" has {cells:,} cell{'s' * (cells > 1)} with a label or count that was not seen in "
         f"training: {', '.join(each)}. Such cells count as unobserved and stay as they are, and a "
-        f"likelihood leaves out the {f'{rows:,} rows' if rows > 1 else 'row'} that they are in. "
-        "Correct them, or train a new model on rows that have them."
+        f"likelihood leaves out the {f'{rows:,} rows' if rows > 1 else 'row'} that they are in.",
+        "Correct them, or train a new model on rows that have them.",
     )

@@ -4,6 +4,8 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Literal
 
+from harmonium._errors import advice
+
 Fault = Literal[
     "mixing", "means", "spread", "correlations", "dead", "saturated", "overfitting", "copying"
 ]
@@ -20,7 +22,7 @@ class Finding:
     _slots: tuple[int, ...] = field(default=(), repr=False, compare=False)
 
     def __str__(self) -> str:
-        return f"{self.problem} {self.remedy}"
+        return advice(self.problem, self.remedy)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

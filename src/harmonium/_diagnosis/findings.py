@@ -10,6 +10,7 @@ from harmonium._data.sites import sites_of
 from harmonium._diagnosis.comparison import Differences, Features
 from harmonium._diagnosis.copies import Copies
 from harmonium._diagnosis.diagnosis import Finding
+from harmonium._errors import say
 from harmonium._sampling.base import Sampler
 from harmonium._sampling.mixing import R_HAT_LIMIT, Mixing
 
@@ -20,9 +21,10 @@ _LARGE_GAP = 0.1  # of the entropy of independent columns
 def of_mixing(mixing: Mixing, sampler: Sampler | None) -> Iterator[Finding]:
     if mixing.mixed:
         return
-    name, remedy = "Gibbs sampling", "Sample and diagnose with sampler=hm.ParallelTempering()"
+    name = "Gibbs sampling"
+    remedy = say("Sample and diagnose with {sampler=hm.ParallelTempering()}")
     if sampler is not None and sampler.replicas() > 1:
-        name, remedy = sampler.title, "Use more temperatures and more sweeps"
+        name, remedy = sampler.title, say("Use more {temperatures} and more {sweeps}")
     evidence = f"chains from different starts still disagree (split R-hat {mixing.r_hat:.3g})"
     if mixing.r_hat < R_HAT_LIMIT:
         evidence = "too few replicas have crossed the ladder"
@@ -30,7 +32,7 @@ def of_mixing(mixing: Mixing, sampler: Sampler | None) -> Iterator[Finding]:
         "mixing",
         f"{name} does not mix: after {mixing.sweeps:,} sweeps, {evidence}. Samples may show the "
         "modes in the wrong shares.",
-        f"{remedy}, or train with a larger l2 penalty.",
+        remedy + say(", or train with a larger {l2:l2 penalty}."),
     )
 
 
@@ -88,7 +90,8 @@ class Moments:
             problem = f"number of ones in a row: {self._values(totals)}."
         else:
             return
-        remedy = f"{self._train} for more steps, with hm.PCD and a larger k or with tempering."
+        how = say("with {hm.PCD} and a larger {k} or with tempering.")
+        remedy = f"{self._train} for more steps, " + how
         slots = self._slots(means) if means.wrong else ()
         yield Finding("means", f"Fresh samples have the wrong {problem}", remedy, slots)
 
@@ -116,7 +119,7 @@ class Moments:
             f"{self._train} for more steps"
             + (", with more hidden units or" if self._hidden else " or with")
             + " a smaller penalty"
-            + ("." if coupled else ", or with visible couplings (hm.BM)."),
+            + ("." if coupled else say(", or with visible couplings ({hm.BM}).")),
             self._slots(pairs),
         )
 
@@ -138,16 +141,17 @@ def of_stuck(dead: list[Tensor], saturated: list[Tensor]) -> Iterator[Finding]:
 
 
 def _restraints(hidden: bool) -> str:
-    return f"a larger l2 penalty{', fewer hidden units' * hidden} or more rows"
+    return say("a larger {l2:l2 penalty}{} or more rows", ", fewer hidden units" * hidden)
 
 
 def of_overfitting(gap: float, stderr: float, entropy: float, hidden: bool) -> Iterator[Finding]:
     if gap > max(4 * stderr, _LARGE_GAP * entropy):
+        remedy = say("Give {valid=} to {fit}, so that it keeps the best model, and try ")
         yield Finding(
             "overfitting",
             f"The model overfits: it scores its training rows {gap:.3g} nats higher than the "
             "validation rows.",
-            f"Give valid= to fit, so that it keeps the best model, and try {_restraints(hidden)}.",
+            remedy + _restraints(hidden) + ".",
         )
 
 
@@ -157,6 +161,7 @@ def of_copying(copies: Copies, hidden: bool) -> Iterator[Finding]:
             "copying",
             f"The model copies its training rows: {copies.drawn:.0%} of fresh samples repeat one, "
             f"nearly or exactly, where {copies.natural:.0%} of held-out rows do.",
-            f"Unless the training rows are all that can occur, use {_restraints(hidden)}, and do "
-            "not release these samples as synthetic data.",
+            "Unless the training rows are all that can occur, use "
+            + _restraints(hidden)
+            + ", and do not release these samples as synthetic data.",
         )

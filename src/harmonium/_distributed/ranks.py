@@ -23,7 +23,14 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from harmonium._errors import DivergenceError, RankError, ReliabilityWarning
+from harmonium._errors import (
+    DivergenceError,
+    RankError,
+    ReliabilityWarning,
+    message_of,
+    refusal,
+    term,
+)
 
 T = TypeVar("T")
 
@@ -33,10 +40,8 @@ _PASSED_ON = (ValueError, TypeError, OSError, MemoryError, DivergenceError)
 
 
 def _rule(job: str) -> str:
-    return (
-        f"In a process group, every rank must make the same call of {job}. To make it on one rank "
-        "only, put it inside `with hm.alone():`."
-    )
+    rule = f"In a process group, every rank must make the same call of {job}. To make it on one"
+    return term("rule of ranks", words=f"{rule} rank only, put it inside `with hm.alone():`.")
 
 
 def timeout() -> timedelta:
@@ -136,7 +141,8 @@ class _Group(Ranks):
             if nccl:
                 raise RankError(
                     f"NCCL failed on rank {self.rank}. Each rank needs a GPU of its own, which "
-                    f"device='cuda' gives under torchrun. It said: {' '.join(str(error).split())}"
+                    + term("device", "cuda")
+                    + f" gives under torchrun. It said: {' '.join(str(error).split())}"
                 ) from error
             raise RankError(
                 f"Rank {self.rank} has lost another rank, which has ended or was silent for "
@@ -155,7 +161,7 @@ class _Group(Ranks):
         for rank, failure in enumerate(values):
             if isinstance(failure, _Failure):
                 self.told = True
-                raise failure.kind(f"{failure.message} (On rank {rank}.)")
+                raise failure.kind(failure.message + f" (On rank {rank}.)")
         return values
 
     def first(self, value: T) -> T:
@@ -196,7 +202,8 @@ class _Group(Ranks):
         except RankError as error:
             if not self.broken:
                 raise
-            raise RankError(f"Not all ranks came to join rank {self.rank}. {_rule(job)}") from error
+            absent = f"Not all ranks came to join rank {self.rank}."
+            raise refusal(absent, _rule(job), RankError) from error
         finally:
             notice.cancel()
 
@@ -206,17 +213,16 @@ class _Group(Ranks):
             for name, value in first.items():
                 if other.get(name) != value:
                     self.told = True
-                    raise ValueError(
-                        f"The ranks disagree: {name} is {value} on rank 0 and {other.get(name)} on "
-                        f"rank {rank}. {_rule(job)}"
-                    )
+                    values = f"{value} on rank 0 and {other.get(name)} on rank {rank}"
+                    values = f" is {value} on rank 0 and {other.get(name)} on rank {rank}."
+                    raise refusal("The ranks disagree: " + term(name) + values, _rule(job))
 
     def tell(self, error: Exception) -> None:
         if self.broken or self.told:
             return
         kind = next((kind for kind in _PASSED_ON if isinstance(error, kind)), None)
         with suppress(RankError):
-            self._heard(_Failure(kind or RankError, str(error) if kind else repr(error)))
+            self._heard(_Failure(kind or RankError, message_of(error) if kind else repr(error)))
         self.told = True
 
 

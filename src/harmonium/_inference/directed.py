@@ -12,7 +12,7 @@ from torch import Tensor
 from harmonium._data.rows import CHUNK_CELLS, Encoded, Rows
 from harmonium._data.schema import Schema
 from harmonium._devices import wide
-from harmonium._errors import require_memory
+from harmonium._errors import refusal, require_memory, say
 from harmonium._inference import exact, mean_field, missing_cells
 from harmonium._inference.ais import Weights
 from harmonium._inference.estimate import Estimate
@@ -22,6 +22,7 @@ from harmonium._models.energy import Energy, observed
 from harmonium._models.machine import Machine
 from harmonium._progress import bar
 
+APPROXIMATE = say("Use {method} {='bound'} or {='importance'}.")
 _BOUND_DRAWS = 8  # for each row
 _IMPORTANCE_DRAWS = 256
 _FEW_ROWS = 1 << 16  # draws that are shared among the rows when those are few
@@ -92,7 +93,7 @@ def _first_hidden_table(rbms: Sequence[Energy]) -> Tensor:
     table = None
     for rbm in reversed(rbms[1:]):
         units, step = rbm.layers[0], max(1, CHUNK_CELLS // sum(rbm.sizes))
-        require_memory(24 * units.count, "An exact sum", "Use method 'bound' or 'importance'.")
+        require_memory(24 * units.count, "An exact sum", APPROXIMATE)
         pieces = torch.arange(units.count, device=rbm.like.device).split(step)
         states = (units.listed(index).to(rbm.like) for index in pieces)
         table = torch.cat(
@@ -161,9 +162,8 @@ def log_likelihood(
     rbms = energies(model.machines)
     cost = _exact_cost(rbms, len(rows))
     if method == "exact" and max(cost, exact.cost(rbms[-1])) > exact.LIMIT:
-        raise ValueError(
-            "An exact sum over this DBN's hidden layers would visit too many states. "
-            "Use method 'bound' or 'importance'."
+        raise refusal(
+            "An exact sum over this DBN's hidden layers would visit too many states.", APPROXIMATE
         )
     log_z = top.log_partition(method if method in {"exact", "ais"} else "auto")
     states = rows.spread(32, rbms[0].like)

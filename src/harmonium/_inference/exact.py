@@ -9,6 +9,7 @@ import math
 import torch
 from torch import Tensor
 
+from harmonium._errors import refusal, say
 from harmonium._models.energy import Energy
 
 # Limits on the cost: states enumerated × rows × units in the model.
@@ -38,9 +39,8 @@ def cost(energy: Energy, rows: int | None = None) -> int:
 
 def require_affordable(cost: int, what: str) -> None:
     if cost > LIMIT:
-        raise ValueError(
-            f"An exact sum would visit {what}, which is too many. Use method 'ais', or 'auto'."
-        )
+        remedy = say("Use {method} {='ais'}, or {='auto'}.")
+        raise refusal(f"An exact sum would visit {what}, which is too many.", remedy)
 
 
 def require_feasible(energy: Energy, rows: int | None = None) -> None:

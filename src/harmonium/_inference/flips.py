@@ -4,21 +4,18 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.flips import Response, response
+from harmonium._errors import refusal
 from harmonium._models.energy import Energy, Pair
 from harmonium._units.base import beside
 
 
 def require_closed_form(energy: Energy, job: str, remedy: str) -> None:
     if not energy.factorises:
-        raise ValueError(
-            f"{job} needs a free energy in closed form, but this model's hidden units are coupled "
-            f"to each other. {remedy}"
-        )
+        coupled = "but this model's hidden units are coupled to each other."
+        raise refusal(job + f" needs a free energy in closed form, {coupled}", remedy)
     if len(energy.layers) > 1 and not is_binary(energy):
-        raise ValueError(
-            f"{job} flips one unit at a time, so with hidden units it needs visible ones of two "
-            f"states, Bernoulli or Spin. {remedy}"
-        )
+        needs = "with hidden units it needs visible ones of two states, Bernoulli or Spin."
+        raise refusal(job + f" flips one unit at a time, so {needs}", remedy)
 
 
 def is_binary(energy: Energy) -> bool:

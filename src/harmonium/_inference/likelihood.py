@@ -13,6 +13,7 @@ from torch import Tensor
 from harmonium._backends.choice import engine_for
 from harmonium._data.rows import Rows
 from harmonium._distributed.ranks import ALONE, Ranks
+from harmonium._errors import more_than, say
 from harmonium._inference import exact, mean_field, missing_cells
 from harmonium._inference.ais import Annealer, Run, Schedule, Weights
 from harmonium._inference.estimate import Estimate, Kind
@@ -106,15 +107,16 @@ class Scorer:
         chains, precision = self._effort.chains, self._effort.precision
         ess, stderr = float(run.ess), float(run.stderr)
         if ess < max(_LEAST_ESS * chains, 10):
+            more = more_than(self._schedule.steps + 1, "temperatures")
             self.doubts.append(
                 f"AIS rests on few chains (effective sample size {ess:.1f} of {chains}), so log Z "
-                "is probably too low and the likelihood too high. Use more "
-                f"than {self._schedule.steps + 1:,} temperatures, more chains, or a precision."
+                "is probably too low and the likelihood too high. "
+                + say("Use {}, more {chains}, or a {precision}.", more)
             )
         elif precision is not None and stderr > precision:
             self.doubts.append(
                 f"AIS stopped at {self._schedule.steps + 1:,} temperatures with a standard error "
-                f"of {stderr:.2g}, short of {precision:g}. Use more chains."
+                f"of {stderr:.2g}, short of {precision:g}. " + say("Use more {chains}.")
             )
         value = float(run.log_mean)
         return Estimate(
@@ -251,8 +253,8 @@ class Scorer:
         if value - log_z.value > _GAP + 2 * noise:
             self.doubts.append(
                 f"Annealing backwards from the rows gives a likelihood {value - log_z.value:.1f} "
-                "nats lower, so AIS may have missed a mode. Report method 'raise' beside it, or "
-                "use more temperatures."
+                "nats lower, so AIS may have missed a mode. "
+                + say("Report {method} {='raise'} beside it, or use more {temperatures}.")
             )
 
     def log_likelihood(self, rows: Rows, method: str, *, cross_check: bool = True) -> Estimate:

@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 from harmonium._data.alphabets import ALPHABETS, GAP, characters, framed, spelled
 from harmonium._data.sites import ranges
 from harmonium._data.target_sequence import RANGE, TargetSequence
-from harmonium._errors import one_of
+from harmonium._errors import about, one_of
 from harmonium._io.atomic import check_writable, replacing
-from harmonium._io.compression import DAMAGED, suffixes, unpacked
+from harmonium._io.compression import DAMAGED, damaged, suffixes, unpacked
 
 _CASED = (".a2m", ".a3m")
 _STOCKHOLM = (".sto", ".stk", ".sth", ".stockholm")
@@ -146,12 +146,9 @@ def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
     except (*DAMAGED, OSError) as error:
         if getattr(error, "strerror", None):  # which comes from the system, not a decompressor
             raise
-        raise ValueError(
-            f"{path}: the file is cut off, damaged or not a {Path(path).suffix} file. "
-            "Save it again."
-        ) from error
+        raise damaged(path, Path(path).suffix) from error
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        raise ValueError(about(path, error)) from error
 
 
 def _records(path: Path) -> _Records:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from harmonium._data.columns.spelling import PADDED, is_missing, number
 from harmonium._data.table import some
+from harmonium._errors import refusal, say
 from harmonium._io.grid import Grid
 from harmonium._io.numbers import is_number, narrowed, parse_number, parse_plain, readings
 from harmonium._io.rows import unescape
@@ -121,9 +122,10 @@ class _Parser:
         row, cell = int(np.argmax(column.codes == column.first)), column.cells[column.first]
         where = f"line {grid.lines[row]}" if len(grid.lines) else f"row {row + 1}"
         name = repr(grid.names[place]) if grid.names else f"{place} (counting from 0)"
-        raise ValueError(
+        raise refusal(
             f"{where}, column {name} holds {cell!r}, in which the mark could part decimals or "
-            "thousands. Give decimal='point' or decimal='comma' to settle it."
+            "thousands.",
+            say("Give {decimal='point'} or {decimal='comma'} to settle it."),
         )
 
     def _text(self, cells: list[str]) -> NDArray[Any]:

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from harmonium._errors import about, refusal
 from harmonium._io.atomic import replacing
 from harmonium._io.limits import check_expansion
 
@@ -136,3 +137,8 @@ def write_archive(parts: dict[str, bytes], path: Path) -> None:
     with creating(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in parts.items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+
+
+def damaged(path: object, suffix: str) -> Exception:
+    problem = f"the file is cut off, damaged or not a {suffix} file."
+    return refusal(about(path, problem), "Save it again.")

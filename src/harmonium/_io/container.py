@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from harmonium._errors import file_at, refusal, say
 from harmonium._io.atomic import replacing
 from harmonium._models.stored import Tensors
 
@@ -46,31 +47,29 @@ def write(path: FilePath, header: Mapping[str, Any], tensors: Mapping[str, Tenso
 
 
 def read(path: FilePath) -> tuple[dict[str, Any], Tensors]:
-    name = os.fspath(path)
+    name = file_at(os.fspath(path))
     Path(path).open("rb").close()  # for Python's own errors, which name the file
-    damaged = ValueError(f"{name} is damaged: its checksum is wrong. Restore it from a copy.")
+    damaged = refusal(name + " is damaged: its checksum is wrong.", "Restore it from a copy.")
     try:
-        with safe_open(name, "pt") as file:
+        with safe_open(os.fspath(path), "pt") as file:
             text = (file.metadata() or {}).get(_KEY)
             if text is None:
-                raise ValueError(
-                    f"{name} is a safetensors file, but not a Harmonium model. Read its arrays "
-                    "with safetensors, and give them to from_parameters."
+                raise refusal(
+                    name + " is a safetensors file, but not a Harmonium model.",
+                    "Read its arrays with safetensors, and give them to from_parameters.",
                 )
             header = json.loads(text)
             if header["format"] > FORMAT:
-                raise ValueError(
-                    f"{name} has format version {header['format']}, and this Harmonium reads up "
-                    f"to {FORMAT}. Upgrade Harmonium."
-                )
+                versions = f"{header['format']}, and this Harmonium reads up to {FORMAT}"
+                raise refusal(name + f" has format version {versions}.", "Upgrade Harmonium.")
             # The tensors are views of the mapped file, which may be replaced or cut later.
             tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
             if header.pop("sha256") != _digest(header, tensors):
                 raise damaged
     except SafetensorError as error:
-        raise ValueError(
-            f"{name} is not a Harmonium model, or it was cut off ({error}). Give a file that "
-            "`harmonium train` or hm.save wrote, or copy it again."
+        raise refusal(
+            name + f" is not a Harmonium model, or it was cut off ({error}).",
+            say("Give a file that `harmonium train`{ or hm.save} wrote, or copy it again."),
         ) from None
     except (json.JSONDecodeError, KeyError, TypeError):
         raise damaged from None

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from harmonium._errors import refusal, say
 from harmonium._io import limits
 from harmonium._io.formats import Source
 from harmonium._io.grid import Grid, trimmed
@@ -154,9 +155,9 @@ def _delimiter(lines: Sequence[str], decimal: str | None, spaced: bool) -> str:
     first, *rest = [line.strip() for line in lines if line.strip()] or [""]
     halves = rest and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in rest)
     if best == "," and halves and "," not in first and not (decimal or is_number(first)):
-        raise ValueError(
-            f"the lines under {first!r:.40} could be one number each, or two cells. Give "
-            "decimal='comma' or decimal='point' to settle it."
+        raise refusal(
+            f"the lines under {first!r:.40} could be one number each, or two cells.",
+            say("Give {decimal='comma'} or {decimal='point'} to settle it."),
         )
     return best
 

@@ -10,6 +10,7 @@ from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
 from harmonium._data.columns.spelling import folded, is_missing, truth
+from harmonium._errors import advice, refusal, say
 from harmonium._io.numbers import is_number, readings
 
 FIRST_ROWS = 100
@@ -161,9 +162,8 @@ def find_layout(rows: Sequence[Row], header: bool | None, known: Collection[str]
     for row in skipped:
         warnings.warn(f"{shown(row)} was skipped as a second line of the header.", stacklevel=2)
     if not (body := rows[top + 1 + len(skipped) :]):
-        raise ValueError(
-            "there is a header but no rows under it. If that line is data, give header=False."
-        )
+        remedy = say("If that line is data, give {header=False}.")
+        raise refusal("there is a header but no rows under it.", remedy)
     names = _aligned(rows[top], body, sample.width)
     return Layout(body[0].line, len(names), _used([Row(0, names), *body], len(names)), names)
 
@@ -223,11 +223,9 @@ def _may_number_the_columns(row: Row, sample: _Sample) -> bool:
 
 
 def _doubt(row: Row, choice: str, taken: str) -> None:
-    warnings.warn(
-        f"{shown(row)} could be {choice}, and was read as {taken}. Give header=True or "
-        "header=False to settle it.",
-        stacklevel=2,
-    )
+    remedy = say("Give {header=True} or {header=False} to settle it.")
+    problem = f"{shown(row)} could be {choice}, and was read as {taken}."
+    warnings.warn(advice(problem, remedy), stacklevel=2)
 
 
 def is_counting(names: Iterable[str]) -> bool:

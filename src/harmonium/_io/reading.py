@@ -19,10 +19,10 @@ from harmonium._data.cells import by_name
 from harmonium._data.columns.spelling import folded
 from harmonium._data.sites import by_columns
 from harmonium._distributed.ranks import ALONE, Ranks
-from harmonium._errors import one_of
+from harmonium._errors import about, message_of, one_of, refusal, say
 from harmonium._io import formats
 from harmonium._io.columns import WIDE, parse_columns
-from harmonium._io.compression import DAMAGED, suffixes
+from harmonium._io.compression import DAMAGED, damaged, suffixes
 from harmonium._io.formats import FilePath, Format, Source, Table, detect, source_of
 from harmonium._io.grid import Grid
 from harmonium._io.layout import is_counting
@@ -207,11 +207,10 @@ def read_column(path: FilePath, rows: int, **options: Any) -> "pd.Series[Any]":
         if isinstance(first, str) and not is_number(first) and first not in rest:
             table = read(replace(source, header=True)).table
     if table.shape != (rows, 1):
-        raise ValueError(
-            f"{source.path}: it has {table.shape[0]:,} rows of {table.shape[1]:,} cells. Give one "
-            f"value for each of the {rows:,} rows"
-            + ", or decimal='comma'" * (table.shape == (rows, 2))
-            + "."
+        other = say(", or {decimal='comma'}") if table.shape == (rows, 2) else ""
+        raise refusal(
+            f"{source.path}: it has {table.shape[0]:,} rows of {table.shape[1]:,} cells.",
+            f"Give one value for each of the {rows:,} rows" + other + ".",
         )
     return pd.DataFrame(table.toarray() if sparse.issparse(table) else table).iloc[:, 0]
 
@@ -220,24 +219,19 @@ def read_column(path: FilePath, rows: int, **options: Any) -> "pd.Series[Any]":
 def _naming(path: Path) -> Iterator[None]:
     """Put the file's name into errors and warnings."""
     suffix = "".join(suffixes(path))
-    damaged = f"{path}: the file is cut off, damaged or not a {suffix} file. Save it again."
-
-    def named(message: object) -> str:
-        return str(message) if str(message).startswith(f"{path}: ") else f"{path}: {message}"
-
     try:
         with warnings.catch_warnings(record=True) as doubts:
             warnings.simplefilter("always")
             yield
     except MemoryError as error:
-        raise MemoryError(named(str(error) or "it does not fit in memory.")) from error
+        raise MemoryError(about(path, message_of(error) or "it does not fit in memory.")) from error
     except (*DAMAGED, pa.ArrowException) as error:
-        raise ValueError(damaged) from error
+        raise damaged(path, suffix) from error
     except (ValueError, csv.Error) as error:
-        raise ValueError(named(error)) from error
+        raise ValueError(about(path, error)) from error
     except OSError as error:
         if not error.strerror:  # which comes from a decompressor, and not from the system
-            raise ValueError(damaged) from error
+            raise damaged(path, suffix) from error
         raise type(error)(f"Cannot read {path}: {error.strerror.lower()}.") from error
     for doubt in doubts:
-        warnings.warn(named(doubt.message), doubt.category, stacklevel=5)
+        warnings.warn(about(path, doubt.message), doubt.category, stacklevel=5)

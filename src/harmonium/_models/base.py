@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Schema
+from harmonium._errors import refusal
 from harmonium._models.stored import Description, Tensors
 from harmonium._units.base import Units
 
@@ -122,8 +123,7 @@ def undirected(
 ) -> "Machine":
     """Return the model, if it has the energy function that ``job`` needs."""
     if (found := checked(model)).directed:
-        raise TypeError(
-            f"{job} needs an undirected model. A DBN's lower layers are directed, and passing up "
-            f"and down through them does not follow its distribution. {remedy}"
-        )
+        reason = "A DBN's lower layers are directed, and passing up and down through them does not"
+        problem = job + f" needs an undirected model. {reason} follow its distribution."
+        raise refusal(problem, remedy, TypeError)
     return cast("Machine", found)

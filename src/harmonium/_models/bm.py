@@ -10,6 +10,7 @@ from torch import Tensor
 
 from harmonium._data.rows import Array
 from harmonium._devices import Device, moved
+from harmonium._errors import refusal, say, term
 from harmonium._models.couplings.sparse import Graph
 from harmonium._models.energy import Pair
 from harmonium._models.ising import couplings_for, ising_form
@@ -102,12 +103,14 @@ class BM(Machine, family="BM"):
         visible, units = self.layers[0].n, sum(layer.n for layer in self.layers)
         edges = parameter(mask, "mask", None, None)
         if edges.shape not in {(visible, visible), (units, units)}:
-            raise ValueError(
-                f"mask must be square, with a row for each visible unit ({visible}) or for every "
-                f"unit ({units}), but its shape is {edges.shape}."
+            rows = f"a row for each visible unit ({visible}) or for every unit ({units})"
+            raise refusal(
+                say("{mask} must be square, with {}, but its shape is {}.", rows, edges.shape)
             )
         if not np.isin(edges, (0, 1)).all():
-            raise ValueError("mask must hold only True and False, or 1 and 0. Try mask != 0.")
+            raise refusal(
+                say("{mask} must hold only True and False, or 1 and 0."), term("Try mask != 0.")
+            )
         graph = np.ones((units, units), bool)
         graph[: len(edges), : len(edges)] = (edges != 0) | (edges.T != 0)
         return torch.from_numpy(graph)

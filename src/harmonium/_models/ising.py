@@ -7,6 +7,7 @@ import scipy.sparse
 import torch
 
 from harmonium._data.rows import Array
+from harmonium._errors import refusal, say
 from harmonium._models.energy import Energy
 from harmonium._models.parameters import Floats, parameter, sparse_parameter
 from harmonium._units.mixed import joined
@@ -19,14 +20,14 @@ def couplings_for(J: Array) -> Any:
     J = J if J.dtype.kind == "f" else J.astype(np.float64)
     J = J if sparse else parameter(J, "J", len(J), len(J))
     if J.diagonal().any():
-        raise ValueError("J must have a zero diagonal. Give the fields as h.")
+        raise refusal(say("{J} must have a zero diagonal."), say("Give the fields {as h}."))
     i, j = J.nonzero()
     if (i < j).all() or (i > j).all():
         return (J + J.T) / 2
     if abs(J - J.T).max() > 1e-5 * abs(J).max():
-        raise ValueError(
-            "J must be symmetric or triangular, so that each pair has one coupling. If each pair "
-            "is counted in both directions, give J + J.T."
+        raise refusal(
+            say("{J} must be symmetric or triangular, so that each pair has one coupling."),
+            say("If each pair is counted in both directions, {give J + J.T}."),
         )
     return (J + J.T) / 4
 

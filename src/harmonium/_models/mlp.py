@@ -6,7 +6,7 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from harmonium._errors import real, whole
+from harmonium._errors import real, refusal, say, term, whole
 from harmonium._models.filling import Filler, expected, fixed_point, like_the_row
 from harmonium._models.machine import Machine
 
@@ -17,13 +17,15 @@ def dropout_rates(dropout: Dropout, layers: int) -> tuple[float, ...]:
     """Return a rate for each layer. A single number is that of the hidden layers."""
     rates = dropout if isinstance(dropout, list | tuple) else [0.0, *[dropout] * (layers - 1)]
     if len(rates) != layers:
-        raise ValueError(
-            f"dropout lists {len(rates)} rates, but the model has {layers} layers. Give one for "
-            "each, the visible one first, or a single rate for the hidden layers."
+        raise refusal(
+            term("dropout") + f" lists {len(rates)} rates, but the model has {layers} layers.",
+            "Give one for each, the visible one first, or a single rate for the hidden layers.",
         )
     checked = tuple(real("dropout", rate) for rate in rates)
     if max(checked) >= 1:
-        raise ValueError(f"dropout is the share of units left out: below 1, not {max(checked)}.")
+        raise refusal(
+            say("{dropout} is the share of units left out: below 1, not {}.", max(checked))
+        )
     return checked
 
 

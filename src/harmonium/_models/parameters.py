@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from harmonium._data.rows import Array, to_numpy
 from harmonium._data.schema import Schema
-from harmonium._errors import whole
+from harmonium._errors import refusal, term, whole
 from harmonium._models.energy import Pair
 from harmonium._units.base import Units
 from harmonium._units.bernoulli import Bernoulli
@@ -59,17 +59,17 @@ def parameter(values: Array, name: str, *shape: int | None) -> Floats:
         n not in {None, m} for n, m in zip(shape, array.shape, strict=True)
     ):
         wanted = ", ".join("any" if n is None else str(n) for n in shape)
-        remedy = " Transpose it." if array.shape[::-1] == shape else ""
-        raise ValueError(f"{name} must have shape ({wanted}), not {array.shape}.{remedy}")
+        remedy = "Transpose it." if array.shape[::-1] == shape else ""
+        raise refusal(term(name) + f" must have shape ({wanted}), not {array.shape}.", remedy)
     if not np.isfinite(array).all():
-        raise ValueError(f"{name} holds NaN or infinite values. Parameters must be finite.")
+        raise refusal(term(name) + " holds NaN or infinite values.", "Parameters must be finite.")
     return array
 
 
 def sparse_parameter(matrix: Any, name: str, n: int) -> Any:
     """Check a user's sparse matrix of couplings within a layer."""
     if matrix.shape != (n, n):
-        raise ValueError(f"{name} must have shape ({n}, {n}), not {matrix.shape}.")
+        raise refusal(term(name) + f" must have shape ({n}, {n}), not {matrix.shape}.")
     matrix = scipy.sparse.csr_array(matrix)
     parameter(matrix.data, name, None)
     return matrix

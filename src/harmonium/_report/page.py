@@ -23,6 +23,7 @@ from harmonium._data.batches import checked_weights
 from harmonium._data.results import as_table
 from harmonium._data.rows import Array, Rows
 from harmonium._data.sites import is_alignment, sites_of
+from harmonium._errors import message_of
 from harmonium._models.base import Model, checked
 from harmonium._report.figures import Gallery, shape_of
 from harmonium._report.likelihood import score
@@ -163,7 +164,7 @@ def page(
         verdict=answer,
         score=found,
         scored=scored,
-        doubts=[worded(text) for text in dict.fromkeys(str(each.message) for each in caught)],
+        doubts=[*dict.fromkeys(worded(message_of(each.message)) for each in caught)],
         diagnosis=diagnosis,
         findings=[(FAULTS[f.kind], f.problem, worded(f.remedy)) for f in diagnosis.findings],
         r_hat_limit=R_HAT_LIMIT,

@@ -1,6 +1,5 @@
 """Choosing a sampler and a burn-in from measured mixing, and starting chains accordingly."""
 
-import warnings
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Engine
-from harmonium._errors import ReliabilityWarning
+from harmonium._errors import doubt, more_than, say
 from harmonium._models.energy import States
 from harmonium._sampling.base import Sampler, State, Target, require_sampler
 from harmonium._sampling.defaults import default_sampler
@@ -95,7 +94,7 @@ class Plan:
     def burn_in(self, stacklevel: int = 4) -> int:
         """Return enough sweeps to mix. A default sampler that fails gives way to a stronger one."""
         mixing, renewed = self.mixing()
-        tried, remedy = self.sampler.title, "sampler=hm.ParallelTempering()"
+        tried, remedy = self.sampler.title, say("{sampler=hm.ParallelTempering()}")
         if not mixing.mixed and not self._chosen:
             first = self.sampler, self._tuning
             self._use(default_sampler(self.engine.energy, stuck=True))
@@ -104,19 +103,19 @@ class Plan:
                 mixing = second
             else:
                 self.sampler, self._tuning = first
-                tried, remedy = f"{tried} (tempering did no better)", "more sweeps"
+                tried, remedy = f"{tried} (tempering did no better)", say("more {sweeps}")
         if self.replicas > 1:
             tried = self.sampler.title
-            remedy = f"more sweeps, or more than {self.replicas} temperatures"
+            remedy = say("more {sweeps}, or {}", more_than(self.replicas, "temperatures"))
         if not mixing.mixed:
             evidence = f"split R-hat {mixing.r_hat:.3g}"
             if mixing.r_hat < R_HAT_LIMIT:
                 evidence = "too few replicas have crossed the ladder"
-            warnings.warn(
+            doubt(
                 f"{tried} had not mixed after {mixing.sweeps:,} sweeps ({evidence}), so the modes "
-                f"may appear in the wrong shares. Try {remedy}, or train with a larger l2 penalty.",
-                ReliabilityWarning,
-                stacklevel=stacklevel,
+                "may appear in the wrong shares.",
+                say("Try {}, or train with a larger {l2:l2 penalty}.", remedy),
+                stacklevel,
             )
         return mixing.sweeps
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from harmonium._distributed.ranks import ALONE, Ranks
-from harmonium._errors import whole
+from harmonium._errors import refusal, say, term, whole
 from harmonium._io import container
 from harmonium._io.atomic import check_writable
 from harmonium._io.container import FilePath
@@ -38,9 +38,9 @@ def _read(path: FilePath, resume: bool) -> tuple[dict[str, Any], Tensors] | None
         return None
     header, tensors = container.read(path)
     if "training" not in header:
-        raise ValueError(
-            f"{os.fspath(path)} is a model, not a checkpoint. To train it further, "
-            "load it and fit it, with another file as the checkpoint."
+        raise refusal(
+            f"{os.fspath(path)} is a model, not a checkpoint.",
+            say("To train it further, {load it and fit it, with another file as the checkpoint}."),
         )
     return header, tensors
 
@@ -60,7 +60,9 @@ class Checkpoint:
         ranks: Ranks = ALONE,
     ) -> None:
         if path is None and (resume or every is not None):
-            raise ValueError("resume and checkpoint_every need a file. Give checkpoint=PATH.")
+            raise refusal(
+                say("{resume} and {checkpoint_every} need a file."), say("Give {checkpoint=PATH}.")
+            )
         self._model, self.path, self._ranks = model, path, ranks
         self.every = None if every is None else whole("checkpoint_every", every)
         self._written = time.monotonic()
@@ -74,13 +76,12 @@ class Checkpoint:
 
     def require_same(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
         if changed := [name for name in now if before.get(name) != now[name]]:
-            self._refuse("; ".join(f"{k} was {before.get(k)} and is {now[k]}" for k in changed))
+            changes = (term(k) + f" was {before.get(k)} and is {now[k]}" for k in changed)
+            self._refuse(say("; ").join(changes))
 
     def _refuse(self, change: str) -> NoReturn:
-        raise ValueError(
-            f"{self.path} is the checkpoint of another run: {change}. Resume with the same "
-            "model, data and settings, or start afresh."
-        )
+        problem = say("{} is the checkpoint of another run: {}.", self.path, change)
+        raise refusal(problem, "Resume with the same model, data and settings, or start afresh.")
 
     def restore_model(self) -> None:
         """Give the model the stored parameters, which include a DBN's frozen layers."""

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from harmonium._distributed.ranks import apart
-from harmonium._errors import DivergenceError
+from harmonium._errors import DivergenceError, advice, refusal, say
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer
 from harmonium._inference.mean_field import first_guess, iterate
@@ -26,6 +26,7 @@ from harmonium._units.base import Units
 _ALLOWED_UNDER_WAY, _ALLOWED_AT_END = (3, 10), (1.5, 2)
 _STUMBLE = 1.1, 2  # from which a run that can is rolled back
 # Before this step a high rate may still settle; long after, dead units can hide the damage.
+LOWER = say("Lower {learning_rate:the learning rate}")
 FIRST_CHECK = 100
 _PROBE_ROWS = 256
 _BOLD = 10  # times the default rate, from which a run is not rolled back, and is scored at its end
@@ -73,10 +74,11 @@ class Alarm:
         """Stop a run that has run away, and name a rate below any that it has tried."""
         if self.diverged(self.reconstruction() if loss is None else loss):
             lower = min(self._rate / 2**slowdowns / 10, self._default)
-            raise DivergenceError(
+            raise refusal(
                 f"Training had diverged by step {self._trainer.step:,}: the model reconstructs its "
-                f"own rows far worse than it did at the start. Lower the learning rate from "
-                f"{self._rate:g} to {lower:.2g} or less."
+                "own rows far worse than it did at the start.",
+                LOWER + f" from {self._rate:g} to {lower:.2g} or less.",
+                DivergenceError,
             )
 
 
@@ -111,11 +113,12 @@ def doubts(machine: Machine, data: TrainingData, settings: Settings, seed: int) 
     independent += float(rows.log_measure().mean())
     if score > independent + least_gain:
         return []
-    return [
+    problem = (
         f"Training ended hardly better than independent units, or worse: about {score:.1f} nats "
-        f"per training row against {independent:.1f}. Lower the learning rate from "
-        f"{settings.learning_rate:g}, or leave it to the default of {usual:.2g}."
-    ]
+        f"per training row against {independent:.1f}."
+    )
+    remedy = f" from {settings.learning_rate:g}, or leave it to the default of {usual:.2g}."
+    return [advice(problem, LOWER + remedy)]
 
 
 class Validator:

@@ -10,7 +10,7 @@ from harmonium._backends.choice import engine_for
 from harmonium._backends.steps import FusedSteps, fuses
 from harmonium._distributed.pool import Pool
 from harmonium._distributed.streams import resume_stream, stream_of
-from harmonium._errors import require_memory
+from harmonium._errors import mention, refusal, require_memory, term
 from harmonium._inference.mean_field import posterior
 from harmonium._models.energy import Energy
 from harmonium._models.machine import Machine
@@ -28,6 +28,11 @@ Tie = Callable[[Gradient], None]
 _FORGETTING = 0.01  # of the hidden units' running means, in each step
 
 
+def _check_shared(name: str, count: int, ranks: int) -> None:
+    if count < ranks:
+        raise refusal(term(name) + f" must be at least the number of ranks, {ranks}, not {count}.")
+
+
 class Trainer:
     """Among several ranks, each has the same parameters, and a share of the rows and chains."""
 
@@ -36,18 +41,14 @@ class Trainer:
     ) -> None:
         like, sizes = model.like, [units.width for units in model.layers]
         self._ranks = ranks = data.rows.ranks
-        if settings.batch_size < ranks.size:
-            raise ValueError(
-                f"batch_size must be at least the number of ranks, {ranks.size}, not "
-                f"{settings.batch_size}."
-            )
+        _check_shared("batch_size", settings.batch_size, ranks.size)
         chains = (
             min(settings.batch_size, len(data.rows)) + settings.method.replicas()
         ) // ranks.size
         cells = 11 * sum(values.numel() for values in model.parameters())
         cells += 6 * chains * sum(size + 16 for size in sizes)  # the kernels pad each layer
         remedy = "Use fewer units, fewer chains or a smaller batch."
-        require_memory(like.element_size() * cells, f"Training {model!r}", remedy)
+        require_memory(like.element_size() * cells, "Training " + mention(model), remedy)
 
         self.step, self._data, self._seed, self._tie = 0, data, seed, tie
         self._generator = generator = torch.Generator(like.device).manual_seed(seed)
@@ -77,10 +78,7 @@ class Trainer:
             return data.some(n, like, generator)
 
         def share(chains: int) -> slice:
-            if chains < ranks.size:
-                raise ValueError(
-                    f"chains must be at least the number of ranks, {ranks.size}, not {chains}."
-                )
+            _check_shared("chains", chains, ranks.size)
             return ranks.share(chains)
 
         context = Context(self._engine, self.moments, generator, some, share)

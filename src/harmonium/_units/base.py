@@ -165,7 +165,7 @@ class Units(ABC):
     def refusal(self, value: float, place: str, extremes: tuple[float, float]) -> tuple[str, str]:
         """Say why one unit cannot take a value, and what to do, given the range of its like."""
         span = f"{self.levels[0]} to {self.levels[-1]}" if self.levels else "other values"
-        return f"has {value:g} in {place}, but that unit takes {span}.", "Correct the cell"
+        return f"has {value:g} in " + place + f", but that unit takes {span}.", "Correct the cell"
 
     @property
     def count(self) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from harmonium._errors import say, term
 from harmonium._units.base import Units
 
 
@@ -45,13 +46,13 @@ class Bernoulli(Units, name="binary", kernel="bernoulli"):
     def refusal(self, value: float, place: str, extremes: tuple[float, float]) -> tuple[str, str]:
         (low, high), remedy = extremes, "Scale the values into that range, or threshold them"
         if extremes == (-1, 1):
-            remedy = "For values of ±1, use (X + 1) / 2"
+            remedy = term("For values of ±1, use (X + 1) / 2")
         elif low >= 0 and 127 < high <= 255:
             remedy = "For grey values, divide by 255 or threshold them (X > 127)"
         problem = (
             f"has values from {low:g} to {high:g}, but Bernoulli units take values from 0 to 1."
         )
-        return f"{problem} The first outside is in {place}.", remedy
+        return say("{} The first outside is in {}.", problem, place), remedy
 
     def listed(self, index: Tensor) -> Tensor:
         return index[..., None] >> torch.arange(self.n, device=index.device) & 1

@@ -116,7 +116,7 @@ class Categorical(Units, name="categorical", kernel="categorical"):
 
     def refusal(self, value: float, place: str, extremes: tuple[float, float]) -> tuple[str, str]:
         codes = f"the codes 0 to {self.width - 1}"
-        return f"has {value:g} in {place}, but that unit takes {codes}.", "Correct the cell"
+        return f"has {value:g} in " + place + f", but that unit takes {codes}.", "Correct the cell"
 
     @property
     def count(self) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from harmonium._errors import say, term
 from harmonium._units.base import Units
 from harmonium._units.bernoulli import Bernoulli
 
@@ -38,8 +39,8 @@ class Spin(Units, name="spin", kernel="spin"):
         return 2 * (x > 0).to(x.dtype) - 1
 
     def refusal(self, value: float, place: str, extremes: tuple[float, float]) -> tuple[str, str]:
-        remedy = "For 0 and 1, use 2 * X - 1" if extremes == (0, 1) else "Correct the cell"
-        return f"has {value:g} in {place}, but a spin is -1 or +1.", remedy
+        remedy = term("For 0 and 1, use 2 * X - 1") if extremes == (0, 1) else "Correct the cell"
+        return say("has {:g} in {}, but a spin is -1 or +1.", value, place), remedy
 
     def listed(self, index: Tensor) -> Tensor:
         return 2 * Bernoulli(self.n).listed(index) - 1

@@ -1,6 +1,5 @@
 """``hm.autofit``."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +14,7 @@ from harmonium._data.split import groups_in, held_out
 from harmonium._data.units_for import units_for
 from harmonium._devices import Device, device_for, within_memory
 from harmonium._distributed.ranks import alone
-from harmonium._errors import DivergenceError, ReliabilityWarning, real
+from harmonium._errors import DivergenceError, doubt, real, refusal, say
 from harmonium._inference.estimate import Estimate
 from harmonium._models.bm import BM
 from harmonium._models.parameters import Layer
@@ -109,7 +108,10 @@ def autofit(
     effort = real("effort", effort, positive=True)
     like = torch.zeros((), dtype=torch.float32, device=device_for(device))
     if valid is not None and groups is not None:
-        raise ValueError("groups is for choosing held-out rows, which valid gives. Leave it out.")
+        raise refusal(
+            say("{groups} is for choosing held-out rows, which {valid=:valid} gives."),
+            "Leave it out.",
+        )
     kinds = {groups: "ignore"} if isinstance(groups, str | int) else None
     column, groups = groups, groups_in(X, groups)
     plain = RBM(units_for(X, kinds=kinds) if visible is None else visible, 0)
@@ -143,15 +145,11 @@ def autofit(
         search.trials(rows.width, trials.couplable)
         shown.update(100 - shown.n)
     if (best := trials.best) is None:
-        raise DivergenceError(
-            "Every model diverged. Train one with hm.fit and a low learning_rate."
-        )
+        remedy = say("Train one with {hm.fit} and a low {learning_rate}.")
+        raise refusal("Every model diverged.", remedy, DivergenceError)
     if not best.score.reliable:
-        warnings.warn(
-            "No model's likelihood passed its checks, so the choice may be wrong. Raise effort.",
-            ReliabilityWarning,
-            stacklevel=2,
-        )
+        problem = "No model's likelihood passed its checks, so the choice may be wrong."
+        doubt(problem, say("Raise {effort}."), stacklevel=2)
     table = pd.DataFrame([line | {"chosen": x is best.trial} for x, line in trials.table.items()])
     score = replace(best.score, reliable=best.score.reliable and not others.leaves_a_constant)
     return Selection(best.model.cpu(), score, best.history, table)

@@ -6,9 +6,10 @@ from numpy.typing import NDArray
 from harmonium._data.alphabets import GAP
 from harmonium._data.schema import Schema
 from harmonium._data.sites import sites_of
+from harmonium._errors import refusal, say
 from harmonium._models.base import Model, undirected
 
-_REMEDY = "Train a BM with no hidden units (hm.BM) on an alignment."
+_REMEDY = say("Train a BM with no hidden units ({hm.BM}) on an alignment.")
 
 
 def contacts(model: Model, *, gaps: bool = False) -> NDArray[np.float64]:
@@ -33,10 +34,8 @@ def contacts(model: Model, *, gaps: bool = False) -> NDArray[np.float64]:
     machine = undirected(model, "contacts", _REMEDY)
     energy, units = machine.as_energy(), machine.layers[0]
     if energy.hidden or not energy.coupled(0, 0) or (units.slots.level < 0).any():
-        raise ValueError(
-            "contacts needs a Potts model: categorical units coupled to each other, and no hidden "
-            f"ones. {_REMEDY}"
-        )
+        potts = "categorical units coupled to each other, and no hidden ones"
+        raise refusal(f"contacts needs a Potts model: {potts}.", _REMEDY)
     J = energy.couplings[0, 0].dense().detach().cpu().numpy()
     states = np.bincount(units.slots.unit)
     firsts = states.cumsum() - states

@@ -12,7 +12,7 @@ from harmonium._data.rows import Array, Rows
 from harmonium._data.targets import targets_for
 from harmonium._devices import Device, placed, within_memory
 from harmonium._distributed.agreement import digest
-from harmonium._errors import require_memory
+from harmonium._errors import mention, refusal, require_memory, say, term
 from harmonium._io.container import FilePath
 from harmonium._models.base import Model, checked
 from harmonium._models.filling import Filler
@@ -30,10 +30,8 @@ def _machines(model: object) -> Sequence[Machine]:
     found = checked(model)
     within = any(left == right for each in found.machines for left, right in each.pairs)
     if within or not any(units.n for units in found.layers[1:2]):
-        raise TypeError(
-            f"fine_tune needs hidden layers without couplings inside them, not {found!r}. "
-            "Give an RBM, a DBN or a DBM."
-        )
+        needs = say("{fine_tune} needs hidden layers without couplings inside them, not ")
+        raise refusal(needs + mention(found) + ".", "Give an RBM, a DBN or a DBM.", TypeError)
     return found.machines
 
 
@@ -115,12 +113,13 @@ def fine_tune(
     if untrained := machines[0].is_new:
         rows.standardise()
     targets = targets_for(y, len(rows), task)
-    coded = [(rows, targets.encode(y, len(rows), "y"))]
+    coded = [(rows, targets.encode(y, len(rows), term("y")))]
     if valid is not None and valid is not False:
         if not isinstance(valid, tuple | list) or len(valid) != 2:
             raise TypeError(f"valid must be a pair (X, y), None or False, not {valid!r:.80}.")
-        others = Rows(valid[0], rows.schema, name="valid[0]", fractions=True, missing=True)
-        coded.append((others, targets.encode(valid[1], len(others), "valid[1]")))
+        names = [term(f"valid{i}", words=f"valid[{i}]") for i in (0, 1)]
+        others = Rows(valid[0], rows.schema, name=names[0], fractions=True, missing=True)
+        coded.append((others, targets.encode(valid[1], len(others), names[1])))
     options = dropout, epochs, patience, batch_size, learning_rate
     settings = settle(sizes, len(rows), targets.labels is not None, *options)
     cells = sum(p.numel() for p in model.parameters()) + sizes[-1] * targets.width

@@ -9,7 +9,7 @@ from harmonium._data.shares import shared_rows
 from harmonium._devices import Device, device_for, visiting, within_memory
 from harmonium._distributed.agreement import require_agreement
 from harmonium._distributed.ranks import present, together
-from harmonium._errors import ReliabilityWarning, require_memory
+from harmonium._errors import ReliabilityWarning, mention, refusal, require_memory, say
 from harmonium._io.container import FilePath
 from harmonium._models.base import Model, checked
 from harmonium._training.checkpoint import Checkpoint
@@ -122,7 +122,7 @@ def fit(
     checked(model)
     bottom = model.machines[0]
     size = max(sum(values.nbytes for values in each.parameters()) for each in model.machines)
-    require_memory(11 * size, f"Training {model!r}", "Use fewer units.")
+    require_memory(11 * size, "Training " + mention(model), "Use fewer units.")
     options = Options(
         method, steps, batch_size, optimizer, learning_rate, schedule, l1, l2, centering, backend
     )
@@ -131,10 +131,8 @@ def fit(
     ranks, target = present(), device_for(device, bottom.like)
     rows = shared_rows(X, bottom.schema, ranks, "X", fractions=True, missing=True, learn=True)
     if not rows.fewest:
-        raise ValueError(
-            f"X has {len(rows):,} rows to train on, which leaves one of the {ranks.size} ranks "
-            "without any. Use fewer ranks."
-        )
+        left = f"which leaves one of the {ranks.size} ranks without any."
+        raise refusal(say("{X} has {:,} rows to train on, {}", len(rows), left), "Use fewer ranks.")
     if bottom.is_new and bottom.standardises:
         rows.standardise()
     held_out = None
@@ -154,7 +152,7 @@ def fit(
     )
     file = Checkpoint(model, checkpoint, checkpoint_every, resume, ranks)
     if pretrain and not (model.pretrains and (bottom.is_new or file.notes)):
-        raise ValueError("pretrain is for a DBM that has no parameters yet. Leave it out.")
+        raise refusal(say("{pretrain} is for a DBM that has no parameters yet."), "Leave it out.")
     run = TrainingRun(model, data, seed, file, callbacks, record_every, progress)
     bottom.schema = rows.schema
     with visiting(model, target):

@@ -8,7 +8,7 @@ from harmonium._backends.choice import engine_for, generator_for
 from harmonium._data.results import completed
 from harmonium._data.rows import Array, Rows
 from harmonium._devices import Device, placed, within_memory
-from harmonium._errors import one_of, require_memory, whole
+from harmonium._errors import one_of, refusal, require_memory, say, whole
 from harmonium._models.base import Model, undirected
 from harmonium._progress import bar
 from harmonium._sampling.base import Sampler, require_sampler
@@ -50,9 +50,9 @@ def _require_two_states(rows: Rows, missing: Tensor) -> None:
         if (site := rows.schema.units.sites[index]).count != 2:
             name = repr(rows.columns[index]) if rows.columns else index + 1
             kind = f"{site.name} with {site.count} states" if site.is_finite else site.name
-            raise ValueError(
-                f"Column {name} is {kind}, so no single probability "
-                "describes its missing cells. Ask for the 'mode', or for 'draws'."
+            raise refusal(
+                f"Column {name} is {kind}, so no single probability describes its missing cells.",
+                say("{Ask for the 'mode', or for 'draws'}."),
             )
 
 

@@ -7,7 +7,7 @@ import torch
 
 from harmonium._data.rows import Array, Rows
 from harmonium._devices import Device, placed, within_memory
-from harmonium._errors import real, require_memory, whole
+from harmonium._errors import real, refusal, require_memory, say, whole
 from harmonium._inference import missing_cells
 from harmonium._inference.directed import upward
 from harmonium._inference.mean_field import ITERATIONS, first_guess, iterate
@@ -92,15 +92,16 @@ def mean_field(
     bounds : array of shape (passes + 1, rows)
         The lower bound on log Σₕ exp(-E(v, h)), at the start and after each pass. It never falls.
     """
-    machine = placed(undirected(model, "Mean field", "Use infer for its upward pass."), device)
+    remedy = say("{Use infer} for its upward pass.")
+    machine = placed(undirected(model, "Mean field", remedy), device)
     if real("damping", damping) >= 1:
-        raise ValueError(f"damping must be below 1, not {damping}.")
+        raise refusal(say("{damping} must be below 1, not {}.", damping))
     rows, energy = (
         machine.encode(X, fractions=True, missing=True),
         machine.as_energy().to(torch.float64),
     )
     size = 48 * len(rows) * sum(energy.sizes)
-    require_memory(size, "Mean field", "Give fewer rows, or use infer.")
+    require_memory(size, "Mean field", say("Give fewer rows{, or use infer}."))
     v = rows.take(slice(None), energy.like)
     means = first_guess(energy, v, machine.known_moments())
     if start is not None:

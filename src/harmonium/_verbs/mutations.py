@@ -11,6 +11,7 @@ from harmonium._data.rows import Array
 from harmonium._data.schema import Schema
 from harmonium._data.sites import Sites, sites_of
 from harmonium._devices import Device, placed, within_memory
+from harmonium._errors import refusal, say
 from harmonium._models.base import Model, undirected
 
 _REMEDY = "Score the mutants with log_likelihood."
@@ -63,14 +64,15 @@ def mutations(model: Model, sequence: Array = None, *, device: Device = None) ->
     row = _row(sequence, schema, sites) if isinstance(sequence, str) else sequence
     rows = machine.encode(row, name="sequence", missing=True, unseen="raise")
     if len(rows) != 1:
-        raise ValueError(f"sequence has {len(rows):,} rows. Give one, such as X.iloc[0].")
+        raise refusal(
+            rows.name + f" has {len(rows):,} rows.", say("Give one{, such as X.iloc[0]}.")
+        )
     v = rows.take(slice(None), energy.like)[0]
     names = sites.labels if sites else schema.names or range(schema.units.n)
     if unknown := v.isnan().nonzero().flatten().tolist():
-        raise ValueError(
-            f"sequence has no known letter at site {names[schema.units.slots.unit[unknown[0]]]}. "
-            "Write one there, or fill it with impute."
-        )
+        site = names[schema.units.slots.unit[unknown[0]]]
+        remedy = say("Write one there, or fill it with {impute}.")
+        raise refusal(rows.name + f" has no known letter at site {site}.", remedy)
     states = [v] * len(energy.layers)
     direct = energy.field(0, states, without=energy.hidden)
     fields = {layer: energy.field(layer, states) for layer in energy.hidden}
@@ -118,9 +120,10 @@ def aligned(text: str, count: int, sites: Sites | None) -> str:
             return "".join(letters[column - 1] for column in sites.columns)
         if len(letters) == count:
             return letters
-    raise ValueError(
-        f"sequence has {len(ended):,} letters, but the model has {count:,} sites. Align it to "
-        "them: write insertions in small letters or leave them out, and write - for a gap."
+    raise refusal(
+        say("{sequence} has {:,} letters, but the model has {:,} sites.", len(ended), count),
+        "Align it to them: write insertions in small letters or leave them out, and write - for "
+        "a gap.",
     )
 
 

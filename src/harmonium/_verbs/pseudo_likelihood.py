@@ -8,6 +8,7 @@ import torch
 from harmonium._backends.choice import engine_for
 from harmonium._data.rows import Array
 from harmonium._devices import Device, placed, within_memory
+from harmonium._errors import say, term
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.flips import require_closed_form
 from harmonium._inference.pseudo_likelihood import log_conditionals, with_missing
@@ -54,10 +55,10 @@ def pseudo_likelihood(
     >>> print(hm.pseudo_likelihood(hm.RBM(3, 2), [0, 1, 1]))
     pseudo-log-likelihood -2.0794 nats per row (exact)
     """
-    remedy = "Use log_likelihood."
-    machine = placed(undirected(model, "pseudo_likelihood", remedy), device)
+    job, remedy = term("pseudo_likelihood"), say("Use {log_likelihood}.")
+    machine = placed(undirected(model, job, remedy), device)
     energy = machine.as_energy().to(torch.float64)
-    require_closed_form(energy, "pseudo_likelihood", remedy)
+    require_closed_form(energy, job, remedy)
     given = machine.encode(X, missing=True)
     rows = given.readable()
     small = energy.sizes[0] * sum(energy.sizes[1:]) <= _SMALL

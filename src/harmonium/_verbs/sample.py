@@ -12,7 +12,7 @@ from harmonium._data.rows import Array, Rows
 from harmonium._devices import Device, placed, within_memory
 from harmonium._distributed.agreement import require_agreement
 from harmonium._distributed.ranks import apart, present, together
-from harmonium._errors import require_memory, whole
+from harmonium._errors import refusal, require_memory, say, whole
 from harmonium._inference.directed import downward, energies, upward
 from harmonium._models.base import Model, checked, undirected
 from harmonium._progress import bar
@@ -53,9 +53,9 @@ class Request:
     def _one_or_n(self, model: Model, source: Array, **allowed: str | bool) -> Rows | None:
         rows = None if source is None else model.encode(source, **allowed)
         if rows is not None and len(rows) not in {1, self.n}:
-            raise ValueError(
-                f"{rows.name} has {len(rows):,} rows, but n is {self.n:,}. Give one row for all "
-                "chains, or one for each."
+            raise refusal(
+                say("{} has {:,} rows, but {n} is {:,}.", rows.name, len(rows), self.n),
+                "Give one row for all chains, or one for each.",
             )
         return rows
 

@@ -11,7 +11,16 @@ from harmonium._data.shares import shared_rows
 from harmonium._devices import Device, placed, within_memory
 from harmonium._distributed.agreement import require_agreement
 from harmonium._distributed.ranks import apart, present, together
-from harmonium._errors import ReliabilityWarning, one_of, real, require_memory, whole
+from harmonium._errors import (
+    ReliabilityWarning,
+    one_of,
+    real,
+    refusal,
+    require_memory,
+    say,
+    term,
+    whole,
+)
 from harmonium._inference import directed
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.likelihood import Effort, Scorer
@@ -22,16 +31,15 @@ from harmonium._models.energy import States
 
 def _effort(model: Model, chains: int, temperatures: int | None, precision: float | None) -> Effort:
     if temperatures is not None and precision is not None:
-        raise ValueError("Give temperatures or precision, not both: each decides the other.")
+        raise refusal(say("Give {temperatures} or {precision}, not both: each decides the other."))
     effort = Effort(
         chains=whole("chains", chains, least=2),
         temperatures=None if temperatures is None else whole("temperatures", temperatures, least=2),
         precision=None if precision is None else real("precision", precision, positive=True),
     )
     size = 16 * effort.chains * sum(units.width + 16 for units in model.layers)
-    require_memory(
-        size + 32 * (effort.temperatures or 0), "AIS", "Use fewer chains or temperatures."
-    )
+    size += 32 * (effort.temperatures or 0)
+    require_memory(size, "AIS", say("Use fewer {chains} or {temperatures}."))
     return effort
 
 
@@ -116,7 +124,7 @@ def log_partition(
     >>> print(hm.log_partition(hm.RBM(6, 4)))
     6.9315 nats (exact)
     """
-    remedy = "Its only partition function is that of model.rbms[-1]."
+    remedy = term("Its only partition function is that of model.rbms[-1].")
     machine = placed(undirected(model, "log_partition", remedy), device)
     one_of("method", method, ("auto", "exact", "ais"))
     effort = _effort(machine, chains, temperatures, precision)
@@ -178,7 +186,7 @@ def log_likelihood(
     methods = ["auto", "exact", "ais", "raise", "bound"] + ["importance"] * model.is_stack
     one_of("method", method, methods)
     if method == "raise":
-        undirected(found, "RAISE", "Use method 'bound' or 'importance'.")
+        undirected(found, "RAISE", directed.APPROXIMATE)
     given = shared_rows(X, found.schema, present(), "X", missing=True)
     rows = given.readable()
     effort = _effort(found, chains, temperatures, precision)

@@ -6,7 +6,7 @@ import torch
 from numpy.typing import NDArray
 
 from harmonium._data.rows import Array, to_numpy
-from harmonium._errors import real
+from harmonium._errors import real, refusal, say
 from harmonium._kernels.identity import Codes, count_similar
 from harmonium._kernels.threads import share
 
@@ -35,7 +35,7 @@ def sequence_weights(X: Array, identity: float = 0.8) -> Array:
     [0.5, 0.5, 1.0]
     """
     if real("identity", identity, positive=True) > 1:
-        raise ValueError(f"identity must be at most 1, not {identity}. Write 0.8 for 80%.")
+        raise refusal(say("{identity} must be at most 1, not {}.", identity), "Write 0.8 for 80%.")
     codes = _codes(X)
     counts = np.zeros(len(codes), np.int64)
     for start in range(0, len(codes), _TILE):

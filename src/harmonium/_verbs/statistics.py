@@ -11,7 +11,7 @@ from harmonium._backends.choice import engine_for, generator_for
 from harmonium._data.rows import CHUNK_CELLS, Array, Rows
 from harmonium._data.schema import Schema
 from harmonium._devices import Device, placed, wide, within_memory
-from harmonium._errors import one_of, whole
+from harmonium._errors import one_of, refusal, say, term, whole
 from harmonium._inference import mean_field
 from harmonium._models.base import Model, undirected
 from harmonium._models.energy import Energy, Pair
@@ -122,11 +122,14 @@ def statistics(
         ⟨x yᵀ⟩ for each two layers that are coupled. For a BM, ``pairs[0, 0]`` goes with R,
         ``pairs[0, 1]`` with W and ``pairs[1, 1]`` with S.
     """
-    machine = placed(undirected(model, "The local rule", "Ask one of its rbms."), device)
+    machine = placed(undirected(model, "The local rule", term("Ask one of its rbms.")), device)
     one_of("posterior", posterior, POSTERIORS)
     n, sweeps = whole("n", n), None if sweeps is None else whole("sweeps", sweeps)
     if X is not None and sampler not in (None, Gibbs()):
-        raise ValueError(f"With X the chains use Gibbs, not {sampler!r}. Leave sampler out.")
+        other = term("another sampler", words=repr(sampler))
+        raise refusal(
+            say("With {X} the chains use Gibbs, not {}.", other), say("Leave {sampler} out.")
+        )
     energy = machine.as_energy().to(torch.float64)
     give_back: Callable[[Tensor], Array]
     drawn = True

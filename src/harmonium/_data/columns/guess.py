@@ -21,6 +21,7 @@ from harmonium._data.columns.spelling import (
 )
 from harmonium._data.schema import Label
 from harmonium._data.table import Distinct, are_whole, declared, distinct, numbers, some
+from harmonium._errors import refusal, term
 from harmonium._units.categorical import MOST_STATES
 
 FEW = 11  # whole numbers with no more distinct values than this are categories
@@ -149,11 +150,11 @@ def _refuse_spoilt(seen: Distinct, values: NDArray[np.float64], where: str) -> N
         dressed = [bool(_DRESSED.fullmatch(str(cell).strip())) for cell in seen.cells[:200]]
         spoilt = len(dressed) > FEW and sum(dressed) > 0.9 * len(dressed)
     if spoilt:
-        more = f" and {strays - 1:,} more such cells" if strays > 1 else ""
-        raise ValueError(
-            f"{where} seems to hold numbers, but has {seen.cite(int(words.argmax()))}{more}. Write "
-            "plain numbers with a decimal point, or leave such cells empty; or set the column's "
-            "kind to 'categorical' or 'ignore'."
+        more = f" and {strays - 1:,} more such cells." if strays > 1 else "."
+        raise refusal(
+            where + " seems to hold numbers, but has " + seen.cite(int(words.argmax())) + more,
+            "Write plain numbers with a decimal point, or leave such cells empty; or "
+            + term("set the column's kind to 'categorical' or 'ignore'."),
         )
 
 
@@ -230,7 +231,7 @@ def inferred(cells: "pd.Series[Any]", name: str | None, where: str) -> Guess:
     if cells.dtype.kind in "mM" or isinstance(cells.dtype, pd.PeriodDtype):
         return _DATES
     if cells.dtype.kind == "c":
-        raise TypeError(f"{where} holds complex numbers. Give their two parts as two columns.")
+        raise TypeError(where + " holds complex numbers. Give their two parts as two columns.")
     if (labels := declared(cells)) is not None:
         return _from_categories(labels, distinct(cells, where), name)
     if (values := numbers(cells)) is not None:

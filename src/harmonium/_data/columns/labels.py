@@ -20,6 +20,7 @@ from harmonium._data.columns.spelling import (
 from harmonium._data.schema import Column, Label
 from harmonium._data.table import are_whole, declared, distinct, numbers, some
 from harmonium._data.unseen import UNSEEN
+from harmonium._errors import refusal, say
 from harmonium._units.base import Units
 from harmonium._units.gaussian import Gaussian
 
@@ -51,18 +52,20 @@ def learned(cells: "pd.Series[Any]", site: Units, where: str, name: str | None =
             return column_for(labels, site) if fits and _indicates(site) else Column()
     kept = pooled(labels, distinct(cells, where), name)
     if (reason := why_personal(labels, name)) or (kept and len(kept) != states):
-        raise ValueError(
-            f"{where} seems to be personal ({reason or 'free text'}), and the model would store "
-            "its cells and draw them. Build the model on hm.units_for(X), which keeps them out "
-            "unless kinds= makes the column 'categorical'."
+        raise refusal(
+            where + f" seems to be personal ({reason or 'free text'}), and the model would store "
+            "its cells and draw them.",
+            "Build the model on hm.units_for(X), which keeps them out unless kinds= makes the "
+            "column 'categorical'.",
         )
     if kept:
         return column_for(kept, site, pools=True)
     if len(labels) != states:
-        raise ValueError(
-            f"{where} has {len(labels):,} label{'s' * (len(labels) != 1)} ({some(labels)}), but "
-            f"its unit has {states} states. Build the model on hm.units_for(X), or give the column "
-            "a pandas categorical dtype that lists one label for each state."
+        raise refusal(
+            where + f" has {len(labels):,} label{'s' * (len(labels) != 1)} ({some(labels)}), but "
+            f"its unit has {states} states.",
+            "Build the model on hm.units_for(X), or give the column a pandas categorical dtype "
+            "that lists one label for each state.",
         )
     return column_for(labels, site)
 
@@ -131,14 +134,14 @@ def coded(
     if None in meanings:
         cell = seen.cite(meanings.index(None))
         if column.labels is None:
-            raise ValueError(
-                f"{where} has {cell}, but the model takes numbers there. Correct the cell, or "
-                "leave it empty to mark it as missing."
+            raise refusal(
+                say("{} has {}, {but the model takes numbers there}.", where, cell),
+                "Correct the cell, or leave it empty to mark it as missing.",
             )
-        raise ValueError(
-            f"{where} has the label {cell}, which was not seen in training. The model knows "
-            f"{some(column.labels, 12)}. Correct the cell, leave it empty to mark it as missing, "
-            "or make new units and train on rows that have this label."
+        raise refusal(
+            say("{} has the label {}, which was not seen in training.", where, cell),
+            f"The model knows {some(column.labels, 12)}. Correct the cell, leave it empty to mark "
+            "it as missing, or make new units and train on rows that have this label.",
         )
     table = np.array(meanings + [np.nan] * bool((seen.codes < 0).any()), np.float64)
     if site.is_finite and np.isin(table[table == table], site.levels).all():

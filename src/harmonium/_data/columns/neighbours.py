@@ -10,6 +10,7 @@ import numpy as np
 from harmonium._data.columns.guess import EMPTY, PROBABILITIES, Guess, discrete
 from harmonium._data.columns.spelling import ordered
 from harmonium._data.schema import Label
+from harmonium._errors import say
 
 _WIDE = 16  # so many like columns are pixels, sites or markers rather than separate questions
 _CODES = frozenset(range(32))
@@ -67,7 +68,7 @@ def _of_fractions(guesses: list[Guess]) -> list[Guess]:
     extremes = [guess.extremes for guess in guesses if guess.extremes is not None]
     if len(extremes) >= _WIDE and np.mean(extremes) >= 0.25:
         return [PROBABILITIES] * len(guesses)
-    note = "if these fractions are probabilities, set the kind to 'binary'"
+    note = say("if these fractions are probabilities, {set the kind to 'binary'}")
     return [g if g.extremes is None else replace(g, note=note) for g in guesses]
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from harmonium._errors import refusal, say, term
 from harmonium._io.compression import creating, suffixes
 from harmonium._io.delimited import SPACES, TOKEN, read_delimited, regular
 from harmonium._io.formats import USUAL, Changes, Format, Source, register
@@ -27,9 +28,8 @@ def _codec(source: Source) -> str:
     try:
         return codecs.lookup(source.encoding or "utf-8").name.removesuffix("-sig")
     except LookupError:
-        raise ValueError(
-            f"encoding={source.encoding!r} is unknown. Try cp1252 or utf-16."
-        ) from None
+        unknown = term("encoding", source.encoding) + " is unknown."
+        raise refusal(unknown, "Try cp1252 or utf-16.") from None
 
 
 def read(source: Source) -> Grid:
@@ -41,10 +41,10 @@ def read(source: Source) -> Grid:
         ):
             return read_delimited(text, source, spaced)
     except UnicodeError as error:
-        raise ValueError(
-            f"this is not text in the {source.encoding or codec} encoding. If it is text, name its "
-            "encoding: encoding='cp1252' for Excel's CSV, encoding='utf-16' for its Unicode text. "
-            f"Otherwise save it as {USUAL}."
+        how = say("{encoding='cp1252'} for Excel's CSV, {encoding='utf-16'} for its Unicode text")
+        raise refusal(
+            f"this is not text in the {source.encoding or codec} encoding.",
+            "If it is text, name its encoding: " + how + f". Otherwise save it as {USUAL}.",
         ) from error
 
 

@@ -23,6 +23,7 @@ from openpyxl.utils.datetime import from_excel
 
 from harmonium._data.columns.spelling import folded, is_missing
 from harmonium._data.table import some
+from harmonium._errors import refusal, say
 from harmonium._io import sheet_xml
 from harmonium._io.compression import creating, suffixes, write_archive
 from harmonium._io.formats import Changes, Format, Source, register
@@ -106,19 +107,21 @@ def _filled_rows(sheet: Any) -> Iterable[tuple[int, tuple[Any, ...]]]:
 
 
 def _chosen(book: Any, name: str | None) -> Any:
-    titles = some([sheet.title for sheet in book.worksheets], 12)
+    remedy = say(
+        "Give {sheet=} with one of {}.", some([sheet.title for sheet in book.worksheets], 12)
+    )
     if name is not None:
         for sheet in book.worksheets:
             if folded(sheet.title) == folded(name):
                 return sheet
-        raise ValueError(f"there is no sheet {name!r}. Give sheet= with one of {titles}.")
+        raise refusal(f"there is no sheet {name!r}.", remedy)
     visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     widths = [[len(row) for _, row in islice(_filled_rows(x), FIRST_ROWS)] for x in visible]
     # A sheet of notes has one cell in a row.
     found = [x for x, rows in zip(visible, widths, strict=True) if sum(n > 1 for n in rows) > 1]
     found = found or [x for x, rows in zip(visible, widths, strict=True) if rows] or visible[:1]
     if len(found) != 1:
-        raise ValueError(f"{len(found)} sheets hold tables. Give sheet= with one of {titles}.")
+        raise refusal(f"{len(found)} sheets hold tables.", remedy)
     return found[0]
 
 

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import harmonium as hm
+from harmonium._errors import File, rewording
 
 Model = hm.RBM | hm.BM | hm.DBM | hm.DBN
 
@@ -33,10 +34,8 @@ def opened(path: Path, name: str) -> Opened:
             f"{name} is not a Harmonium model. If it holds your data, train a model on it and "
             f"open that: harmonium train {argument} -o model.safetensors"
         )
-    try:
+    with rewording(lambda part: name if isinstance(part, File) else None):
         model = hm.load(path)
-    except ValueError as error:
-        raise ValueError(str(error).replace(str(path), name)) from None
     if isinstance(model, hm.Predictor):
         raise ValueError(
             f"{name} is a fine-tuned network, which only predicts. Open the model it came from."

@@ -16,12 +16,13 @@ from harmonium._data.rows import CHUNK_CELLS, Rows
 from harmonium._devices import wide
 from harmonium._distributed.ranks import ALONE
 from harmonium._distributed.streams import resume_stream, stream_of
-from harmonium._errors import DivergenceError, real, whole
+from harmonium._errors import DivergenceError, real, refusal, whole
 from harmonium._models.machine import Machine
 from harmonium._models.mlp import Dropout, dropout_rates
 from harmonium._models.predictor import Predictor
 from harmonium._models.stored import Tensors, prefixed
 from harmonium._training.finetune.examples import Examples, Index
+from harmonium._training.monitor import LOWER
 from harmonium._training.settings import SCHEDULES
 
 Centre = tuple[Tensor, Tensor, Tensor]  # a matrix, the bias of its units, and its mean input
@@ -142,9 +143,10 @@ class Tuner:
         loss = self._descend(len(history.loss))
         if not loss <= _RUNAWAY * (math.log(targets.width) if targets.labels else 1):
             rate = self._settings.learning_rate
-            raise DivergenceError(
-                f"Fine-tuning diverged in epoch {len(history.loss) + 1}: its loss is {loss:.3g}. "
-                f"Lower the learning rate from {rate:g} to {rate / 10:g} or less."
+            raise refusal(
+                f"Fine-tuning diverged in epoch {len(history.loss) + 1}: its loss is {loss:.3g}.",
+                LOWER + f" from {rate:g} to {rate / 10:g} or less.",
+                DivergenceError,
             )
         history.loss.append(loss)
         if self._valid is None or self._validate(self._valid):

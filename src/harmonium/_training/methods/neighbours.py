@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Engine
+from harmonium._errors import say, term
 from harmonium._inference.flips import Flips, require_closed_form
 from harmonium._models.energy import Energy
 from harmonium._training.methods.base import Context, Gradient, Method, Objective
@@ -20,10 +21,10 @@ class FlipMethod(Method):
         """Return the derivative of a row's objective by the gain in log p under each flip."""
 
     def suited(self, energy: Energy) -> Self:
-        remedy = "Train it with hm.PCD()"
+        remedy = say("Train it with {hm.PCD()}")
         if not energy.factorises:
-            remedy += ", or use an RBM, a DBN or hidden_couplings=False"
-        require_closed_form(energy, f"hm.{self!r}", f"{remedy}.")
+            remedy += say(", or use an RBM, a DBN or {hidden_couplings=False}")
+        require_closed_form(energy, term("this method", words=f"hm.{self!r}"), remedy + ".")
         return self
 
     def objective(self, context: Context) -> Objective:

@@ -5,6 +5,7 @@ from typing import Self
 
 from torch import Tensor
 
+from harmonium._errors import refusal, say
 from harmonium._inference.flips import is_binary
 from harmonium._models.energy import Energy
 from harmonium._training.methods.neighbours import FlipMethod
@@ -20,9 +21,9 @@ class RatioMatching(FlipMethod):
 
     def suited(self, energy: Energy) -> Self:
         if not is_binary(energy):
-            raise ValueError(
-                "hm.RatioMatching() needs visible units of two states, Bernoulli or Spin. Train "
-                "this model with hm.PCD()."
+            raise refusal(
+                say("{hm.RatioMatching()} needs visible units of two states, Bernoulli or Spin."),
+                say("Train this model with {hm.PCD()}."),
             )
         return super().suited(energy)
 
