@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import harmonium as hm
-from harmonium._errors import File, Row, Term, reworded, rewording
+from harmonium._errors import File, Row, Term, message_of, reworded, rewording
 
 # An argument such as learning_rate is --learning-rate. These have other flags.
 _FLAGS = {
@@ -90,7 +91,12 @@ def _typed(term: Term) -> str | None:
 
 def in_flags(message: object) -> str:
     """Return an error, a warning or a remedy in the words of the command line."""
-    return reworded(message, _typed).rstrip()
+    text = reworded(message, _typed).rstrip()
+    if message_of(message).argument is None and text.startswith(("device ", "backend=", "The GPU")):
+        text = text.replace("Convert it with model.float(), or use", "Use")
+        text = re.sub(r"\b(device|backend)[= ]'([\w:]+)'", r"--\1 \2", text)
+        return re.sub("^device must", "--device must", text).replace("or 'auto' f", "or auto f")
+    return text
 
 
 def note(message: str) -> None:
