@@ -71,7 +71,7 @@ class Message(str):
     def __radd__(self, other: str) -> "Message":
         return message_of(other) + self
 
-    def join(self, messages: Iterable[str]) -> "Message":  # type: ignore[override]
+    def join(self, messages: Iterable[str]) -> "Message":
         each = (self.problem + x.problem + x.remedy for x in map(message_of, messages))
         return Message(tuple(chain.from_iterable(each))[len(self.problem) :])
 

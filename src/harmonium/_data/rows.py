@@ -43,6 +43,7 @@ class Rows:
     """
 
     _index: NDArray[np.int64] | None = None  # of the rows that count, if not all do
+    name: str
     ranks: Ranks = ALONE  # among which the rows are shared
     _left: int | None = None  # a column that never varied in training, and has another value
     _unseen: Any = None  # a sparse mask of the source's cells, if any are unseen

@@ -1,7 +1,7 @@
 """The visible units that suit a table."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -106,7 +106,7 @@ def _guesses(
     table: Any,
     names: tuple[str, ...] | None,
     asked: list[str | None],
-    places: list[str],
+    places: Sequence[str],
     ranks: Ranks,
 ) -> list[Guess]:
     if scipy.sparse.issparse(table):
