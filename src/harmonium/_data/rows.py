@@ -398,7 +398,7 @@ class Encoded(Rows):
     """States that the library has made itself, as rows."""
 
     def __init__(self, v: Tensor, schema: Schema) -> None:
-        self.name, self.source, self.schema = "X", v, schema
+        self.name, self.source, self.schema = term("X"), v, schema
         self._cells, self._binary, self.has_fractions = v.cpu().numpy(), False, False
         self.has_missing = bool(v.isnan().any())
 
