@@ -33,33 +33,33 @@ plugins:
             filters: ["!^_"]
 
 nav:
-  - Quickstart: index.md
-  - The models:
-      - models.md
-      - mathematics.md
-      - training.md
-      - autofit.md
-      - sampling.md
-      - fine-tuning.md
-  - Larger runs:
-      - devices.md
-      - gpu.md
-      - distributed.md
-  - Judging a model:
-      - likelihood.md
-      - diagnosis.md
-      - plots.md
+  - Home: index.md
+  - Tutorials:
+      - tutorials/tables.md
+      - tutorials/images.md
+      - tutorials/genomes.md
+      - tutorials/proteins.md
+      - tutorials/spins.md
+      - tutorials/lab.md
   - How-tos:
-      - tables.md
-      - genomes.md
-      - proteins.md
-      - spins.md
-      - scikit-learn.md
-      - lab.md
+      - how-to/train.md
+      - how-to/sample.md
+      - how-to/judge.md
+      - how-to/fine-tune.md
+      - how-to/scikit-learn.md
+      - how-to/gpu.md
+      - how-to/distributed.md
   - Reference:
-      - api.md
-      - command-line.md
-      - file-format.md
-      - limits.md
-      - benchmarks.md
-      - architecture.md
+      - reference/api.md
+      - reference/command-line.md
+      - reference/tables.md
+      - reference/alignments.md
+      - reference/defaults.md
+      - reference/diagnosis.md
+      - reference/model-files.md
+      - reference/limits.md
+      - reference/benchmarks.md
+  - Explanation:
+      - explanation/models.md
+      - explanation/likelihood.md
+      - explanation/architecture.md

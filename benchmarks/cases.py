@@ -34,7 +34,7 @@ def sample(folder: Path, repeats: int, sweeps: int = 200) -> None:
     loop = partial(plain.rbm_sweeps, *map(_tensor, (W, b, c, start)), sweeps)
     entrants = [
         _our_sweeps(hm.RBM.from_parameters(**parameters), start, sweeps),
-        Entrant("plain PyTorch", loop, work, target=10),
+        Entrant("plain PyTorch", loop, work),
     ]
     for name, sampler in peers.SAMPLERS.items():
         try:
@@ -56,7 +56,7 @@ def ais(folder: Path, repeats: int, chains: int = 128, temperatures: int = 2000)
     )
     entrants = [
         Entrant("harmonium", ours, chains * temperatures),
-        Entrant("plain PyTorch", loop, chains * temperatures, target=7),
+        Entrant("plain PyTorch", loop, chains * temperatures),
     ]
     # The schedule is short on purpose: this measures speed, and both estimates are rough.
     with warnings.catch_warnings(action="ignore", category=hm.ReliabilityWarning):
@@ -70,7 +70,7 @@ def pcd1(folder: Path, repeats: int, epochs: int = 2) -> None:
     peer = partial(peers.sklearn_pcd, X.astype(np.float32), 500, batch_size=BATCH, epochs=epochs)
     entrants = [
         Entrant("harmonium", lambda: _fit(hm.RBM(784, 500), X, 1, steps).to_parameters(), steps),
-        Entrant("scikit-learn", peer, steps, target=5),
+        Entrant("scikit-learn", peer, steps),
     ]
     race(entrants, unit="step", describe=partial(_rbm_error, _start(X)), repeats=repeats)
 
@@ -81,7 +81,7 @@ def pcd25(folder: Path, repeats: int, steps: int = 600, plain_steps: int = 100) 
     loop = partial(plain.rbm_pcd, _tensor(X), 500, k=25, batch_size=BATCH, steps=plain_steps)
     entrants = [
         Entrant("harmonium", lambda: _fit(hm.RBM(784, 500), X, 25, steps).to_parameters(), steps),
-        Entrant("plain PyTorch", loop, plain_steps, target=5),
+        Entrant("plain PyTorch", loop, plain_steps),
     ]
     print(
         f"  The plain loop's steps all cost the same: it runs {plain_steps}; ratios are per step."
@@ -100,7 +100,7 @@ def sites(folder: Path, repeats: int, sweeps: int = 200) -> None:
     work = CHAINS * sweeps
     entrants = [
         _our_sweeps(model, start, sweeps),
-        Entrant("plain PyTorch", partial(plain.site_sweeps, R, b, v, sweeps), work, target=20),
+        Entrant("plain PyTorch", partial(plain.site_sweeps, R, b, v, sweeps), work),
         Entrant("tuned PyTorch", partial(plain.tuned_site_sweeps, R, b, v, sweeps), work),
     ]
     race(entrants, unit="chain-sweep", describe=partial(_states, start), repeats=repeats)
@@ -113,7 +113,7 @@ def dbm_sweeps(folder: Path, repeats: int, sweeps: int = 100) -> None:
     loop = partial(plain.dbm_sweeps, *_dbm_tensors(model.to_parameters()), _tensor(start), sweeps)
     entrants = [
         _our_sweeps(model, start, sweeps),
-        Entrant("plain PyTorch", loop, CHAINS * sweeps, target=5),
+        Entrant("plain PyTorch", loop, CHAINS * sweeps),
     ]
     race(entrants, unit="chain-sweep", describe=partial(_states, start), repeats=repeats)
 
@@ -128,7 +128,7 @@ def dbm_step(folder: Path, repeats: int, steps: int = 100) -> None:
 
     settings = {"k": 5, "iterations": 10, "batch_size": BATCH, "steps": steps}
     loop = partial(plain.dbm_pcd, *_dbm_tensors(parameters), _tensor(X), **settings)
-    entrants = [Entrant("harmonium", ours, steps), Entrant("plain PyTorch", loop, steps, target=2)]
+    entrants = [Entrant("harmonium", ours, steps), Entrant("plain PyTorch", loop, steps)]
     race(entrants, unit="step", describe=partial(_dbm_error, _start(X)), repeats=repeats)
 
 

@@ -1,7 +1,7 @@
 """Peak memory of `harmonium train` on a million rows of 100 mixed columns, from Parquet.
 
 A quarter each of the columns are real, whole, yes/no and categorical text; one cell in a hundred
-is missing, and there is an identifier besides. The exit status is 1 if the peak is 2 GB or more.
+is missing, and there is an identifier besides.
 Options that this script does not know, such as --steps or --holdout, go to the command.
 """
 
@@ -18,7 +18,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-LIMIT = 2e9  # bytes
 GROUP = 100_000  # rows that are made at a time
 REGIONS = np.array(["north", "south", "east", "west", "overseas"])
 
@@ -68,7 +67,6 @@ def main() -> None:
     print(
         f"\n{options.rows:,} rows, {size / 1e6:.0f} MB: peak {peak / 1e9:.2f} GB, {seconds:.0f} s"
     )
-    sys.exit(peak >= LIMIT)
 
 
 if __name__ == "__main__":

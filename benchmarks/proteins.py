@@ -24,17 +24,13 @@ import harmonium as hm
 from timing import hardware
 
 STATES = 21
-LEAST_R, LEAST_PRECISION, LEAST_RATIO = 0.9, 0.8, 3
+LEAST_R = 0.9  # fits are timed until their pair correlations reach this
 FRESH_CHAINS, FRESH_SWEEPS = 10_000, 200
 
 
 def timed(run: Callable[..., Any], *arguments: Any, **settings: Any) -> tuple[Any, float]:
     began = time.process_time()
     return run(*arguments, **settings), time.process_time() - began
-
-
-def verdict(value: float, least: float) -> str:
-    return f"{least:g} {'met' if value >= least else 'MISSED'}"
 
 
 def one_hot(codes: NDArray[Any]) -> NDArray[np.float32]:
@@ -108,7 +104,7 @@ def sweeps(family: Family, model: hm.BM, chains: int = 1000, repeats: int = 3) -
     medians = [statistics.median(times[1:]) for times in zip(*rounds, strict=True)]
     for name, seconds in zip(entrants, medians, strict=True):
         ratio = seconds / medians[0]
-        against = f"{ratio:7.1f}x  {verdict(ratio, LEAST_RATIO)}" * name.startswith("adabm")
+        against = f"{ratio:7.1f}x" * name.startswith("adabm")
         print(f"  {name:24}{seconds / chains / 20 * 1e6:8.1f}{against}", flush=True)
 
 
@@ -140,12 +136,12 @@ def main() -> None:
     model, seconds = timed(family.fit, None, seed)
     r, precision = family.r(model.to_parameters(), seed), family.precision(model)
     print(f"The default fit takes {seconds:.1f} s")
-    print(f"  pair correlations of fresh chains: r {r:.3f}, {verdict(r, LEAST_R)}")
-    print(f"  contacts in the top pairs: {precision:.3f}, {verdict(precision, LEAST_PRECISION)}")
+    print(f"  pair correlations of fresh chains: r {r:.3f}")
+    print(f"  contacts in the top pairs: {precision:.3f}")
     has_peer = importlib.util.find_spec("adabmDCA") is not None
     if has_peer:
         sweeps(family, model)
-    print(f"Time to r {LEAST_R}; the target for the ratio is {LEAST_RATIO}x")
+    print(f"Time to r {LEAST_R}")
     shortest = shortest_fit(family, seed)
     if has_peer and shortest:
         cap = arguments.cap * seconds

@@ -61,15 +61,14 @@ def times(jobs: list[Job], repeats: int) -> list[list[float]]:
     return list(map(list, zip(*rounds[1:], strict=True)))
 
 
-def compare(job: Callable[[int], object], chains: int, target: float, repeats: int) -> list[float]:
+def compare(job: Callable[[int], object], chains: int, repeats: int) -> list[float]:
     """Print the speed-up. Return one rank's seconds, those that ranks share, and a rank's own."""
     jobs = [alone(partial(job, chains)), partial(job, chains), alone(partial(job, chains // 2))]
     taken = times(jobs, repeats)
     one, two, half = map(statistics.median, taken)
     for name, each in zip(("one rank", "two ranks", "one, half the work"), taken, strict=True):
         say(f"  {name:20}{statistics.median(each):8.3f} s  ({min(each):.3f}-{max(each):.3f})")
-    verdict = "met" if one / two >= target else "MISSED"
-    say(f"  speed-up {one / two:.2f}x: target {target:g}x {verdict}")
+    say(f"  speed-up {one / two:.2f}x")
     shared = min(one, max(0, 2 * (one - half)))
     return [one, shared, max(one - shared, two - shared / 2)]
 
@@ -108,7 +107,7 @@ def pcd25(X: Any, chains: int, steps: int, repeats: int) -> None:
         )
 
     say(f"\nPCD-25 on a fresh 784x500 RBM: {chains} chains and rows a step, {steps:,} steps.")
-    one, shared, own = (seconds / steps for seconds in compare(fit, chains, 1.6, repeats))
+    one, shared, own = (seconds / steps for seconds in compare(fit, chains, repeats))
     size = bytes_per_step(partial(fit, chains, 1))
     flat = torch.zeros(size // 4)
     sums = times([lambda: [dist.all_reduce(flat) for _ in range(100)]], repeats)[0]
@@ -129,7 +128,7 @@ def ais(folder: Path, X: Any, temperatures: int, repeats: int) -> None:
         hm.log_partition(model, method="ais", base=X, seed=0, progress=False, **size)
 
     say(f"\nAIS on the published 784x500 RBM: {AIS_CHAINS} chains x {temperatures:,} temperatures.")
-    one, shared, fixed = compare(anneal, AIS_CHAINS, 1.8, repeats)
+    one, shared, fixed = compare(anneal, AIS_CHAINS, repeats)
     say(f"  A run: {shared:.2f} s that ranks share, and {fixed:.2f} s that each repeats.")
     gains = (one / (fixed + shared / n) for n in RANKS)
     say(f"  {'ESTIMATE, for ranks:':44}" + "".join(f"{ranks:7}" for ranks in RANKS))

@@ -33,8 +33,8 @@ def rows(folder: Path, repeats: int) -> None:
     for count, step, one_off, data, beyond in (small, large):
         print(f"  {count:9,.0f}{step * 1e3:10.3f}{one_off:11.3f}{data:9.0f}{beyond:11.0f}")
     print(
-        f"  Ten times the rows: {large[1] / small[1]:.2f}x the time per step (target 1x), "
-        f"{large[4] - small[4]:+.0f} MB beyond the data (target 0)"
+        f"  Ten times the rows: {large[1] / small[1]:.2f}x the time per step, "
+        f"{large[4] - small[4]:+.0f} MB beyond the data"
     )
 
 

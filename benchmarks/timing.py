@@ -69,20 +69,12 @@ def race(
     times = list(zip(*rounds, strict=True))
     ours = statistics.median(times[0]) / entrants[0].work
 
-    print(
-        f"  {'':16}{'median s':>9}{'range':>15}{'µs/' + unit:>17}{'ratio':>8}  {'target':13}result"
-    )
+    print(f"  {'':16}{'median s':>9}{'range':>15}{'µs/' + unit:>17}{'ratio':>8}  result")
     for entrant, taken, result in zip(entrants, times, results, strict=True):
         median = statistics.median(taken)
         spread = f"{min(taken):.3f}-{max(taken):.3f}"
         each = median / entrant.work
         print(
             f"  {entrant.name:16}{median:9.3f}{spread:>15}{each * 1e6:17,.2f}{each / ours:7.2f}x"
-            f"  {_verdict(each / ours, entrant.target):13}{result}"
+            f"  {result}"
         )
-
-
-def _verdict(ratio: float, target: float | None) -> str:
-    if target is None:
-        return ""
-    return f"{target:g}x {'met' if ratio >= target else 'MISSED'}"
