@@ -1,4 +1,4 @@
-"""The model file. docs/file-format.md describes it."""
+"""The model file. docs/reference/model-files.md describes it."""
 
 from typing import Any
 
