@@ -18,12 +18,11 @@ PAUSE_SECONDS = 0.3
 
 @dataclass(frozen=True)
 class Entrant:
-    """A call that does ``work`` units; ``target`` is how much faster Harmonium should be."""
+    """A call that does ``work`` units."""
 
     name: str
     run: Callable[[], Any]
     work: int
-    target: float | None = None
 
 
 def use_all_cores() -> None:
