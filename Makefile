@@ -21,7 +21,7 @@ lint: .venv/installed-dev
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build
 
-# Runs in the environment of $(PYTHON), and installs nothing: docs/gpu.md says what that must hold.
+# Runs in the environment of $(PYTHON), and installs nothing: docs/how-to/gpu.md says what it needs.
 gpu: export PYTHONPATH := src$(if $(PYTHONPATH),:$(PYTHONPATH))
 gpu: export HARMONIUM_REQUIRE_TRITON := 1
 gpu:
