@@ -1,6 +1,7 @@
 """Messages hold what they refer to as data, and each front end words that in its own way."""
 
 import ast
+import logging
 import pickle
 import re
 from pathlib import Path
@@ -83,6 +84,12 @@ def test_an_argument_is_its_file_and_a_setting_stays_a_flag():
         real("valid", "one")
 
 
+def test_the_log_is_worded_too(caplog):
+    with console.plain_warnings():
+        logging.getLogger("harmonium").warning(say("Lower {batch_size}."))
+    assert caplog.messages == ["Lower --batch-size."]
+
+
 def test_no_template_is_built_from_other_text():
     assert all(isinstance(call.args[0], ast.Constant) for call in calls("say"))
 
@@ -145,6 +152,7 @@ def test_a_share_of_the_rows_shifts_only_the_rows_number():
         ("evaluate bm.safetensors bits.csv --method pseudo", "Use --method auto."),
         ("evaluate dbn.safetensors bits.csv --method raise", "--method bound or importance"),
         ("evaluate bits.csv bits.csv", "that `harmonium train` wrote"),
+        ("mutations dbn.safetensors -o m.csv", "with `harmonium evaluate`"),
         ("contacts rbm.safetensors -o c.csv", "(--model bm)"),
         ("statistics rbm.safetensors bits.csv -o s.npz --sampler tempering", "--sampler"),
         ("finetune bm.safetensors bits.csv --labels y.csv -o m.safetensors", "Fine-tuning needs"),

@@ -1,12 +1,13 @@
 """What the commands print. Results go to standard output, and all else to standard error."""
 
 import json
+import logging
 import math
 import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import harmonium as hm
@@ -31,7 +32,8 @@ _PHRASES = {
     "impute": "`harmonium impute`",
     "(impute)": "with `harmonium impute`",
     "fine_tune": "Fine-tuning",
-    "log_likelihood": "--method auto",
+    "log_likelihood": "`harmonium evaluate`",
+    "Use log_likelihood.": "Use --method auto.",
     "pseudo_likelihood": "--method pseudo",
     "hm.BM": "--model bm",
     "hm.PCD": "--method pcd",
@@ -46,6 +48,7 @@ _PHRASES = {
     "set the kind to 'binary'": "give --kind binary",
     "Set the kinds of some.": "Give some a --kind.",
     "let hm.units_for(X) choose the units": "train a model on these rows",
+    "Build the model on hm.units_for(X)": "Train a new model",
     "For 0 and 1, use 2 * X - 1": "Write -1 for 0",
     "For values of ±1, use (X + 1) / 2": "Write 0 for -1",
     "but the model takes numbers there": "which is not a plain number",
@@ -63,6 +66,7 @@ _PHRASES = {
     "Its only partition function is that of model.rbms[-1].": "",
     "Ask one of its rbms.": "",
     "Try mask != 0.": "",
+    ", or give the column a pandas categorical dtype that lists one label for each state": "",
     " or hm.save": "",
     ", or use infer": "",
     ", such as X.iloc[0]": "",
@@ -142,6 +146,11 @@ def swap_rates(sampler: object) -> str | None:
     return " ".join(f"{rate:.2f}" for rate in sampler.swap_rates)
 
 
+def _in_flags(record: logging.LogRecord) -> bool:
+    record.msg = in_flags(record.msg)
+    return True
+
+
 @contextmanager
 def plain_warnings() -> Iterator[None]:
     """Print each warning once, as one line, without the place in the source that raised it."""
@@ -152,7 +161,9 @@ def plain_warnings() -> Iterator[None]:
             said.add(text)
             note(f"Warning: {text}")
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), ExitStack() as stack:
+        (logger := logging.getLogger("harmonium")).addFilter(_in_flags)
+        stack.callback(logger.removeFilter, _in_flags)
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = say
         yield

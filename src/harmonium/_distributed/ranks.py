@@ -14,7 +14,6 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -52,12 +51,6 @@ def timeout() -> timedelta:
     if not 0 < seconds < 1e9:
         raise ValueError(f"HARMONIUM_TIMEOUT must be a number of seconds above 0, not {text!r}.")
     return timedelta(seconds=seconds)
-
-
-@dataclass(frozen=True)
-class _Failure:
-    kind: type[Exception]
-    message: str
 
 
 class Ranks:
@@ -159,9 +152,9 @@ class _Group(Ranks):
     def gathered(self, value: T) -> list[T]:
         values = self._heard(value)
         for rank, failure in enumerate(values):
-            if isinstance(failure, _Failure):
+            if isinstance(failure, Exception):
                 self.told = True
-                raise failure.kind(failure.message + f" (On rank {rank}.)")
+                raise type(failure)(message_of(failure) + f" (On rank {rank}.)")
         return values
 
     def first(self, value: T) -> T:
@@ -194,7 +187,7 @@ class _Group(Ranks):
 
     def greet(self, job: str) -> None:
         """Make sure that every rank has come to the same call."""
-        waiting = f"Rank {self.rank} is waiting for the other ranks. {_rule(job)}"
+        waiting = f"Rank {self.rank} is waiting for the other ranks. " + _rule(job)
         notice = threading.Timer(_PATIENCE, logging.getLogger("harmonium").warning, [waiting])
         notice.start()
         try:
@@ -222,7 +215,7 @@ class _Group(Ranks):
             return
         kind = next((kind for kind in _PASSED_ON if isinstance(error, kind)), None)
         with suppress(RankError):
-            self._heard(_Failure(kind or RankError, message_of(error) if kind else repr(error)))
+            self._heard(kind(message_of(error)) if kind else RankError(repr(error)))
         self.told = True
 
 

@@ -14,7 +14,7 @@ from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import refusal, say
 from harmonium._models.base import Model, undirected
 
-_REMEDY = "Score the mutants with log_likelihood."
+_REMEDY = say("Score the mutants with {log_likelihood}.")
 
 
 @within_memory()

@@ -8,7 +8,7 @@ import torch
 from harmonium._backends.choice import engine_for
 from harmonium._data.rows import Array
 from harmonium._devices import Device, placed, within_memory
-from harmonium._errors import say, term
+from harmonium._errors import term
 from harmonium._inference.estimate import Estimate
 from harmonium._inference.flips import require_closed_form
 from harmonium._inference.pseudo_likelihood import log_conditionals, with_missing
@@ -55,7 +55,7 @@ def pseudo_likelihood(
     >>> print(hm.pseudo_likelihood(hm.RBM(3, 2), [0, 1, 1]))
     pseudo-log-likelihood -2.0794 nats per row (exact)
     """
-    job, remedy = term("pseudo_likelihood"), say("Use {log_likelihood}.")
+    job, remedy = term("pseudo_likelihood"), term("Use log_likelihood.")
     machine = placed(undirected(model, job, remedy), device)
     energy = machine.as_energy().to(torch.float64)
     require_closed_form(energy, job, remedy)

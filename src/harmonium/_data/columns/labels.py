@@ -20,9 +20,12 @@ from harmonium._data.columns.spelling import (
 from harmonium._data.schema import Column, Label
 from harmonium._data.table import are_whole, declared, distinct, numbers, some
 from harmonium._data.unseen import UNSEEN
-from harmonium._errors import refusal, say
+from harmonium._errors import refusal, say, term
 from harmonium._units.base import Units
 from harmonium._units.gaussian import Gaussian
+
+_BUILD = term("Build the model on hm.units_for(X)")
+_DTYPE = term(", or give the column a pandas categorical dtype that lists one label for each state")
 
 
 def _indicates(site: Units) -> bool:
@@ -55,8 +58,7 @@ def learned(cells: "pd.Series[Any]", site: Units, where: str, name: str | None =
         raise refusal(
             where + f" seems to be personal ({reason or 'free text'}), and the model would store "
             "its cells and draw them.",
-            "Build the model on hm.units_for(X), which keeps them out unless kinds= makes the "
-            "column 'categorical'.",
+            _BUILD + say(", which keeps them out unless {kinds=} makes the column 'categorical'."),
         )
     if kept:
         return column_for(kept, site, pools=True)
@@ -64,8 +66,7 @@ def learned(cells: "pd.Series[Any]", site: Units, where: str, name: str | None =
         raise refusal(
             where + f" has {len(labels):,} label{'s' * (len(labels) != 1)} ({some(labels)}), but "
             f"its unit has {states} states.",
-            "Build the model on hm.units_for(X), or give the column a pandas categorical dtype "
-            "that lists one label for each state.",
+            _BUILD + _DTYPE + ".",
         )
     return column_for(labels, site)
 
