@@ -19,6 +19,7 @@ __all__ = [
     "Bernoulli",
     "Binomial",
     "Categorical",
+    "Dataset",
     "Diagnosis",
     "DivergenceError",
     "Estimate",
@@ -36,8 +37,12 @@ __all__ = [
     "autofit",
     "backend",
     "bars_and_stripes",
+    "check_output",
+    "contact_table",
     "contacts",
+    "describe",
     "diagnose",
+    "digits",
     "fine_tune",
     "fit",
     "impute",
@@ -47,11 +52,15 @@ __all__ = [
     "log_likelihood",
     "log_partition",
     "mean_field",
+    "mutation_table",
     "mutations",
     "parity",
     "pseudo_likelihood",
     "read_alignment",
+    "read_clamps",
+    "read_ising",
     "read_table",
+    "report",
     "sample",
     "save",
     "sequence_weights",
@@ -59,18 +68,23 @@ __all__ = [
     "statistics",
     "trajectory",
     "units_for",
+    "units_named",
     "write_alignment",
+    "write_ising",
     "write_table",
 ]
 
 if TYPE_CHECKING:
+    from harmonium._data.digits import digits
     from harmonium._public import *
+    from harmonium._report.write import report
 else:
+    _APART = {"digits": "_data.digits", "report": "_report.write"}  # scikit-learn and Matplotlib
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module("harmonium._public"), name)
+        return getattr(import_module(f"harmonium.{_APART.get(name, '_public')}"), name)
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

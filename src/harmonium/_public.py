@@ -11,8 +11,13 @@ from harmonium._errors import ReliabilityWarning as ReliabilityWarning
 from harmonium._inference.estimate import Estimate as Estimate
 from harmonium._io.alignments import read_alignment as read_alignment
 from harmonium._io.alignments import write_alignment as write_alignment
+from harmonium._io.clamps import read_clamps as read_clamps
+from harmonium._io.description import describe as describe
+from harmonium._io.ising import read_ising as read_ising
+from harmonium._io.ising import write_ising as write_ising
 from harmonium._io.model import load as load
 from harmonium._io.model import save as save
+from harmonium._io.outputs import check_output as check_output
 from harmonium._io.reading import read_table as read_table
 from harmonium._io.writing import write_table as write_table
 from harmonium._models.bm import BM as BM
@@ -31,10 +36,12 @@ from harmonium._units.bernoulli import Bernoulli as Bernoulli
 from harmonium._units.binomial import Binomial as Binomial
 from harmonium._units.categorical import Categorical as Categorical
 from harmonium._units.gaussian import Gaussian as Gaussian
+from harmonium._units.named import units_named as units_named
 from harmonium._units.spin import Spin as Spin
 from harmonium._verbs.autofit import Selection as Selection
 from harmonium._verbs.autofit import autofit as autofit
 from harmonium._verbs.contacts import contacts as contacts
+from harmonium._verbs.dataset import Dataset as Dataset
 from harmonium._verbs.diagnose import Diagnosis as Diagnosis
 from harmonium._verbs.diagnose import diagnose as diagnose
 from harmonium._verbs.fine_tune import fine_tune as fine_tune
@@ -50,4 +57,6 @@ from harmonium._verbs.sample import trajectory as trajectory
 from harmonium._verbs.score import log_likelihood as log_likelihood
 from harmonium._verbs.score import log_partition as log_partition
 from harmonium._verbs.sequence_weights import sequence_weights as sequence_weights
+from harmonium._verbs.site_tables import contact_table as contact_table
+from harmonium._verbs.site_tables import mutation_table as mutation_table
 from harmonium._verbs.statistics import statistics as statistics

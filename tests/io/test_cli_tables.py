@@ -13,7 +13,7 @@ from scipy import sparse
 
 import harmonium as hm
 from commands import attempt, run
-from harmonium._cli import parts
+from harmonium._verbs import dataset
 
 QUICK = "--hidden 3 --steps 2 --seed 0 --backend torch"
 DRAW = "--sweeps 3 --seed 0 --backend torch"
@@ -99,7 +99,7 @@ def test_kinds_can_be_overridden():
 
 @pytest.mark.parametrize("long", [1, 1000])
 def test_rows_are_held_out_by_group(monkeypatch, long):
-    monkeypatch.setattr(parts, "_LONG", long)
+    monkeypatch.setattr(dataset, "_LONG", long)
     X, calls, fit = people().assign(w=np.arange(60)), [], hm.fit
     X.to_csv("w.csv", index=False)
     monkeypatch.setitem(vars(hm), "fit", lambda *a, **k: calls.append((a[1], k)) or fit(*a, **k))
@@ -110,7 +110,11 @@ def test_rows_are_held_out_by_group(monkeypatch, long):
     kept = settings["sample_weight"]
     held = np.setdiff1d(X["w"], kept)
     assert train.to_dict("list") == X.loc[kept, MODELLED].to_dict("list")
-    assert settings["valid"].to_dict("list") == X.loc[held, MODELLED].to_dict("list")
+    # Each held-out row comes as often as its weight is worth, to within one.
+    rows = settings["valid"].merge(X, how="left")["w"]
+    assert (len(rows), {*rows} <= {*held}) == (12, True)
+    times = [(rows == w).sum() for w in held]
+    np.testing.assert_allclose(times, 12 * held / held.sum(), atol=1)
     assert set(X["id"][kept]).isdisjoint(X["id"][held])
     assert "no effect" in run(f"train w.csv -o new --group seen {QUICK}").err
 

@@ -1,11 +1,19 @@
 """The arguments and options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 from typer import Argument, Option
 
 import harmonium as hm
+from harmonium._cli.console import swap_rates
+
+SAMPLERS = {"gibbs": "Gibbs", "tempering": "ParallelTempering"}
+SamplerName: TypeAlias = Literal[tuple(SAMPLERS)]  # type: ignore[valid-type]
 
 
 def option(help: str, *names: str, **settings: Any) -> Any:
@@ -44,37 +52,9 @@ Device = Annotated[
 ]
 Json = Annotated[bool, option("Print one JSON object.", "--json")]
 
-Header = Annotated[
-    bool | None,
-    option(
-        "Whether there is a row of column names. By default that is judged from the rows.",
-        "--header/--no-header",
-    ),
-]
-Encoding = Annotated[
-    str | None,
-    option("For text that is not UTF-8, such as cp1252 or utf-16.", metavar="NAME"),
-]
-Sheet = Annotated[
-    str | None, option("The sheet of an .xlsx file that has several.", metavar="NAME")
-]
-Decimal = Annotated[
-    Literal["point", "comma"] | None,
-    option("The decimal mark, where a number such as 1,234 has two readings."),
-]
 Ignore = Annotated[
     list[str] | None,
     option("Leave out a column, such as an id. May be repeated.", metavar="COLUMN"),
-]
-
-Weights = Annotated[
-    str | None, option("The weight that each row has in training.", metavar="COLUMN|FILE")
-]
-Identity = Annotated[
-    float | None, option("Sequences at least this alike share their weight: 0.8.", metavar="SHARE")
-]
-SequenceWeights = Annotated[
-    bool | None, option("Whether an alignment is weighted so. By default it is.")
 ]
 
 Progress = Annotated[bool | None, option("By default a terminal shows a bar.")]
@@ -83,15 +63,92 @@ Checkpoint = Annotated[
     Path | None, file("By default OUTPUT.checkpoint, which is removed when the run is over.")
 ]
 
-Sweeps = Annotated[
-    int | None,
-    count("How long chains run. By default pilot chains measure that.", least=0),
-]
-Sampler = Annotated[
-    Literal["gibbs", "tempering"] | None,
-    option("By default Gibbs, or tempering if Gibbs does not mix."),
-]
-Temperatures = Annotated[int | None, count("Temper with this many temperatures.", least=2)]
+
+@dataclass
+class Reading:
+    header: Annotated[
+        bool | None,
+        option(
+            "Whether there is a row of column names. By default that is judged from the rows.",
+            "--header/--no-header",
+        ),
+    ] = None
+    encoding: Annotated[
+        str | None, option("For text that is not UTF-8, such as cp1252 or utf-16.", metavar="NAME")
+    ] = None
+    sheet: Annotated[
+        str | None, option("The sheet of an .xlsx file that has several.", metavar="NAME")
+    ] = None
+    decimal: Annotated[
+        Literal["point", "comma"] | None,
+        option("The decimal mark, where a number such as 1,234 has two readings."),
+    ] = None
+
+
+@dataclass
+class Weighting:
+    weights: Annotated[
+        str | None, option("The weight that each row has in training.", metavar="COLUMN|FILE")
+    ] = None
+    identity: Annotated[
+        float | None,
+        option("Sequences at least this alike share their weight: 0.8.", metavar="SHARE"),
+    ] = None
+    sequence_weights: Annotated[
+        bool | None, option("Whether an alignment is weighted so. By default it is.")
+    ] = None
+
+
+@dataclass
+class Chains:
+    seed: Seed = None
+    backend: Backend = "auto"
+    device: Device = "cpu"
+    sweeps: Annotated[
+        int | None, count("How long chains run. By default pilot chains measure that.", least=0)
+    ] = None
+    sampler: Annotated[
+        SamplerName | None, option("By default Gibbs, or tempering if Gibbs does not mix.")
+    ] = None
+    temperatures: Annotated[int | None, count("Temper with this many temperatures.", least=2)] = (
+        None
+    )
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        sampler = sampler_for(self.sampler, self.temperatures)
+        return chosen(seed=self.seed, backend=self.backend, sweeps=self.sweeps, sampler=sampler)
+
+    @property
+    def swap_rates(self) -> str | None:
+        return swap_rates(self.settings.get("sampler"))
+
+
+@dataclass
+class JudgedChains(Chains):
+    sampler: Annotated[SamplerName | None, option("The sampler to judge: gibbs.")] = None
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Return a command for Typer. A parameter that is a dataclass has an option for each field."""
+    flat: list[inspect.Parameter] = []
+    groups: dict[str, Any] = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        own = [parameter]
+        if is_dataclass(parameter.annotation):
+            group = groups[name] = parameter.annotation
+            own = [*inspect.signature(group).parameters.values()]  # type: ignore[arg-type]
+        flat += [each.replace(kind=each.KEYWORD_ONLY) for each in own]
+
+    @wraps(command)
+    def flattened(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        command(**given)
+
+    flattened.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    flattened.__annotations__ = {each.name: each.annotation for each in flat}
+    return flattened
 
 
 def chosen(**options: Any) -> dict[str, Any]:
@@ -105,10 +162,8 @@ def refuse(reason: str, **options: object) -> None:
         raise ValueError(f"--{name.replace('_', '-')} {reason}. Leave it out.")
 
 
-def sampler_for(
-    name: str | None, temperatures: int | None
-) -> "hm.Gibbs | hm.ParallelTempering | None":
-    if name == "gibbs":
-        refuse("is for --sampler tempering", temperatures=temperatures)
-        return hm.Gibbs()
-    return hm.ParallelTempering(temperatures) if name or temperatures else None
+def sampler_for(name: str | None, temperatures: int | None) -> Any:
+    if name in (None, "tempering"):
+        return hm.ParallelTempering(temperatures) if name or temperatures else None
+    refuse("is for --sampler tempering", temperatures=temperatures)
+    return getattr(hm, SAMPLERS[name])()

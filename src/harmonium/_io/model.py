@@ -3,6 +3,7 @@
 from typing import Any
 
 from harmonium._devices import Device, moved
+from harmonium._distributed.ranks import present
 from harmonium._io import container
 from harmonium._io.container import FilePath
 from harmonium._models.base import Model, checked, unpacked
@@ -11,7 +12,8 @@ from harmonium._models.base import Model, checked, unpacked
 def save(model: Model, path: FilePath) -> None:
     """Write a model to one safetensors file. Any at ``path`` is replaced whole, or not at all."""
     checked(model, networks=True)
-    container.write(path, {"model": model.description()}, model.tensors())
+    if present().rank == 0:  # as it always is, but in a command that ranks share
+        container.write(path, {"model": model.description()}, model.tensors())
 
 
 def load(path: FilePath, *, device: Device = None) -> Any:

@@ -15,8 +15,9 @@ import pyarrow as pa
 from scipy import sparse
 
 from harmonium._data.alphabets import alphabet_of
-from harmonium._data.cells import by_name
+from harmonium._data.cells import by_name, names_for
 from harmonium._data.columns.spelling import folded
+from harmonium._data.schema import Schema
 from harmonium._data.sites import by_columns
 from harmonium._distributed.ranks import ALONE, Ranks
 from harmonium._errors import about, message_of, one_of, refusal, say
@@ -131,6 +132,19 @@ def read(source: Source) -> Contents:
     return Contents(table, source, form, Grid(None, (), shared=shared))
 
 
+def read_share(path: FilePath, model: Any, ranks: Ranks, **options: Any) -> tuple[Any, Ranks, str]:
+    """Return this rank's rows of a table, the ranks among which they are shared, and the format."""
+    found = read(source_for(path, model, ranks=ranks, **options))
+    table, ranks = found.table, ranks if found.grid.shared else ALONE
+    own = isinstance(table, pd.DataFrame), found.grid.decimal
+    frames, marks = zip(*ranks.gathered(own), strict=True)
+    if len({*marks}) > 1:
+        problem = f"Only some rows of {path} have decimal commas."
+        raise refusal(problem, say("Give {decimal='comma'}."))
+    framed = any(frames) and isinstance(table, np.ndarray)
+    return pd.DataFrame(table, copy=False) if framed else table, ranks, found.format.name
+
+
 def _check_sites(found: int, source: Source) -> None:
     # A model may have left out some sites of its alignment.
     sites = max([source.width or 0, *(int(name) for name in source.names if name.isdecimal())])
@@ -141,11 +155,12 @@ def _check_sites(found: int, source: Source) -> None:
         )
 
 
-def is_alignment(path: FilePath) -> bool:
-    """Return whether a file that exists holds an alignment, whatever its name."""
-    file = source_of(path)[0]
-    form = detect(Source(file)) if file.is_file() else formats.by_name(file)
-    return form is not None and form.name == "alignment"
+def is_table(path: Path) -> bool:
+    """Return whether a name is that of a table."""
+    (suffix, packing), form = suffixes(path), formats.by_name(path)
+    # Columns and models are named like this too.
+    known = packing or (form and not form.refused)
+    return bool(known) and suffix + packing not in (".data", ".dat", ".tab")
 
 
 def _table(columns: list[Any], grid: Grid, known: Sequence[str]) -> Table:
@@ -184,22 +199,22 @@ def _respelled(names: list[str], known: Sequence[str]) -> list[str]:
     return [name if name in exact else absent.pop(folded(name), name) for name in names]
 
 
-def columns_for(model: Any, table: Table, path: FilePath) -> Any:
+def columns_for(schema: Schema, table: Table, path: FilePath) -> Any:
     """Return the columns of a table that a model has."""
     # A model that left out some columns of a table without names knows the rest by position.
-    placed = model.columns and all(map(str.isdecimal, model.columns))
-    if placed and isinstance(table, np.ndarray) and table.shape[1] > len(model.columns):
+    placed = schema.names and all(map(str.isdecimal, schema.names))
+    if placed and isinstance(table, np.ndarray) and table.shape[1] > schema.units.n:
         table = pd.DataFrame(table, copy=False)
     if not isinstance(table, pd.DataFrame):
         return table
-    frame, names = by_name(table, str(path), model.columns)
+    frame, names = by_name(table, str(path), names_for(table, schema))
     # Positions become text, lest the next reader take 0, 1, 2… for no names.
     return frame.set_axis(pd.Index(names), axis=1) if names and names != (*frame,) else frame
 
 
 def read_column(path: FilePath, rows: int, **options: Any) -> "pd.Series[Any]":
     """Return the ``rows`` values in a file with one column, which may have a name above it."""
-    source = replace(source_for(path, **options), header=False, width=1)
+    source = replace(source_for(path, **options), part=source_of(path)[1], header=False, width=1)
     table: Any = read(source).table
     if table.shape[0] == rows + 1 and isinstance(table, pd.DataFrame):
         # A name is a word that comes once, over as many values as there are rows.

@@ -2,13 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import torch
 from torch import Tensor, nn
 
+from harmonium._data.results import as_table
 from harmonium._data.rows import Array, Rows
-from harmonium._data.schema import Schema
+from harmonium._data.schema import Label, Schema
+from harmonium._data.sites import Sites, sites_of, titled, with_target
+from harmonium._data.table import some
+from harmonium._data.units_for import TableUnits
 from harmonium._errors import refusal
 from harmonium._models.stored import Description, Tensors
 from harmonium._units.base import Units
@@ -61,6 +66,72 @@ class Model(nn.Module, ABC):
     def columns(self) -> tuple[str, ...] | None:
         """The names of the visible units, if the model was fitted to named columns."""
         return self.schema.names
+
+    @property
+    def labels(self) -> tuple[tuple[Label, ...] | None, ...]:
+        """For each column, the values that it can take, or None if it is real-valued.
+
+        Examples
+        --------
+        >>> import harmonium as hm
+        >>> hm.RBM([hm.Spin(1), hm.Gaussian(1)], 4).labels
+        ((-1, 1), None)
+        """
+        each = zip(self.schema.columns, self.layers[0].sites, strict=True)
+        return tuple(column.labels or site.levels or None for column, site in each)
+
+    @property
+    def sites(self) -> Sites | None:
+        """The sites, if the columns are an alignment's. Assign those of a `Dataset` to renumber.
+
+        They have ``labels`` such as C33, and the ``numbers`` and ``letters`` of the ``target``.
+
+        Examples
+        --------
+        >>> import harmonium as hm, pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = (path := pathlib.Path(folder, "a.fasta")).write_text(">a/7-8\\nA-C\\n>b\\nGGC")
+        ...     hm.BM(hm.Dataset(path).units).sites.labels
+        ('A7', 'col2', 'C8')
+        """
+        return sites_of(self.schema)
+
+    @sites.setter
+    def sites(self, sites: Sites) -> None:
+        self.machines[0].schema = with_target(replace(self.schema, target=None), sites.target)
+
+    @property
+    def visible_units(self) -> TableUnits:
+        """The visible layer as `units_for` gives it: print it, or build another model on it.
+
+        >>> import harmonium as hm
+        >>> print(hm.RBM(hm.Spin(8), 4).visible_units)
+        0 … 7 (8)  spin: -1, 1
+        """
+        units, schema = TableUnits(self.layers[0].blocks), titled(self.schema)
+        units.schema, units.left_out = self.schema, {}
+        readings = (
+            str(site.name) + (f": {some(labels)}" if labels else ": whole numbers" * x.whole)
+            for site, labels, x in zip(schema.units.sites, self.labels, schema.columns, strict=True)
+        )
+        names = schema.names or map(str, range(schema.units.n))
+        units.readings = list(zip(names, readings, strict=True))
+        return units
+
+    def labelled(self, v: Array) -> Array:
+        """Return visible rows from `trajectory`, in which words are codes, as `sample` would.
+
+        >>> import harmonium as hm
+        >>> hm.BM(hm.units_for([["no"], ["yes"]])).labelled([[1.0]])[0].tolist()
+        ['yes']
+        """
+        coding = tuple(
+            x
+            if any(isinstance(label, str) for label in x.labels or ())
+            else replace(x, labels=None)
+            for x in self.schema.columns
+        )
+        return as_table(torch.as_tensor(v), replace(self.schema, coding=coding))
 
     @property
     def like(self) -> Tensor:

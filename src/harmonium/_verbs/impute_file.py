@@ -16,7 +16,7 @@ from harmonium._io.compression import suffixes
 from harmonium._io.formats import Changes, FilePath, Format, by_name
 from harmonium._io.numbers import narrowed
 from harmonium._io.reading import Contents, columns_for, read, source_for
-from harmonium._io.writing import check_table_output, write_table
+from harmonium._io.writing import check_table_output, headed, write_table
 from harmonium._models.base import Model
 from harmonium._verbs.impute import impute
 
@@ -69,7 +69,7 @@ def impute_file(
     check_writable(path := Path(path))
     found = read(source_for(source, model, header, encoding, sheet, decimal))
     table, form = _frame(found.table), _output_format(found, path, model)
-    rows = columns_for(model, found.table, found.source.path)
+    rows = columns_for(model.schema, found.table, found.source.path)
     places = np.arange(table.shape[1])
     if isinstance(rows, pd.DataFrame) and not isinstance(rows.columns, pd.RangeIndex):
         places = table.columns.map(str).get_indexer(rows.columns)
@@ -90,6 +90,8 @@ def impute_file(
         # Where names are lost, only the model's columns have a meaning.
         whole = form.named_columns or not found.format.named_columns
         frames = [_merged(table, x, places, [*copies[0]]) if whole else x for x in results]
+        if found.format.name == "alignment" != form.name:
+            frames = [headed(frame, model) for frame in frames]
         _write(frames, found, form, path)
     elif formulas:
         warnings.warn(
@@ -105,7 +107,7 @@ def _output_format(found: Contents, path: Path, model: Any) -> Format:
     alike = suffixes(path)[0] == suffixes(found.source.path)[0]
     if alike and found.format.edit and by_name(path) in (None, found.format):
         return found.format  # also under a name that no new table gets, such as .hapt or .xlsm
-    return check_table_output(path, (found.table.shape[0], model.layers[0].n))
+    return check_table_output(path, (found.table.shape[0], model.layers[0].n), model)
 
 
 def _frame(table: Any) -> pd.DataFrame:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-import harmonium as hm
 from harmonium._lab.experiments.library import Model
 
 Cells = NDArray[np.object_]  # in the user's own labels, with NaN in the free ones
@@ -72,20 +71,9 @@ class Column(NamedTuple):
         return number
 
 
-def _states(site: object) -> tuple[int, ...]:
-    if isinstance(site, hm.Categorical):
-        return tuple(range(site.width))
-    return (-1, 1) if isinstance(site, hm.Spin) else (0, 1) * isinstance(site, hm.Bernoulli)
-
-
 def columns_of(model: Model) -> list[Column]:
-    sites = model.layers[0].sites
-    names = model.columns or [f"x{i + 1}" for i in range(len(sites))]
-    labels = [column.labels for column in model.schema.columns]  # no public call lists them
-    return [
-        Column(name, own or _states(site))
-        for name, own, site in zip(names, labels, sites, strict=True)
-    ]
+    names = model.columns or [f"x{i + 1}" for i in range(model.layers[0].n)]
+    return [Column(name, own or ()) for name, own in zip(names, model.labels, strict=True)]
 
 
 def decoded(states: NDArray[Any], columns: Sequence[Column]) -> Cells:

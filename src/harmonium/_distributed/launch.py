@@ -2,25 +2,27 @@
 
 import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 
 from harmonium._errors import RankError
 
-_SHARED = ("train", "evaluate", "sample")  # rank 0 runs the other commands on its own
 _VARIABLES = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
 
 
 @contextmanager
-def launched(arguments: Sequence[str]) -> Iterator[None]:
-    """Join the other ranks, if there are any, for a block in which only rank 0 prints."""
+def launched(command: str, shared: bool) -> Iterator[bool]:
+    """Run a block on all ranks, of which only the first prints and writes, or on that one alone.
+
+    Yield whether there are others in it.
+    """
     if not all(map(os.environ.get, _VARIABLES)) or os.environ["WORLD_SIZE"] == "1":
-        yield
-    elif arguments and arguments[0] in _SHARED:
-        with _joined(f"harmonium {arguments[0]}"):
-            yield
+        yield False
+    elif shared:
+        with _joined(command):
+            yield True
     elif os.environ["RANK"] == "0":
-        yield
+        yield False
     else:
         raise SystemExit(0)
 

@@ -21,9 +21,7 @@ def dataset(
     seed: options.Seed = None,
 ) -> None:
     """Write a toy table whose distribution is known."""
-    from harmonium._io.writing import check_table_output
-
-    check_table_output(output)
+    hm.check_output(output)
     X = (hm.parity if name == "parity" else hm.bars_and_stripes)(size, n, seed=seed)
     hm.write_table(X.astype("uint8"), output)
     show({"Written to": f"{output}: {counted(len(X), 'row')} of {counted(X.shape[1], 'column')}"})

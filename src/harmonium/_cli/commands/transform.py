@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Annotated
 
 import harmonium as hm
-from harmonium._cli import options
+from harmonium._cli import files, options
 from harmonium._cli.console import counted, naming, outline, show
 from harmonium._cli.options import chosen, count, file, option
 
 
 def transform(
+    *,
     model: options.Model,
     data: options.Data,
     output: options.TableOutput,
@@ -23,16 +24,12 @@ def transform(
         file("Write each row's bound on log p(v) + log Z, pass by pass."),
     ] = None,
     device: options.Device = "cpu",
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
+    reading: options.Reading,
 ) -> None:
     """Write each row's features: a hidden layer's means."""
-    from harmonium._cli import files
-
-    files.check_output(output, model, data)
-    files.check_output(bounds, model, data, output)
+    hm.check_output(output, model, data)
+    if bounds:
+        hm.check_output(bounds, model, data, output)
     machine = files.load_model(model, device)
     sizes = [units.n for units in machine.layers[1:]]
     if not sum(sizes):
@@ -40,17 +37,15 @@ def transform(
     layer = layer or len(sizes)
     if layer > len(sizes):
         raise ValueError(f"--layer must be at most {len(sizes)} for {outline(machine)}.")
-    X = files.Reader(header, encoding, sheet, decimal).rows(data, machine)
+    rows = files.read(data, machine, reading)
     settings = chosen(iterations=iterations, damping=damping)
     with naming(X=data):
         if settings or bounds:
-            means, trace = hm.mean_field(machine, X, **settings)
+            means, trace = hm.mean_field(machine, rows.X, **settings)
         else:
-            means = hm.infer(machine, X)
+            means = hm.infer(machine, rows.X)
     if bounds:
-        hm.write_table(
-            files.under_names(trace.T, [f"pass{i}" for i in range(len(trace))], X), bounds
-        )
+        hm.write_table(rows.by_row(trace.T, [f"pass{i}" for i in range(len(trace))]), bounds)
     H = means[layer - 1]
-    hm.write_table(files.under_names(H, [f"h{j + 1}" for j in range(H.shape[1])], X), output)
+    hm.write_table(rows.by_row(H, [f"h{j + 1}" for j in range(H.shape[1])]), output)
     show({"Written to": f"{output}: {counted(len(H), 'row')} of {counted(H.shape[1], 'feature')}"})

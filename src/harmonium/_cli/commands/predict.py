@@ -1,17 +1,19 @@
 """``harmonium predict``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
 import harmonium as hm
-from harmonium._cli import options
+from harmonium._cli import files, options
 from harmonium._cli.console import counted, error_of, naming, note, show
 from harmonium._cli.options import option
+from harmonium._cli.summary import listed
 
 
 def predict(
+    *,
     model: Annotated[Path, Argument(metavar="NETWORK", help="A file that finetune wrote.")],
     data: options.Data,
     output: options.TableOutput,
@@ -23,41 +25,30 @@ def predict(
     ] = None,
     device: options.Device = "cpu",
     ignore: options.Ignore = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
+    reading: options.Reading,
 ) -> None:
     """Predict classes or quantities with a fine-tuned network."""
     import numpy as np
     import pandas as pd
 
-    from harmonium._cli import columns, files
-    from harmonium._data.table import some
-    from harmonium._io.tables import is_array
-
-    files.check_output(output, model, data, labels)
+    keeps_names = hm.check_output(output, model, data, labels).keeps_names
     network = hm.load(model, device=device)
-    if files.is_model(network):
+    if not isinstance(network, hm.Predictor):
         raise ValueError(f"{model} has not been fine-tuned. Run `harmonium finetune` on it first.")
-    classes = network.classes
+    classes: Any = network.classes
     if probabilities and classes is None:
         raise ValueError(f"{model} predicts a quantity, not a class. Leave out --probabilities.")
-    reader = files.Reader(header, encoding, sheet, decimal)
-    table = reader.table(data, network.network)
-    right = columns.read(labels, table, reader, "--labels", data) if labels else None
-    table = columns.without(table, [*(ignore or ()), *columns.names(labels)], network, data)
-    X = files.columns_for(network, table, data)
+    rows = files.read(data, network, reading, labels=labels, ignore=ignore)
+    X = rows.X
     with naming(X=data):
         answers = network.predict(X).reshape(X.shape[0], -1)
     error = None
-    if right is not None:
-        words = classes.tolist() if classes is not None and classes.dtype.kind in "OU" else None
-        y, known = columns.labels(right, words, "--labels")
-        if not known.any() or answers.shape[1] > 1:
-            raise ValueError("--labels needs some labels, and a network that predicts one column.")
+    if labels:
+        if answers.shape[1] > 1:
+            raise ValueError("--labels needs a network that predicts one column.")
+        _, y, known = rows.labelled("regression", like=classes)
         if classes is not None and (foreign := sorted({*y.tolist()} - {*classes.tolist()})):
-            note(f"--labels has {some(foreign)}, which the network does not know: counted wrong.")
+            note(f"--labels has {listed(foreign)}, which the network does not know: counted wrong.")
         guess = answers[known, 0]
         score = np.sqrt(np.mean((guess - y) ** 2)) if classes is None else np.mean(guess != y)
         error = f"{error_of(score, classes is not None)}, on {counted(len(y), 'row')}"
@@ -69,5 +60,5 @@ def predict(
     elif answers.dtype == object:
         answers = answers.astype(str)
     index = X.index if isinstance(X, pd.DataFrame) else None
-    hm.write_table(answers if is_array(output) else pd.DataFrame(answers, index, names), output)
+    hm.write_table(pd.DataFrame(answers, index, names) if keeps_names else answers, output)
     show({"Error": error, "Written to": f"{output}: {counted(len(answers), 'row')}"})

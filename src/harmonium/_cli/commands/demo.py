@@ -21,10 +21,9 @@ def demo(
 ) -> None:
     """Train, score and sample an RBM on handwritten digits."""
     import numpy as np
+    from matplotlib.figure import Figure
 
-    from harmonium._cli.sheet import write_sheet
-    from harmonium._data.digits import digits
-    from harmonium._io.atomic import check_writable
+    from harmonium import plot
 
     model = hm.RBM(64, _HIDDEN, device=device)
     if out.exists() and not out.is_dir():
@@ -32,10 +31,10 @@ def demo(
     out.mkdir(parents=True, exist_ok=True)
     paths = [out / name for name in ("digits.safetensors", "digits.png", "train.csv", "test.csv")]
     for path in paths:
-        check_writable(path)
+        hm.check_output(path, holds="anything")
     model_file, picture, train_file, test_file = paths
 
-    test, valid, train = digits(seed)
+    test, valid, train = hm.digits(seed)
     note(f"Training on {len(train):,} digits. The first run also compiles the kernels.")
     hm.fit(model, train, valid=valid, steps=steps, seed=seed)
     hm.save(model, model_file)
@@ -46,7 +45,13 @@ def demo(
     score = hm.log_likelihood(model, test, seed=seed)
     p = (train.sum(0) + 1) / (len(train) + 2)
     independent = np.where(test, np.log(p), np.log1p(-p)).sum(1).mean()
-    write_sheet(picture, model, test[:_SHOWN], hm.sample(model, _SHOWN, seed=seed))
+    figure = Figure(figsize=(12.6, 4.3), layout="constrained")
+    left, middle, right = figure.subplots(1, 3)
+    plot.samples(test[:_SHOWN], ax=left).set_title("Held-out data")
+    samples = hm.sample(model, _SHOWN, seed=seed)
+    plot.samples(samples, ax=middle).set_title("Samples from fresh chains")
+    plot.filters(model, ax=right)
+    figure.savefig(picture, dpi=110)
     show(
         {
             "Model": f"{outline(model)}, in {model_file}",

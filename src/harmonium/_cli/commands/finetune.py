@@ -4,12 +4,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import harmonium as hm
-from harmonium._cli import options
+from harmonium._cli import files, options
+from harmonium._cli.checkpoint import Checkpoint
 from harmonium._cli.console import counted, error_of, naming, note, show
 from harmonium._cli.options import chosen, count, file, option, refuse
+from harmonium._cli.summary import listed
 
 
 def finetune(
+    *,
     model: options.Model,
     data: options.Data,
     labels: Annotated[
@@ -36,55 +39,26 @@ def finetune(
     resume: options.Resume = False,
     checkpoint: options.Checkpoint = None,
     ignore: options.Ignore = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
+    reading: options.Reading,
 ) -> None:
     """Train a classifier or regressor from a model's weights."""
-    from harmonium._cli import columns, files, parts
-    from harmonium._cli.run import Run
-    from harmonium._data.table import some
-
-    run = Run(output, checkpoint, resume, [model, data, labels, valid, valid_labels])
+    saved = Checkpoint(checkpoint, output, model, data, labels, valid, valid_labels)
     if not valid:
         refuse("needs --valid", valid_labels=valid_labels)
-    elif not (valid_labels or columns.names(labels)):
+    elif not valid_labels and files.is_file(labels):
         raise ValueError("--labels is a file, so --valid needs its own. Give --valid-labels.")
-    machine, reader = (
-        files.load_model(model, device),
-        files.Reader(header, encoding, sheet, decimal),
-    )
-    if any(columns.matches(name, list(machine.columns or ())) for name in columns.names(labels)):
-        raise ValueError(
-            f"--labels {labels} is one of the model's own columns, so the network would be given "
-            f"the answer. Train the model with --ignore {labels}."
-        )
+    machine = files.load_model(model, device)
 
-    def read(path: Path, source: str, flag: str) -> tuple[Any, Any]:
-        table = reader.table(path, machine)
-        cells = columns.read(source, table, reader, flag, path)
-        table = columns.without(table, [*(ignore or ()), *columns.names(source)], machine, path)
-        return files.columns_for(machine, table, path), cells
+    def labelled(path: Path, source: str, flag: str, like: Any = None) -> tuple[Any, Any]:
+        with naming(labels=flag):
+            rows = files.read(path, machine, reading, labels=source, ignore=ignore)
+            X, y, known = rows.labelled(task, like)
+        if len(y) < len(known):
+            note(f"{counted(len(known) - len(y), 'row')} without a value in {flag}: left out.")
+        return X, y
 
-    X, cells = read(data, labels, "--labels")
-    words = columns.classes_in(cells) if columns.are_words(cells, task) else None
-
-    def labelled(X: Any, cells: Any, flag: str) -> tuple[Any, Any]:
-        y, known = columns.labels(cells, words, flag)
-        if not known.any():
-            raise ValueError(f"{flag} holds no labels. Give some rows one.")
-        if known.all():
-            return X, y
-        note(f"{counted(len(known) - len(y), 'row')} without a value in {flag}: left out.")
-        return parts.taken(X, known.nonzero()[0]), y
-
-    X, y = labelled(X, cells, "--labels")
-    held_out = None
-    if valid:
-        held_out = labelled(
-            *read(valid, valid_labels or labels, "--valid-labels"), "--valid-labels"
-        )
+    X, y = labelled(data, labels, "--labels")
+    held_out = labelled(valid, valid_labels or labels, "--valid-labels", y) if valid else None
     settings = chosen(
         epochs=epochs,
         patience=patience,
@@ -94,15 +68,17 @@ def finetune(
         seed=seed,
         progress=progress,
     )
-    with run.checkpointed() as saved, naming(X=data, y="--labels", valid0=valid, valid1=valid):
+    with saved.kept(resume) as path, naming(X=data, valid0=valid, valid1=valid):
         network = hm.fine_tune(
-            machine, X, y, valid=held_out, task=task, checkpoint=saved, resume=resume, **settings
+            machine, X, y, valid=held_out, task=task, checkpoint=path, resume=resume, **settings
         )
         hm.save(network, output)
     history, classes = network.history, network.classes
     error = history.valid_error[history.best_epoch - 1] if history.valid_error else None
     job = (
-        "regression" if classes is None else f"{len(classes):,} classes ({some(classes.tolist())})"
+        "regression"
+        if classes is None
+        else f"{len(classes):,} classes ({listed(classes.tolist())})"
     )
     show(
         {
