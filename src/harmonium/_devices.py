@@ -13,13 +13,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from harmonium._errors import refusal, say, term
+
 Device = str | torch.device | None
 Module = TypeVar("Module", bound=nn.Module)
 
 GPU_PASSES = 8  # of mean field between two looks at which rows have settled, as each look waits
 
 _HOST = torch.device("cpu")
-_CPU = "Use device='cpu', or 'auto' for the best that there is."
+_CPU = say("Use {device='cpu'}, or {='auto'} for the best that there is.")
+
+
+def _absent(name: str, fault: str, remedy: str = _CPU) -> Exception:
+    return refusal(term("device", name, f"device {name!r}") + f" is absent: {fault}.", remedy)
 
 
 def _cuda(index: int | None) -> torch.device:
@@ -28,7 +34,7 @@ def _cuda(index: int | None) -> torch.device:
             fault = "PyTorch finds no CUDA GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES"
         else:
             fault = "this PyTorch was built without CUDA. Install a build with CUDA to use a GPU"
-        raise ValueError(f"device 'cuda' is absent: {fault}. {_CPU}")
+        raise _absent("cuda", fault)
     count, local = torch.cuda.device_count(), os.environ.get("LOCAL_RANK")
     if index is not None:
         remedy = f"Use an index from 0 to {count - 1}."
@@ -38,10 +44,7 @@ def _cuda(index: int | None) -> torch.device:
         index = torch.cuda.current_device() if local is None or own else int(local)
         remedy = f"Each rank needs its own: give torchrun --nproc-per-node={count}."
     if index >= count:
-        raise ValueError(
-            f"device 'cuda:{index}' is absent: this machine has {count} GPU{'s' * (count > 1)}. "
-            + remedy
-        )
+        raise _absent(f"cuda:{index}", f"this machine has {count} GPU{'s' * (count > 1)}", remedy)
     return torch.device("cuda", index)
 
 
@@ -54,19 +57,18 @@ def device_for(device: Device, like: Tensor | None = None) -> torch.device:
         apple = torch.backends.mps.is_available() and not double
         name = "cuda" if torch.cuda.is_available() else "mps" if apple else "cpu"
     if not (match := re.fullmatch(r"(cpu|mps)(?::0)?|cuda(?::(\d+))?", name)):
-        raise ValueError(
-            f"device must be 'auto', 'cpu', 'cuda', 'cuda:N' or 'mps', not {device!r:.60}."
-        )
+        choices = "'auto', 'cpu', 'cuda', 'cuda:N' or 'mps'"
+        raise refusal(term("device") + f" must be {choices}, not {device!r:.60}.")
     if match[1] is None:
         return _cuda(None if match[2] is None else int(match[2]))
     if match[1] == "cpu":
         return torch.device("cpu")
     if not torch.backends.mps.is_available():
-        raise ValueError(f"device 'mps' is absent: it needs macOS and an Apple GPU. {_CPU}")
+        raise _absent("mps", "it needs macOS and an Apple GPU")
     if double:
-        raise ValueError(
-            "device 'mps' has no float64, and the model is in it. Convert it with model.float(), "
-            "or use device='cpu'."
+        raise refusal(
+            say("{device='mps':device 'mps'} has no float64, and the model is in it."),
+            say("{Convert it with model.float(), or use} {device='cpu'}."),
         )
     return torch.device("mps", 0)
 
@@ -80,9 +82,9 @@ def within_memory() -> Iterator[None]:
         # Only PyTorch's CUDA allocator has a class for it; the driver and MPS say it in words.
         if not (isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)):
             raise
-        raise MemoryError(
-            "The GPU is out of memory. Use fewer chains, a smaller batch or fewer units, end other "
-            "jobs on it, or use device='cpu'."
+        remedy = "Use fewer chains, a smaller batch or fewer units, end other jobs on it, or use "
+        raise refusal(
+            "The GPU is out of memory.", remedy + say("{device='cpu'}."), MemoryError
         ) from error
 
 

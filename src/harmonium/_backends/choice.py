@@ -9,7 +9,7 @@ from harmonium._backends.base import Engine
 from harmonium._backends.cpu import NumbaEngine
 from harmonium._backends.kinds import compiled
 from harmonium._backends.reference import TorchEngine
-from harmonium._errors import one_of, whole
+from harmonium._errors import one_of, refusal, say, term, whole
 from harmonium._models.base import Model, checked
 from harmonium._models.energy import Energy
 
@@ -19,19 +19,16 @@ def engine_for(energy: Energy, backend: str = "auto") -> Engine:
     energy = energy.to(energy.like.dtype)
     if backend == "triton":
         if find_spec("triton") is None:
-            raise ValueError(
-                "backend='triton' needs Triton, which comes with PyTorch's CUDA builds for Linux. "
-                "Install one of those, or use backend='auto'."
-            )
+            problem = " needs Triton, which comes with PyTorch's CUDA builds for Linux."
+            remedy = say("Install one of those, or use {backend='auto'}.")
+            raise refusal(term("backend", backend) + problem, remedy)
         from harmonium._backends.gpu.engine import triton_engine
 
         return triton_engine(energy)
     suits = energy.like.is_cpu and energy.is_dense and compiled(energy.layers)
     if backend == "numba" and not suits:
-        raise ValueError(
-            "backend='numba' needs the CPU, dense couplings, and units that have a kernel. "
-            "Use 'auto'."
-        )
+        problem = " needs the CPU, dense couplings, and units that have a kernel."
+        raise refusal(term("backend", backend) + problem, say("Use {='auto'}."))
     return NumbaEngine(energy) if suits and backend != "torch" else TorchEngine(energy)
 
 

@@ -3,7 +3,6 @@
 import json
 import logging
 import math
-import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -11,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import harmonium as hm
-from harmonium._errors import File, Row, Term, message_of, reworded, rewording
+from harmonium._errors import File, Row, Term, reworded, rewording
 
 # An argument such as learning_rate is --learning-rate. These have other flags.
 _FLAGS = {
@@ -57,6 +56,7 @@ _PHRASES = {
     "y lacks": "the training rows lack",
     "give y some": "train on some",
     "y.argmax(1)": "the label of each",
+    "Convert it with model.float(), or use": "Use",
     "as h": "with --fields",
     "give J + J.T": "add the matrix to its transpose",
     "Ask for the 'mode', or for 'draws'": "Give --fill mode or --fill draws",
@@ -95,12 +95,7 @@ def _typed(term: Term) -> str | None:
 
 def in_flags(message: object) -> str:
     """Return an error, a warning or a remedy in the words of the command line."""
-    text = reworded(message, _typed).rstrip()
-    if message_of(message).argument is None and text.startswith(("device ", "backend=", "The GPU")):
-        text = text.replace("Convert it with model.float(), or use", "Use")
-        text = re.sub(r"\b(device|backend)[= ]'([\w:]+)'", r"--\1 \2", text)
-        return re.sub("^device must", "--device must", text).replace("or 'auto' f", "or auto f")
-    return text
+    return reworded(message, _typed).rstrip()
 
 
 def note(message: str) -> None:

@@ -12,6 +12,7 @@ from harmonium._backends.gpu.launches import PIECE, Ensemble, Piece
 from harmonium._backends.gpu.packing import Packing, covered
 from harmonium._backends.gpu.replay import Replays
 from harmonium._backends.reference import TorchChains, TorchEngine
+from harmonium._errors import refusal, say
 from harmonium._kernels.learning import Rule
 from harmonium._models.energy import Energy, Pair, States
 
@@ -19,9 +20,9 @@ from harmonium._models.energy import Energy, Pair, States
 def triton_engine(energy: Energy) -> Engine:
     """Return the kernels' engine, or PyTorch's for units that they do not know."""
     if not (energy.like.is_cuda or triton.knobs.runtime.interpret):
-        raise ValueError(
-            f"backend='triton' runs on a CUDA device, not on {energy.like.device.type!r}. Give "
-            "device='cuda', or use backend='auto'."
+        raise refusal(
+            say("{backend='triton'} runs on a CUDA device, not on '{}'.", energy.like.device.type),
+            say("Give {device='cuda'}, or use {backend='auto'}."),
         )
     return (
         TritonEngine(energy) if covered(energy.layers) and energy.is_dense else TorchEngine(energy)
