@@ -18,6 +18,7 @@ from harmonium._data.rows import Array, Rows
 from harmonium._data.schema import Schema
 from harmonium._data.sites import is_alignment
 from harmonium._diagnosis.diagnosis import Finding
+from harmonium._errors import refusal, say
 from harmonium._models.base import Model
 from harmonium.plot._comparisons import marked_moments
 from harmonium.plot._tiles import Shape, picture_shape
@@ -63,7 +64,7 @@ def shape_of(rows: Rows, shape: Shape) -> tuple[int, int] | None:
     worded = any(isinstance(x, str) for column in schema.columns for x in column.labels or ())
     if shape != "auto":
         if found and worded:
-            raise ValueError("The model's columns hold labels, not pixels. Leave --shape out.")
+            raise refusal("The model's columns hold labels, not pixels.", say("Leave {shape} out."))
         return found
     if found is None or worded:
         return None
