@@ -1,5 +1,7 @@
 """Shuffled batches that depend only on a seed and the step, and need no memory for each row."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -98,11 +100,18 @@ class Batches:
     def stretch(self, step: int, most: int) -> tuple[Tensor, Tensor]:
         """Return the rows of one step or of several, up to ``most``, on the host and not drawn."""
         most = min(most, max(1, CHUNK_CELLS // (self.size * self._rows.schema.units.width)))
+        states = self._rows.take(self._index_from(step, most), self._on_host)
+        return states.unflatten(0, (-1, self.size)), self._shares
+
+    def cells(self, step: int, most: int) -> tuple[NDArray[Any], Tensor]:
+        """Do as `stretch`, but return the units' values, which are quicker to send to a GPU."""
+        cells = self._rows.values(self._index_from(step, most))
+        return cells.reshape(-1, self.size, cells.shape[1]), self._shares
+
+    def _index_from(self, step: int, most: int) -> NDArray[np.int64]:
         if isinstance(self._index_at(step), slice):
-            index = np.tile(np.arange(self.size), most)
-        else:
-            index = self._index[step % self._steps_ahead :][:most].ravel()
-        return self._rows.take(index, self._on_host).unflatten(0, (-1, self.size)), self._shares
+            return np.tile(np.arange(self.size), most)
+        return self._index[step % self._steps_ahead :][:most].ravel()
 
     def _index_at(self, step: int) -> Index:
         if self.size == len(self._rows):

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,15 +14,18 @@ from harmonium._distributed.pool import Pool
 from harmonium._distributed.streams import resume_stream, stream_of
 from harmonium._errors import mention, refusal, require_memory, term
 from harmonium._inference.mean_field import posterior
-from harmonium._models.energy import Energy
+from harmonium._models.energy import Energy, Pair
 from harmonium._models.machine import Machine
 from harmonium._models.stored import Tensors, prefixed, under
 from harmonium._sampling.starts import filled
 from harmonium._training.data import TrainingData
 from harmonium._training.initialisation import initialised, widened
 from harmonium._training.methods.base import Context, Gradient
-from harmonium._training.optimiser import Optimiser
+from harmonium._training.optimiser import Optimiser, allowed
 from harmonium._training.settings import Settings
+
+if TYPE_CHECKING:
+    from harmonium._backends.gpu.steps import GraphSteps
 
 # Changes a gradient in place, so that a step keeps some parameters equal.
 Tie = Callable[[Gradient], None]
@@ -83,17 +88,25 @@ class Trainer:
 
         context = Context(self._engine, self.moments, generator, some, share)
         self._objective = settings.method.objective(context)
-        self._fused = None if model.masks() else self._fusion()
+        self._fused = self._fusion(model.masks())
 
-    def _fusion(self) -> FusedSteps | None:
-        plain, optimiser = self._objective.persistent(), self._optimiser
-        if plain is None or not fuses(self._engine, plain[1]):
+    def _fusion(self, masks: Mapping[Pair, Tensor]) -> "FusedSteps | GraphSteps | None":
+        plain, optimiser, engine = self._objective.persistent(), self._optimiser, self._engine
+        if plain is None:
             return None
         if self._tie or self._pool or self._data.lifts or self._data.rows.has_missing:
             return None
-        (chains, sweeps), size = plain, self._batches.size
-        state = optimiser.memories((0, 1)), self.moments, optimiser.offsets(self.moments)
-        return FusedSteps(self._engine, chains, sweeps, size, *state)
+        (chains, sweeps, iterations), size = plain, self._batches.size
+        centring = self.moments, optimiser.offsets(self.moments)
+        if engine.name == "triton" and self.energy.couplings and all(self.energy.sizes):
+            from harmonium._backends.gpu.steps import GraphSteps
+
+            memories = {pair: optimiser.memories(pair) for pair in self.energy.couplings}
+            state = memories, allowed(engine, masks), *centring
+            return GraphSteps(engine, chains, sweeps, iterations, size, *state)
+        if masks or not fuses(engine, sweeps):
+            return None
+        return FusedSteps(engine, chains, sweeps, size, optimiser.memories((0, 1)), *centring)
 
     @property
     def energy(self) -> Energy:
@@ -104,10 +117,13 @@ class Trainer:
     ) -> Sequence[bool]:
         """Take from one to ``most`` steps, and return which ``signals`` any rank has raised."""
         if self._fused is not None:
-            batches, weights = self._batches.stretch(self.step, min(most, self._fused.most))
-            rules = self._optimiser.rules(self.step, len(batches), (0, 1))
+            take = self._batches.cells if self.backend == "triton" else self._batches.stretch
+            batches: Any
+            batches, weights = take(self.step, min(most, self._fused.most))
+            count, pairs = len(batches), self.energy.couplings
+            rules = np.hstack([self._optimiser.rules(self.step, count, pair) for pair in pairs])
             self._fused.run(batches, weights, rules, _FORGETTING, self._generator)
-            self.step += len(batches)
+            self.step += count
             return signals()
         v, weights = self._batches.at(self.step, draw=True)
         v = self._data.lifted(v, self._generator)

@@ -47,8 +47,8 @@ class Objective(ABC):
         """Return whether the steps since the last verdict are to be taken again, more slowly."""
         return False
 
-    def persistent(self) -> tuple[Chains, int] | None:
-        """Return its chains and their sweeps in a step, if it is PCD by plain Gibbs sampling."""
+    def persistent(self) -> tuple[Chains, int, int] | None:
+        """For plain Gibbs PCD, return its chains, and a step's sweeps and mean-field passes."""
         return None
 
     def tallies(self) -> Sequence[Tensor]:

@@ -102,8 +102,11 @@ class _Persistent(LocalRule):
         self._sampler.step(state, self._method.k, self._generator, means=True)
         return self._contrast(self._positive(v, weights), state.phase(self._weight))
 
-    def persistent(self) -> tuple[Chains, int] | None:
-        return (self._state.chains, self._method.k) if self._sampler == Gibbs() else None
+    def persistent(self) -> tuple[Chains, int, int] | None:
+        method = self._method
+        draws = method.posterior == "gibbs" and not self._engine.energy.factorises
+        plain = self._sampler == Gibbs() and not draws
+        return (self._state.chains, method.k, method.iterations) if plain else None
 
     def publish(self) -> None:
         self._state.publish()
