@@ -19,6 +19,11 @@ LAYERS = {
 layers = pytest.mark.parametrize("layers", LAYERS.values(), ids=LAYERS)
 
 
+@pytest.fixture(autouse=True)
+def _small_graphs_stay_sparse_too(monkeypatch):
+    monkeypatch.setattr("harmonium._models.bm._MOST_DENSE", 0)
+
+
 def case(layers):
     """Return a sparse model in which one unit has no edge, the same one dense, and their oracle."""
     parameters = random_parameters("bm-RW" if len(layers) > 1 else "bm-R", layers)

@@ -122,8 +122,8 @@ def test_with_one_hidden_layer_both_are_the_rbm(pretrain, backend):
 def test_pretraining_ties_the_end_layers_and_halves_the_rest(hidden, dtype, backend, stack):
     model, starts = getattr(hm.DBM(8, hidden), dtype)(), []
     settings = QUICK | {"steps": 40, "learning_rate": 0.05, "backend": backend, "pretrain": True}
-    adopt = model._adopt
-    model._adopt = lambda *found: adopt(*found) or starts.append(model.to_parameters())
+    adopt = model.adopt
+    model.adopt = lambda *found: adopt(*found) or starts.append(model.to_parameters())
     history = hm.fit(model, X, **settings)
     assert len(history.stages) == len(hidden)
     bottom, *middle, top, _ = stack

@@ -155,7 +155,6 @@ def test_a_sequence_is_text_or_a_row(family):
     ("sequence", "message"),
     [
         ("ACGT", "4 letters, but the model has 9 sites"),
-        ("ACNTACGTA", "no known letter at site [ACGT]3"),
         ("ACGTACGTE", "'E' in aligned column 9"),
         ([list("ACGTACGTA")] * 2, "2 rows"),
     ],

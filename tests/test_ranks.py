@@ -138,8 +138,13 @@ def test_the_reduced_gradient_is_that_of_one_process(three, graph, method, tmp_p
     shared = fit_in(three, model, rows, checkpoint=path, **settings)[0]
     assert differ(shared, model)
     chains = under("training/trainer/method", container.read(path)[1])
+
+    def step(_sampler, state, *_, means=False):
+        if means:  # as in a step of training, and not in starting the chains
+            state.restore(chains)
+
     for sampler in hm.Gibbs, hm.ParallelTempering:  # whose chains arrive where the ranks' did
-        monkeypatch.setattr(sampler, "step", lambda _, state, *__, **___: state.restore(chains))
+        monkeypatch.setattr(sampler, "step", step)
     monkeypatch.setattr("harmonium._training.trainer.fuses", lambda *_: False)
     hm.fit(model, rows, **settings)
     torch.testing.assert_close(shared.state_dict(), model.state_dict(), atol=1e-6, rtol=0)
@@ -223,7 +228,7 @@ def annealed(model, chains):
     spy = mock.patch.object(Annealer, "_follow", autospec=True, side_effect=Annealer._follow)
     with spy as follow, warnings.catch_warnings(action="ignore"):
         found = called(hm.log_partition, model, method="ais", chains=chains, temperatures=4, seed=0)
-    return found, len(follow.call_args.args[1])
+    return found, len(follow.call_args.args[1].chains)
 
 
 def test_ais_shares_its_chains_and_agrees_with_enumeration(three):

@@ -4,6 +4,7 @@ import datetime
 import gzip
 import re
 import zipfile
+from contextlib import nullcontext
 from decimal import Decimal
 
 import numpy as np
@@ -59,7 +60,8 @@ TEXTS = {
 def test_text_keeps_every_other_byte(fill, text, encoding):
     text = text if encoding == "utf-8" else "\ufeff" + text.removeprefix("\ufeff")
     old, new = (re.sub(r"\{(.*?)\|(.*?)\}", x, text).encode(encoding) for x in (r"\1", r"\2"))
-    assert fill(old, "x.csv", encoding=encoding.removesuffix("-be")).read_bytes() == new
+    with pytest.warns(UserWarning, match="line 9") if "\n;;" in text else nullcontext():
+        assert fill(old, "x.csv", encoding=encoding.removesuffix("-be")).read_bytes() == new
     assert fill.count == text.count("{")
 
 

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from harmonium._data.schema import Label, Schema
 from harmonium._errors import advice
 
-UNSEEN = -float(1 << 24)  # stands for such a label among a column's values
+UNSEEN = -np.inf  # stands for such a label, or a word, among a column's values
 
 _LARGEST_COUNT = 10  # in a column of bits; beyond it lie grey values
 _TELLING = 10  # cells, below which even a table that is mostly unseen may be the right one
+_STRAY = 0.02  # of the cells, up to which other whole numbers among bits are slips
 _NAMED = 8
 
 
@@ -31,13 +32,15 @@ def are_counts(x: NDArray[Any], schema: Schema) -> NDArray[np.bool_]:
 
 def unseen_among(x: NDArray[Any], wrong: NDArray[np.bool_], schema: Schema) -> NDArray[np.bool_]:
     """Return which ``wrong`` values are new labels or counts, and not another way to code bits."""
-    new = ~schema.units.two_state | are_counts(x, schema) | (x == UNSEEN)
-    return np.asarray(wrong & np.isfinite(x) & new)
+    new = ~schema.units.two_state | are_counts(x, schema)
+    if schema.names and np.count_nonzero(wrong & ~new) <= _STRAY * x.size:
+        new |= x == x.round()
+    return np.asarray(wrong & ((np.isfinite(x) & new) | (x == UNSEEN)))
 
 
 def is_another_table(unseen: NDArray[np.int64], read: int) -> bool:
     """Judge by the unseen cells of each column, and the number of cells that could be read."""
-    return bool(np.count_nonzero(unseen) > 1 and unseen.sum() >= max(_TELLING, read + 1))
+    return bool(np.count_nonzero(unseen) > 1 and unseen.sum() >= max(_TELLING, read / 4))
 
 
 def warning(name: str, columns: list[Tally], rows: int) -> str:

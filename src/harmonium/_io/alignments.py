@@ -5,11 +5,11 @@ import os
 import re
 import string
 import warnings
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from harmonium._data.target_sequence import RANGE, TargetSequence
 from harmonium._errors import about, one_of
 from harmonium._io.atomic import check_writable, replacing
 from harmonium._io.compression import DAMAGED, damaged, suffixes, unpacked
+from harmonium._io.limits import check_shape
 
 _CASED = (".a2m", ".a3m")
 _STOCKHOLM = (".sto", ".stk", ".sth", ".stockholm")
@@ -30,6 +31,7 @@ _FASTA = (".fasta", ".fa", ".fas", ".fst", ".faa", ".fna", ".afa", ".mfa", *_CAS
 _INSERTIONS = str.maketrans("", "", string.ascii_lowercase + ".")
 _ANNOTATION = re.compile(r"(ss|sa|aa)_(pred|conf|dssp)\b")  # HH-suite stores these as sequences
 _CONSENSUS = re.compile(r"(\S*_consensus|Consensus)(?!\S)")
+_SIGNS = re.compile(r"(?m)^[#;].*|([^\s\0]+)")  # of a sequence, but not of a comment within it
 _GAPS = "-.~_"
 
 
@@ -158,8 +160,11 @@ def _records(path: Path) -> _Records:
         # Only names can hold other characters than ASCII, so their encoding is no reason to stop.
         io.TextIOWrapper(content, "utf-8-sig", "replace") as stream,
     ):
-        text = stream.read().lstrip()
-    cased = _suffix(path) in _CASED
+        return _parsed(stream.read(), path)
+
+
+def _parsed(text: str, path: Path) -> _Records:
+    text, cased = text.lstrip(), _suffix(path) in _CASED
     records = _stockholm(text) if text.startswith("# STOCKHOLM") else _fasta(text, cased)
     if records.kept is not None and not records.kept.any():
         raise ValueError("its sequences have no aligned sites. Give a whole alignment.")
@@ -173,6 +178,7 @@ def _fasta(text: str, cased: bool) -> _Records:
     text = re.sub(r"(?m)^[#;].*|^[ \t]+", "", text.replace("\0", "")).lstrip()
     parsed = SimpleFastaParser(io.StringIO(text))  # type: ignore[no-untyped-call]
     every = [(name.strip(), sequence) for name, sequence in parsed]
+    check_shape(1, max((len(sequence) for _, sequence in every), default=0))
     records = [record for record in every if not _ANNOTATION.match(record[0])]
     if not records or not text.startswith(">"):
         raise ValueError(
@@ -288,6 +294,39 @@ def _site_columns(sequences: list[str]) -> NDArray[np.bool_]:
             stacklevel=2,
         )
     return np.asarray(~small & (signs != ord(".")).any(0))
+
+
+def _offsets(text: str, records: _Records) -> Iterator[list[int]]:
+    """Yield where each sign of each record lies in the text that it was parsed from."""
+    if text.lstrip().startswith("# STOCKHOLM"):
+        spans = defaultdict(list)
+        for line in re.finditer(r"(?m)^([^#\s]\S*)[ \t]+(\S+)", text):
+            spans[line[1]].append(line.span(2))
+        found = ([range(*span) for span in spans[name]] for name in records.names)
+    else:
+        bodies = re.finditer(r"(?m)^[ \t\0]*>(.*)((?:\n(?![ \t\0]*>).*)*)", text)
+        own = (next(x for x in bodies if x[1].strip() == name) for name in records.names)
+        found = ([range(*x.span(1)) for x in _SIGNS.finditer(text, *body.span(2))] for body in own)
+    return ([*chain.from_iterable(each)] for each in found)
+
+
+def edited(text: str, path: Path, letters: Mapping[int, Mapping[int, str]]) -> str:
+    """Return an alignment's text with new ``letters``, by sequence and site, and all else kept."""
+    with warnings.catch_warnings(action="ignore"):  # reading it has said all there is to say
+        records, signs = _parsed(text, path), bytearray(text.encode("utf-32-le", "surrogatepass"))
+    for index, (row, offsets) in enumerate(zip(records.rows, _offsets(text, records), strict=True)):
+        if index in letters:
+            kept = (
+                [not (x.islower() or x == ".") for x in row]
+                if records.kept is None
+                else records.kept
+            )
+            sites = [*compress(offsets, kept)]
+            for site, letter in letters[index].items():
+                signs[4 * sites[site]] = ord(
+                    letter.lower() if text[sites[site]].islower() else letter
+                )
+    return signs.decode("utf-32-le", "surrogatepass")
 
 
 def check_alignment_output(path: str | os.PathLike[str]) -> None:

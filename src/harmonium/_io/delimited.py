@@ -65,9 +65,11 @@ def read_delimited(file: IO[str], source: Source, spaced: bool) -> Grid:
     first = head[layout.start - 1].split(delimiter, 1)[0]
     if is_number(first or "0") and not any('"' in line for line in head):
         body = _without_comments(body, delimiter, layout)
-    grid = trimmed(*_parsed(body, delimiter, layout), layout, source.width)
+    above = range(layout.start - 1, 0, -1)
+    empty = [*takewhile(lambda n: _is_empty_row(head[n - 1], delimiter, layout.width), above)][::-1]
+    grid = trimmed(*_parsed(body, delimiter, layout, empty), layout, source.width)
     names, row_names = (x and list(map(unescape, x)) for x in (grid.names, grid.row_names))
-    return replace(grid, names=names, row_names=row_names, delimiter=delimiter)
+    return replace(grid, names=names, row_names=row_names, empty=empty, delimiter=delimiter)
 
 
 def _limited_lines(file: IO[str]) -> Iterator[str]:
@@ -171,22 +173,28 @@ def _commented_names(comments: Sequence[str], delimiter: str, width: int) -> lis
     return None
 
 
-def _content(lines: Iterable[str], delimiter: str, start: int) -> tuple[memoryview, int, int]:
-    """Return the lines as Arrow takes them, the size of the longest, and the last one's number."""
-    content, longest, bare, lost, number = io.BytesIO(), 0, None, None, start
-    for number, line in enumerate(lines, start):
+def _is_empty_row(line: str, delimiter: str, width: int) -> bool:
+    """Return whether a line has cells, all empty. In a table of one column, a blank line has."""
+    marked = width == 1 or '"' in line or (delimiter != SPACES and delimiter in line)
+    return marked and not line.strip(f' "\r\n{delimiter}')
+
+
+def _content(
+    lines: Iterable[str], delimiter: str, layout: Layout, empty: list[int]
+) -> tuple[memoryview, int, int]:
+    """Return the lines as Arrow takes them, the size of the longest, and the last one's number.
+
+    The numbers of the empty rows are added to ``empty``, but for blank lines at the end.
+    """
+    content, longest, number, blank = io.BytesIO(), 0, layout.start, []
+    for number, line in enumerate(lines, layout.start):
         line = regular(line, delimiter)
         longest = max(longest, content.write(line.encode()))
-        if line.strip(f" \n{delimiter}"):
-            lost = bare
-        elif delimiter != SPACES and delimiter in line:
-            bare = bare or number
-    if lost:
-        warnings.warn(
-            f"rows with nothing in them, the first at line {lost}, were skipped. "
-            "To keep a row whose cells are all missing, write NA in it.",
-            stacklevel=2,
-        )
+        if _is_empty_row(line, delimiter, layout.width):
+            blank.append(number)
+        if blank and line != "\n":
+            empty += blank
+            blank.clear()
     content.write(("\n" * (not line.endswith("\n")) + f"{_END}\n").encode())
     return content.getbuffer(), longest, number
 
@@ -240,10 +248,10 @@ def _split_wide(content: memoryview, delimiter: str, width: int) -> tuple[pa.Tab
 
 
 def _parsed(
-    lines: Iterable[str], delimiter: str, layout: Layout
+    lines: Iterable[str], delimiter: str, layout: Layout, empty: list[int]
 ) -> tuple[pa.Table, NDArray[np.int64]]:
     """Return the rows as text, and the line of each."""
-    content, longest, last_line = _content(lines, delimiter, layout.start)
+    content, longest, last_line = _content(lines, delimiter, layout, empty)
     wide = layout.width >= _WIDE and _split_wide(content, delimiter, layout.width)
     table, odd = wide or _split(content, delimiter, layout.width, longest)
     odd = {layout.start + row: text for row, text in odd.items()}

@@ -31,6 +31,7 @@ class Grid:
     row_names: Any = None  #: a pandas index, or what makes one
     lines: Sequence[int] | NDArray[np.int64] = ()  #: each row's line in the file, from 1
     places: Sequence[int] = ()  #: each column's place in the file, from 0
+    empty: Sequence[int] = ()  #: the lines that could be rows of missing cells, and were skipped
     delimiter: str | None = None
     decimal: str = "point"
     shared: bool = False  #: whether these are only one rank's rows

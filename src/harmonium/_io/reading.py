@@ -114,11 +114,13 @@ def source_for(
     return replace(source, alphabet=alphabet, schema=model.schema, **known)
 
 
-def read(source: Source) -> Contents:
+def read(source: Source, warn: bool = True) -> Contents:
     with _naming(source.path):
         form = detect(source)
         found = form.read(source)
         if isinstance(found, Grid):
+            if warn:
+                _report_empty_rows(found, source)
             columns, decimal = parse_columns(found, source.decimal)
             grid = replace(found, columns=(), decimal=decimal)
             table = _table(columns, grid, source.names)
@@ -143,6 +145,18 @@ def read_share(path: FilePath, model: Any, ranks: Ranks, **options: Any) -> tupl
         raise refusal(problem, say("Give {decimal='comma'}."))
     framed = any(frames) and isinstance(table, np.ndarray)
     return pd.DataFrame(table, copy=False) if framed else table, ranks, found.format.name
+
+
+def _report_empty_rows(grid: Grid, source: Source) -> None:
+    """Empty rows space a table out, or are cases. For a model, its results then lack a row."""
+    parted = len(grid.places) > 1 and grid.delimiter and len(grid.lines)
+    within = [line for line in grid.empty if parted and grid.lines[0] < line < grid.lines[-1]]
+    if lines := grid.empty if source.schema else within:
+        warnings.warn(
+            f"rows with nothing in them, the first at line {lines[0]}, were skipped. "
+            "To keep a row whose cells are all missing, write NA in it.",
+            stacklevel=2,
+        )
 
 
 def _check_sites(found: int, source: Source) -> None:
@@ -215,12 +229,23 @@ def columns_for(schema: Schema, table: Table, path: FilePath) -> Any:
 def read_column(path: FilePath, rows: int, **options: Any) -> "pd.Series[Any]":
     """Return the ``rows`` values in a file with one column, which may have a name above it."""
     source = replace(source_for(path, **options), part=source_of(path)[1], header=False, width=1)
-    table: Any = read(source).table
-    if table.shape[0] == rows + 1 and isinstance(table, pd.DataFrame):
-        # A name is a word that comes once, over as many values as there are rows.
-        first, *rest = table.iloc[:, 0]
-        if isinstance(first, str) and not is_number(first) and first not in rest:
-            table = read(replace(source, header=True)).table
+    found = read(source, warn=False)
+    table: Any = found.table
+    first, *rest = table.iloc[:, 0] if isinstance(table, pd.DataFrame) else [None]
+    # A name is a word that comes once, over as many values as there are rows.
+    named = isinstance(first, str) and not is_number(first) and first not in rest
+    if named and rows + 1 in (len(table), len(table) + len(found.grid.empty)):
+        table = (found := read(replace(source, header=True), warn=False)).table
+    elif named and len(table) == rows and 4 * len({*rest}) < rows:
+        warnings.warn(
+            f"{source.path}: {first!r:.40} comes once, at the top, and was read as a value. If it "
+            "is the column's name, a value is lacking: write NA for one that is missing.",
+            stacklevel=2,
+        )
+    if found.grid.empty and table.shape[0] + len(found.grid.empty) == rows:
+        lines = np.asarray(found.grid.lines)
+        table = pd.DataFrame(table).set_axis(lines).reindex(np.union1d(lines, found.grid.empty))
+        table = table.reset_index(drop=True)
     if table.shape != (rows, 1):
         other = say(", or {decimal='comma'}") if table.shape == (rows, 2) else ""
         raise refusal(

@@ -29,11 +29,12 @@ from harmonium._models.stored import Tensors
 from harmonium._units.base import Units
 from harmonium._units.spin import Spin
 
+_MOST_DENSE = 1024  # units, up to which the kernels' dense matrix serves a sparse graph as well
 _MATRICES = {"R": (0, 0), "W": (0, 1), "S": (1, 1)}
 
 
 def _is_sparse_for(matrix: Array, units: Units) -> bool:
-    """Return whether a user's matrix over a layer stays sparse."""
+    """Return whether a user's matrix over a layer is a graph that could stay sparse."""
     simple = units.width == units.n and bool(units.finite.all())
     return scipy.sparse.issparse(matrix) and matrix.shape == (units.n, units.n) and simple
 
@@ -62,8 +63,8 @@ class BM(Machine, family="BM"):
     mask : square array of bool, optional
         The graph: units i and j may be coupled if ``mask[i, j]`` or ``mask[j, i]`` is set. It has a
         row for each visible unit, and then restricts R alone, or a row for every unit, the visible
-        ones first. A SciPy sparse matrix over visible units that are neither categorical nor
-        Gaussian keeps R sparse, with one number for each edge.
+        ones first. A SciPy sparse matrix over more than 1,024 visible units, none of them
+        categorical or Gaussian, keeps R sparse, with one number for each edge.
     device : {"auto", "cpu", "cuda", "cuda:N", "mps"} or torch.device, default "cpu"
 
     Examples
@@ -90,7 +91,7 @@ class BM(Machine, family="BM"):
         wanted = bool(visible_couplings), has_hidden, has_hidden and bool(hidden_couplings)
         pairs = [pair for pair, keep in zip(_MATRICES.values(), wanted, strict=True) if keep]
         graphs = {}
-        if visible_couplings and _is_sparse_for(mask, layers[0]):
+        if visible_couplings and _is_sparse_for(mask, layers[0]) and layers[0].n > _MOST_DENSE:
             graphs, mask = (
                 {(0, 0): Graph.of(sparse_parameter(mask, "mask", layers[0].n) != 0)},
                 None,
@@ -222,7 +223,7 @@ class BM(Machine, family="BM"):
         """Build a model of spins with E = -Σᵢ hᵢsᵢ - Σ_{i<j} Jᵢⱼsᵢsⱼ.
 
         ``J`` is symmetric or triangular, with a zero diagonal. ``h`` may be one number for all.
-        If ``J`` is a SciPy sparse matrix, the couplings stay sparse.
+        A SciPy sparse ``J`` is also the model's ``mask``.
 
         Examples
         --------

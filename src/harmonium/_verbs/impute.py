@@ -14,6 +14,7 @@ from harmonium._progress import bar
 from harmonium._sampling.base import Sampler, require_sampler
 from harmonium._sampling.plan import PILOT_CLAMPS, Plan
 
+_FRAME = 16_000  # bytes that even the smallest table takes
 _LOOKS = 32  # at each chain, after the burn-in
 
 
@@ -99,8 +100,8 @@ def impute(
     tables = whole("draws", draws) if output == "draws" else 1
     sweeps = None if sweeps is None else whole("sweeps", sweeps)
     rows, like = machine.encode(X, missing=True), machine.like
-    size = 8 * (tables + 1) * len(rows) * rows.width
-    require_memory(size, "The completed rows", "Impute fewer rows at a time.")
+    size = (tables + 1) * (16 * len(rows) * rows.width + _FRAME)
+    require_memory(size, "The completed rows", "Impute fewer rows at a time, or take fewer draws.")
     require_sampler(sampler)
     engine, generator = engine_for(machine.as_energy(), backend), generator_for(seed, like.device)
     schema, cells = rows.schema, np.array(rows.values(slice(None)), np.float64)

@@ -2,10 +2,12 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from harmonium._backends.choice import engine_for
 from harmonium._data.alphabets import alphabet_of, framed
 from harmonium._data.rows import Array
 from harmonium._data.schema import Schema
@@ -13,7 +15,11 @@ from harmonium._data.sites import Sites, sites_of
 from harmonium._devices import Device, placed, within_memory
 from harmonium._errors import refusal, say
 from harmonium._models.base import Model, undirected
+from harmonium._models.energy import Energy
+from harmonium._sampling.starts import completed
+from harmonium._units.mixed import joined
 
+_COMPLETIONS = 512
 _REMEDY = say("Score the mutants with {log_likelihood}.")
 
 
@@ -28,8 +34,10 @@ def mutations(model: Model, sequence: Array = None, *, device: Device = None) ->
     ----------
     model : RBM, or BM without hidden couplings
     sequence : text, or one row, optional
-        Aligned to the model's sites, with no missing cell; text may have insertions in small
-        letters. By default the model's target, which may also be given as its bare residues.
+        Aligned to the model's sites; text may have insertions in small letters. By default the
+        model's target, which may also be given as its bare residues. A site with an unknown letter
+        gets no scores, and is summed out of the others: exactly, or by 512 draws if there are more
+        ways than that to fill such sites.
     device
         As for `sample`.
 
@@ -67,33 +75,30 @@ def mutations(model: Model, sequence: Array = None, *, device: Device = None) ->
         raise refusal(
             rows.name + f" has {len(rows):,} rows.", say("Give one{, such as X.iloc[0]}.")
         )
-    v = rows.take(slice(None), energy.like)[0]
+    row = rows.take(slice(None), energy.like)
     names = sites.labels if sites else schema.names or range(schema.units.n)
-    if unknown := v.isnan().nonzero().flatten().tolist():
-        site = names[schema.units.slots.unit[unknown[0]]]
-        remedy = say("Write one there, or fill it with {impute}.")
-        raise refusal(rows.name + f" has no known letter at site {site}.", remedy)
+    v, log_shares = _completions(energy, row)
     states = [v] * len(energy.layers)
-    direct = energy.field(0, states, without=energy.hidden)
-    fields = {layer: energy.field(layer, states) for layer in energy.hidden}
+    direct = energy.field(0, states, without=energy.hidden).expand_as(v)
+    fields = {layer: energy.field(layer, states)[:, None] for layer in energy.hidden}
 
     def cost(slots: slice, step: Tensor) -> Tensor:
-        # A unit's states are not coupled to each other, so the change is linear in its field.
-        change = -step @ direct[slots]
+        # A unit's states are not coupled to each other, so the gain is linear in its field.
+        gain = direct[:, slots] @ step.T
         for layer, field in fields.items():
             log_partition = energy.layers[layer].log_partition
             moved = field + step @ energy.weights[0, layer][slots]
-            change -= (log_partition(moved) - log_partition(field)).sum(1)
-        return change.where(step.any(1), 0)
+            gain += (log_partition(moved) - log_partition(field)).sum(2)
+        return (-(gain + log_shares[:, None]).logsumexp(0)).where((step != 0).any(1), 0)
 
     table, slots = {}, slice(0)
     for index, (site, column) in enumerate(zip(schema.units.sites, schema.columns, strict=True)):
         slots = slice(slots.stop, slots.stop + site.width)
         if site.is_finite:
-            options = site.listed(torch.arange(site.count)).to(v)
+            options, own = site.listed(torch.arange(site.count)).to(v), row[0, slots]
             letters = column.labels or site.values(options).flatten().long().tolist()
-            measures = (site.log_measure(options) - site.log_measure(v[slots])).sum(1)
-            costs = (cost(slots, options - v[slots]) - measures).tolist()
+            measures = (site.log_measure(options) - site.log_measure(own)).sum(1)
+            costs = (cost(slots, options - own) - measures).tolist()
             table[names[index]] = dict(zip(letters, costs, strict=True))
     changes = pd.DataFrame(list(table.values()), pd.Index(list(table), name="site"))
     if sites and sites.target:
@@ -101,6 +106,22 @@ def mutations(model: Model, sequence: Array = None, *, device: Device = None) ->
         changes = changes.rename({label: str(n) for n, label in each if n is not None})
         changes.attrs["wild_type"] = "".join(filter(None, sites.letters))
     return changes
+
+
+def _completions(energy: Energy, row: Tensor) -> tuple[Tensor, Tensor]:
+    """Return ways to fill a row's missing cells, and the log of each one's share given the rest.
+
+    They are all there are if those are few, and otherwise draws that are the same in every call.
+    """
+    units, free = energy.layers[0], row[0].isnan()
+    left = joined(units.sites[i] for i in np.unique(units.slots.unit[free.cpu().numpy()]))
+    if left.finite.all() and left.count <= _COMPLETIONS:
+        v = row.repeat(left.count, 1)
+        v[:, free] = left.listed(torch.arange(left.count)).to(v)
+        return v, (left.log_measure(v[:, free]).sum(1) - energy.free_energy(v)).log_softmax(0)
+    engine, generator = engine_for(energy), torch.Generator(row.device).manual_seed(0)
+    v = completed(engine, row.repeat(_COMPLETIONS, 1).to(engine.energy.like), generator, 100)[0]
+    return row.where(~free, v.to(row)), row.new_zeros(len(v)).log_softmax(0)
 
 
 def aligned(text: str, count: int, sites: Sites | None) -> str:

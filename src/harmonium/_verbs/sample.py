@@ -160,7 +160,7 @@ def sample(
     request = Request(model, n, given, start, sampler, seed, backend)
     require_agreement("hm.sample", model, n=n, sweeps=sweeps, sampler=repr(sampler))
     shape = request.n, model.layers[0].n
-    size = 3 * shape[0] * shape[1] * request.like.element_size()  # drawn, joined and decoded
+    size = shape[0] * shape[1] * (32 if request.schema.coding else 3 * request.like.element_size())
     require_memory(size, f"Drawing {n:,} rows", "Draw fewer.")
     if sweeps is None:
         sweeps = 0 if request.all_clamped else request.plan.burn_in(stacklevel=5)

@@ -168,7 +168,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def gibbs(self, v: Array) -> NDArray[np.bool_]:
         """Return the visible states after one Gibbs sweep from ``v``: one row, or several."""
         check_is_fitted(self)
-        energy = self.as_energy()
+        energy = self._energy()
         dense = check_array(v.toarray() if scipy.sparse.issparse(v) else v, ensure_2d=False)
         if dense.shape[-1] != energy.sizes[0]:
             raise ValueError(
@@ -187,7 +187,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         """
         check_is_fitted(self)
         X = self._validated(X)
-        scores = _pseudo_likelihoods(self.as_energy(), LenientRows(X))
+        scores = _pseudo_likelihoods(self._energy(), LenientRows(X))
         return scores.astype(np.result_type(X.dtype, np.asarray(self.components_).dtype))
 
     @classmethod
@@ -268,7 +268,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _started(self, rows: Rows, dtype: Any, random: np.random.RandomState) -> OnlineTrainer:
         mean, data = rows.mean().clamp(0, 1), TrainingData(rows)
         self._initialise(mean, len(rows), dtype, random)
-        energy, chains = self.as_energy(), int(self.batch_size)
+        energy, chains = self._energy(), int(self.batch_size)
         visible, hidden = energy.sizes
         if visible != rows.width:
             raise ValueError(f"X has {rows.width} features, but components_ has {visible}.")

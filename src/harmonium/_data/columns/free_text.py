@@ -42,7 +42,12 @@ def _is_free(rare: list[str], counts: list[int], common: list[str], name: str | 
     # The tail of a category thins out, with values that come twice or three times.
     if ones > max(_MANY, 10 * (len(rare) - ones), 2 * len(common)) and common:
         return True
-    if length < 3 or _are_titles(rare):
+    if length < 2 or _are_titles(rare):
+        return False
+    # Nor does it set in right after the first few values, as remarks do beside "none" or a blank.
+    if len(common) <= 3 and len(rare) > 2 * _MANY:
+        return True
+    if length < 3:
         return False
     one_offs = ones >= max(3, 0.7 * len(rare))
     if common and length >= 1.5 * _length(common):

@@ -118,8 +118,8 @@ def _from_numbers(values: NDArray[Any], name: str | None) -> Guess:
     kinds = len(labels) if labels else FEW + 1
     if (whole or float(values.min()) >= 2**53) and _named_identifier(name, kinds, len(values)):
         return _NAMED
-    if whole and name and numbers_accounts(name, float(values.min())):
-        return _NAMED
+    if whole and name and numbers_accounts(name, float(values.min()), float(values.max())):
+        return Guess("ignore", note="an identifier: the numbers of phones or accounts")
     if labels and (2 * kinds <= len(values) or {*labels} <= {-1, 0, 1}):
         return discrete(labels)
     if _DATE_NAME.fullmatch(words_of(name)):

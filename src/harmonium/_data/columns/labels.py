@@ -130,7 +130,7 @@ def coded(
         return values
     seen = distinct(cells, where)
     meanings = _meanings(seen.cells, site, column)
-    if lenient and not site.allows(np.array([UNSEEN])).all():  # else it takes any number
+    if lenient:
         meanings = [UNSEEN if value is None else value for value in meanings]
     if None in meanings:
         cell = seen.cite(meanings.index(None))

@@ -32,21 +32,30 @@ _SHAPES = {
     r"|(stra(ss|ß)e|str\.|weg|gasse|platz|allee|straat|laan|gatan|vägen|vej) \d"
     r"|\b\d+,? (rue|avenue|boulevard|chemin) \w|^(calle|avenida|rua|via|ul\.) \D{3,40} \d"
     r"|\bp\.? ?o\.? box \d",
-    "account names": r"^@\w{3}|^(acct?|account|cust(omer)?|client|user|usr|member|patient|emp)"
+    "account names": r"^@\w{3}|^[a-z]{2,15}\\[a-z][\w.-]{2,}$"
+    r"|^(acct?|account|cust(omer)?|client|user|usr|member|patient|emp)"
     r"[ _#-]{0,2}\d{3,}$",
 }
 _PATTERNS = {what: re.compile(shape, re.IGNORECASE) for what, shape in _SHAPES.items()}
 _CODE = re.compile(
     r"[a-z]{1,8}[_#/-]?(\d{1,4}[/-])?\d{5,}([/-]?[a-z\d]{1,4})?|[cup][_-]?\d{4}|0\d{5,}|\d{16,}"
-    r"|(?=(.*[a-z]\d){2})[a-z\d]{8,}",
+    r"|(cu|c|u)[_-]\d{3,}|cu\d{3,}|(?=(.*[a-z]\d){2})[a-z\d]{8,}",
     re.IGNORECASE,
 )
 _TITLED = re.compile(r"\b(Mr|Mrs|Ms|Miss|Dr|Prof|Herr|Frau|Mme)\.? [A-Z]|^([A-Z]\. ?)+[A-Z][a-z]+$")
+
+# Family names that their ending or their first sign gives away: Slavic ones, and Chinese.
+_FORMED = re.compile(
+    r"\b[А-ЯІЄ]\w+(ова?|ева?|ёва?|ина?|ский|ская|енко|чук)\b"
+    r"|^[王李张張刘劉陈陳杨楊黄黃赵趙吴吳周徐孙孫马馬朱胡郭何林高罗羅郑鄭梁谢謝宋唐许許韩韓冯馮邓鄧曹彭曾]\w\w?$"
+)
+_LOGIN = re.compile(r"([a-z]{4,}(?:[._][a-z]+)?)\d{1,4}")
 
 _ROLE = (
     r"(customer|client|patient|user|person|member|employee|student|owner|author|buyer|seller"
     r"|sender|recipient|payee|payer|guest|passenger|driver|doctor|physician|nurse|teacher|manager"
     r"|agent|rep|salesperson|assignee|reviewer|contact|(card|account|policy) ?holder|applicant"
+    r"|operator|clerk|cashier|technician|staff|worker|borrower|subscriber|tutor|pupil|who"
     r"|donor|tenant|respondent|participant|account|acct|kunde|cliente)"
 )
 _PERSONAL_NAME = re.compile(
@@ -58,7 +67,8 @@ _PERSONAL_NAME = re.compile(
 _CONTACT = r"e ?mail|(tele|cell ?)?phone|telefon|tel|mobile|fax|passport|account|acct|card"
 _CONTACT_NAME = re.compile(rf"(.* )?({_CONTACT})( \d)?")
 _ROLE_NAME = re.compile(
-    rf"(.* )?({_ROLE}( code| ref| key)?|{_CONTACT}|address|addr|adresse|street|handle|\w+ed (by|to)"
+    rf"(.* )?({_ROLE}( code| ref| key)?|{_CONTACT}|address|addr|adresse|street|handle"
+    r"|(\w+ed|sold|sent|paid|made|seen|ship|bill) (by|to)"
     r")( line)?( \d)?|name|nom|nombre"
 )
 _THING_NAME = re.compile(
@@ -93,7 +103,7 @@ def _are_people(texts: Sequence[str]) -> bool:
         plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
         words = re.findall(r"[a-z]+", " ".join(reversed(plain.split(","))))  # Smith, Anna
         lone += len(words) == 1
-        if _TITLED.search(text):
+        if _TITLED.search(text) or _FORMED.search(text):
             known = {text}
         elif 0 < len(words) <= 4 and not re.search(r"\d", text):
             known = ({words[0]} & GIVEN_NAMES) | ({words[-1]} & FAMILY_NAMES)
@@ -113,6 +123,9 @@ def _by_cells(texts: Sequence[str], name: str | None) -> str | None:
         return None
     if len(texts) > _FEW and sum(bool(_CODE.fullmatch(text)) for text in texts) > 0.8 * len(texts):
         return "account codes"
+    # Numbered categories share a few stems, as in type1 and type2.
+    if len({x[1] for x in map(_LOGIN.fullmatch, texts) if x}) > max(_FEW, len(texts) / 3):
+        return "account names"
     return "people's names" if _are_people(texts) else None
 
 
@@ -128,9 +141,13 @@ def why_personal(cells: Sequence[Label], name: str | None) -> str | None:
     return "an identifier, by its name" if named else None
 
 
-def numbers_accounts(name: str | None, least: float) -> bool:
-    """Return whether whole numbers from ``least`` up are those of phones or accounts."""
+def numbers_accounts(name: str | None, least: float, most: float) -> bool:
+    """Return whether whole numbers in this range are those of phones, cards or accounts."""
     words = words_of(name)
     if _PERSONAL_NAME.fullmatch(words):
         return least >= 100
+    if least >= 10**10 and len(f"{least:.0f}") == len(f"{most:.0f}"):  # amounts differ in length
+        return True
+    if least >= 10**8 and _ROLE_NAME.fullmatch(words):
+        return True
     return least >= 100_000 and bool(_CONTACT_NAME.fullmatch(words))

@@ -1,13 +1,17 @@
 """Alignments, as one of the formats of tables."""
 
 import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from harmonium._io.alignments import check_alignment_output, read_alignment, write_alignment
-from harmonium._io.formats import Format, Source, register
+from harmonium._io.alignments import check_alignment_output, edited, read_alignment, write_alignment
+from harmonium._io.compression import creating, suffixes
+from harmonium._io.formats import Changes, Format, Source, register
+from harmonium._io.grid import Grid
 
 _SUFFIXES = (
     *(".fasta", ".fa", ".fas", ".fst", ".faa", ".fna", ".afa", ".mfa", ".a2m", ".a3m"),
@@ -36,4 +40,21 @@ def check(path: Path, _shape: tuple[int, int]) -> None:
     check_alignment_output(path)
 
 
-register(Format("alignment", _SUFFIXES, _SIGNATURE, read, write, check))
+def edit(source: Source, _grid: Grid, copies: Sequence[Changes], path: Path) -> int | None:
+    """Keep insertions, case and annotations, unless the new name asks for another form."""
+    if len(copies) > 1 or suffixes(path)[0] != suffixes(source.path)[0]:
+        return None
+    letters: defaultdict[int, dict[int, str]] = defaultdict(dict)
+    for site, cells in copies[0].items():
+        for row, letter in zip(cells.index, cells, strict=True):
+            letters[row][site] = letter
+    with source.open() as file:
+        text = file.read().decode(errors="surrogateescape")
+    mark = "\ufeff" * text.startswith("\ufeff")
+    with creating(path) as file:
+        text = mark + edited(text.removeprefix(mark), source.path, letters)
+        file.write(text.encode(errors="surrogateescape"))
+    return 0
+
+
+register(Format("alignment", _SUFFIXES, _SIGNATURE, read, write, check, edit))

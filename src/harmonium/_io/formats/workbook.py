@@ -82,6 +82,10 @@ def read(source: Source) -> Grid:
     text = [pa.array(map(_text, column), pa.string()) for column in cells[body].T]
     table = pa.table(text, list(map(str, range(len(text)))))
     grid = trimmed(table, lines[body], layout, source.width)
+    top = lines[~body].max() + 1 if layout.names else layout.start
+    grid.empty = (
+        np.setdiff1d(np.arange(top, grid.lines[-1]), lines).tolist() if len(grid.lines) else []
+    )
     cells = cells[np.isin(lines, grid.lines)]
     columns = zip(grid.places, grid.columns, strict=True)
     return replace(grid, columns=[_dates(cells[:, j], epoch) or text for j, text in columns])
@@ -166,7 +170,9 @@ def write(table: Any, path: Path) -> None:
 
     with creating(path) as file:
         for row in chain(filter(None, [header_of(frame)]), rows_of(frame, None)):
-            sheet.append([cell(value) for value in row])
+            # A row with nothing in it would not be read.
+            filled = any(value is not None for value in row)
+            sheet.append([cell(value if filled else "NA") for value in row])
         sheet.close()
         book.save(content := io.BytesIO())  # after a failed write, openpyxl leaves its archive open
         file.write(content.getbuffer())
