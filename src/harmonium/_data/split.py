@@ -83,7 +83,7 @@ def groups_in(X: Any, groups: Any) -> Any:
     return groups
 
 
-def _taken(X: Any, rows: NDArray[np.intp]) -> Any:
+def taken(X: Any, rows: NDArray[np.intp]) -> Any:
     if isinstance(X, pd.DataFrame | pd.Series):
         return X.take(rows)
     if isinstance(X, Tensor):
@@ -126,4 +126,4 @@ def split(
         table_of(X)  # which says what is wrong with it
     groups = groups_in(X, groups)
     held = held_out(len(X) if isinstance(X, list | tuple) else X.shape[0], share, groups, seed)
-    return _taken(X, np.flatnonzero(~held)), _taken(X, np.flatnonzero(held))
+    return taken(X, np.flatnonzero(~held)), taken(X, np.flatnonzero(held))

@@ -94,11 +94,6 @@ def _suffix(path: str | os.PathLike[str]) -> str:
     return suffixes(Path(path))[0]
 
 
-def is_alignment(path: str | os.PathLike[str]) -> bool:
-    """Return whether a file's name is that of an alignment."""
-    return _suffix(path) in {*_FASTA, *_STOCKHOLM}
-
-
 def read_alignment(
     path: str | os.PathLike[str], alphabet: str | None = None, *, target: str | None = None
 ) -> pd.DataFrame:

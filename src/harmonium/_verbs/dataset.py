@@ -17,7 +17,7 @@ from harmonium._data.columns.labels import quantities
 from harmonium._data.rows import Rows
 from harmonium._data.shares import Share, counting_from
 from harmonium._data.sites import ranges, sites_in
-from harmonium._data.split import held_out
+from harmonium._data.split import held_out, taken
 from harmonium._data.table import names_of, stacked
 from harmonium._data.target_sequence import target_of
 from harmonium._data.units_for import KINDS, shared_units
@@ -139,7 +139,7 @@ class Dataset:
         y, known = labels_in(self._labels, task, like)
         if not known.any():
             raise refusal(say("{labels} holds no labels."), "Give some rows one.")
-        return self.X if known.all() else _taken(self.X, known.nonzero()[0]), y, known
+        return self.X if known.all() else taken(self.X, known.nonzero()[0]), y, known
 
     def by_row(self, values: Any, columns: Sequence[str]) -> Any:
         """Return results for the rows of ``X``. If it is a frame, so are they, with its index."""
@@ -247,7 +247,7 @@ class Dataset:
             self.groups = self.groups.iloc[kept]
         weights = None
         if self.identity is not None:
-            weights = by_identity(_taken(self.X, held), self.identity)
+            weights = by_identity(taken(self.X, held), self.identity)
         elif self.weights is not None:
             weights, self.weights = self.weights[held], self.weights[kept]
         if weights is not None and weights.any():
@@ -270,16 +270,10 @@ def _weights(cells: "pd.Series[Any]", source: FilePath) -> NDArray[Any]:
 def _divided(X: Any, *parts: NDArray[np.intp]) -> list[Any]:
     """Return some parts of a table. A long frame is emptied, so that it is never held twice."""
     if not isinstance(X, pd.DataFrame) or len(X) < _LONG * X.shape[1]:
-        return [_taken(X, rows) for rows in parts]
+        return [taken(X, rows) for rows in parts]
     pieces: list[dict[Any, Any]] = [{} for _ in parts]
     for name in X.columns:
         cells = X.pop(name)
         for piece, rows in zip(pieces, parts, strict=True):
             piece[name] = cells.take(rows).reset_index(drop=True)
     return [pd.DataFrame(piece, copy=False) for piece in pieces]
-
-
-def _taken(X: Any, rows: NDArray[np.intp]) -> Any:
-    if isinstance(X, pd.DataFrame):
-        return X.take(rows)
-    return (X.tocsr() if hasattr(X, "tocsr") else X)[rows]

@@ -76,16 +76,6 @@ def columns_of(model: Model) -> list[Column]:
     return [Column(name, own or ()) for name, own in zip(names, model.labels, strict=True)]
 
 
-def decoded(states: NDArray[Any], columns: Sequence[Column]) -> Cells:
-    """Return the cells for what `trajectory` yields, in which text labels are codes."""
-    cells = states.astype(object)
-    for place, (_, choices) in enumerate(columns):
-        if any(isinstance(choice, str) for choice in choices):
-            codes = states[:, place].astype(int).clip(min=0)  # a spin's first is -1
-            cells[:, place] = np.array(choices, object)[codes]
-    return cells
-
-
 def typed_row(line: str, columns: Sequence[Column]) -> Cells:
     """Return the cells in a line of a CSV file or a spreadsheet, or in a sequence of letters."""
     ways = [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for mark in "\t;,"]

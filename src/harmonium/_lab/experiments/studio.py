@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import harmonium as hm
-from harmonium._lab.experiments.columns import Cells, columns_of, decoded
+from harmonium._lab.experiments.columns import Cells, columns_of
 from harmonium._lab.experiments.comparison import Comparison, comparable, compared
 from harmonium._lab.experiments.doubts import collected
 from harmonium._lab.experiments.library import Opened
@@ -80,7 +80,7 @@ class Studio:
         self.sweeps = 0
 
     def dream(self) -> None:
-        self.dreams = decoded(next(self._frames)[0], self.columns)
+        self.dreams = np.array(self.model.labelled(next(self._frames)[0]), object)
         self.sweeps += STRIDE
 
     def take_dream(self) -> None:
