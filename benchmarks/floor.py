@@ -10,10 +10,23 @@ import torch
 
 import datasets
 import harmonium as hm
-from harmonium._kernels.elementary import STREAM_WORDS, open_stream, seed_stream, uniform
-from harmonium._kernels.products import aligned_zeros
-from harmonium._kernels.redraw import is_on
-from harmonium._kernels.vector import LANES, float_bits, lane_bits, load, load_like, store, zeros
+from harmonium._backends.cpu.kernels.elementary import (
+    STREAM_WORDS,
+    open_stream,
+    seed_stream,
+    uniform,
+)
+from harmonium._backends.cpu.kernels.products import aligned_zeros
+from harmonium._backends.cpu.kernels.redraw import is_on
+from harmonium._backends.cpu.kernels.vector import (
+    LANES,
+    float_bits,
+    lane_bits,
+    load,
+    load_like,
+    store,
+    zeros,
+)
 from timing import seconds
 
 CHAINS, SWEEPS = 256, 400

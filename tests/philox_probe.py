@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from harmonium._kernels.gpu.elementary import uniform
+from harmonium._backends.gpu.kernels.elementary import uniform
 
 
 @triton.jit

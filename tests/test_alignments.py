@@ -177,7 +177,7 @@ def relatives(rows, sites, missing):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_weights_match_a_count_of_all_pairs(rows, sites, missing, threads, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
-    monkeypatch.setattr("harmonium._kernels.threads._WORTH_A_THREAD", 1)
+    monkeypatch.setattr("harmonium._backends.cpu.kernels.threads._WORTH_A_THREAD", 1)
     X = relatives(rows, sites, missing)
     known = (~np.isnan(X)).astype(float)
     same = sum((letter == X).astype(float) @ (letter == X).T for letter in range(4))

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import harmonium as hm
-from harmonium._backends import steps
+from harmonium._backends.cpu import steps
 from harmonium._training import trainer
 from runs import assert_equal_models
 
@@ -58,7 +58,7 @@ def test_fused_steps_are_those_taken_from_python(sizes, rows, settings, stretche
 
 def test_neither_pauses_nor_threads_change_the_model(stretches, monkeypatch):
     monkeypatch.setattr(steps, "_WORTH_A_THREAD", 1)
-    monkeypatch.setattr("harmonium._kernels.threads._WORTH_A_THREAD", 1)
+    monkeypatch.setattr("harmonium._backends.cpu.kernels.threads._WORTH_A_THREAD", 1)
     X = RNG(0).random((23, 130))
     whole, _ = fitted((130, 9), X, steps=50)
     torch.set_num_threads(9)  # more than there are rows in a batch, or chains

@@ -9,9 +9,8 @@ from scipy.linalg import block_diag
 from scipy.special import expit, gammaln, logsumexp
 
 import harmonium as hm
-from harmonium._backends import cpu
 from harmonium._backends.choice import engine_for
-from harmonium._kernels.bits import sweep_bits
+from harmonium._backends.cpu.kernels.bits import sweep_bits
 from oracle import Table, all_states, assert_follows, random_model
 
 
@@ -134,7 +133,7 @@ def test_chains_that_are_kept_as_bits_make_the_same_draws(graph, sizes, fraction
     taken = []
 
     def run(kernel):
-        monkeypatch.setattr(cpu, "sweep_bits", kernel)
+        monkeypatch.setattr(engine, "sweep_bits", kernel)
         generator = torch.Generator().manual_seed(0)
         plain, warm, annealed = (engine.chains(states, None, x) for x in (None, base, base))
         plain.sweep(3, generator)

@@ -62,7 +62,7 @@ def test_an_install_with_nowhere_to_cache_compiles_in_two_threads_at_once(tmp_pa
     # A file stands where each cache folder would be. That stops root too, as permissions do not.
     package, blocked = tmp_path / "harmonium", tmp_path / "blocked"
     shutil.copytree(Path(hm.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    for file in blocked, package / "_kernels" / "__pycache__":
+    for file in blocked, package / "_backends/cpu/kernels/__pycache__":
         file.touch()
     script = """
 from concurrent.futures import ThreadPoolExecutor
@@ -113,7 +113,7 @@ host["avx512f"] = os.environ["HOST"] == "avx512f"
 binding.get_host_cpu_features = lambda: host
 sys.modules["harmonium"] = package = types.ModuleType("harmonium")
 package.__path__ = [os.environ["PACKAGE"]]
-from harmonium._kernels.products import STRIP, Sparse, add_product
+from harmonium._backends.cpu.kernels.products import STRIP, Sparse, add_product
 
 W, out = np.arange(3 * 256, dtype="f4").reshape(3, 256), np.zeros(256, "f4")
 strips = np.stack(np.split(W, 256 // STRIP, axis=1)).ravel()

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from harmonium._kernels.learning import Rule
+from harmonium._backends.cpu.kernels.learning import Rule
 from harmonium._models.energy import Energy, Pair, States
 
 # Which visible cells keep their values: none, all, or a mask with one row or one for each chain.

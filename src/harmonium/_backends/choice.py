@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from harmonium._backends.base import Engine
-from harmonium._backends.cpu import NumbaEngine
-from harmonium._backends.kinds import compiled
+from harmonium._backends.cpu.codes import compiled
+from harmonium._backends.cpu.engine import NumbaEngine
 from harmonium._backends.reference import TorchEngine
 from harmonium._errors import one_of, refusal, say, term, whole
 from harmonium._models.base import Model, checked

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Centre, Chains, Clamp, Engine, Phase
-from harmonium._kernels.learning import Rule
+from harmonium._backends.cpu.kernels.learning import Rule
 from harmonium._models.energy import Energy, Pair, States
 from harmonium._units.base import Units
 

@@ -52,7 +52,8 @@ def checked_weights(weights: Array, rows: Rows) -> NDArray[np.float64] | None:
 def in_proportion(weights: NDArray[np.float64], n: int) -> NDArray[np.int64]:
     """Return ``n`` positions, evenly spaced along the running total of the weights."""
     cumulative = np.cumsum(weights)
-    return np.searchsorted(cumulative, (np.arange(n) + 0.5) / n * cumulative[-1])
+    points: NDArray[np.float64] = (np.arange(n) + 0.5) / n * cumulative[-1]
+    return np.searchsorted(cumulative, points)
 
 
 class Batches:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from harmonium._backends.flips import Response, response
+from harmonium._backends.responses import Response, response
 from harmonium._errors import refusal
 from harmonium._models.energy import Energy, Pair
 from harmonium._units.base import beside

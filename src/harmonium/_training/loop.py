@@ -46,7 +46,7 @@ class _Stage:
         }
 
     def record(self, step: int, loss: float, seconds: float, validator: Validator | None) -> None:
-        history, score = self.history, validator and validator.score()
+        history, score = self.history, None if validator is None else validator.score()
         history.steps.append(step)
         history.reconstruction.append(loss)
         history.seconds.append(seconds)

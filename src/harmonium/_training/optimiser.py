@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from harmonium._backends.base import Centre, Engine
+from harmonium._backends.cpu.kernels.learning import Rule
 from harmonium._backends.reference import optimiser_step
-from harmonium._kernels.learning import Rule
 from harmonium._models.energy import Pair
 from harmonium._training.methods.base import Gradient
 from harmonium._training.precision import Precisions

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.choice import engine_for
-from harmonium._backends.steps import FusedSteps, fuses
+from harmonium._backends.cpu.steps import FusedSteps, fuses
 from harmonium._distributed.pool import Pool
 from harmonium._distributed.streams import resume_stream, stream_of
 from harmonium._errors import mention, refusal, require_memory, term

@@ -5,10 +5,10 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from harmonium._backends.cpu.kernels.identity import Codes, count_similar
+from harmonium._backends.cpu.kernels.threads import share
 from harmonium._data.rows import Array, to_numpy
 from harmonium._errors import real, refusal, say
-from harmonium._kernels.identity import Codes, count_similar
-from harmonium._kernels.threads import share
 
 _TILE = 2048  # sequences that stay in cache while the earlier ones stream past
 

@@ -18,8 +18,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from harmonium._backends.cpu.reflections import reflection_gains
 from harmonium._backends.reference import TorchChains
-from harmonium._backends.reflections import reflection_gains
 from harmonium._data.rows import CHUNK_CELLS, Array, Rows
 from harmonium._errors import DivergenceError, ReliabilityWarning, real, whole
 from harmonium._inference.flips import Flips

@@ -8,12 +8,12 @@ import triton
 from torch import Tensor
 
 from harmonium._backends.base import Centre, Chains, Clamp, Engine
+from harmonium._backends.cpu.kernels.learning import Rule
 from harmonium._backends.gpu.launches import PIECE, Ensemble, Piece
 from harmonium._backends.gpu.packing import Packing, covered
 from harmonium._backends.gpu.replay import Replays
 from harmonium._backends.reference import TorchChains, TorchEngine
 from harmonium._errors import refusal, say
-from harmonium._kernels.learning import Rule
 from harmonium._models.energy import Energy, Pair, States
 
 

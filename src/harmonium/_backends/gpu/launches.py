@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Clamp
+from harmonium._backends.gpu.kernels.layers import update, weigh
+from harmonium._backends.gpu.kernels.sites import scan
 from harmonium._backends.gpu.packing import LOWS, TILE, Packing, padded
-from harmonium._kernels.gpu.layers import update, weigh
-from harmonium._kernels.gpu.sites import scan
 from harmonium._models.energy import Energy, States
 
 PIECE = 16  # the most sweeps that share a key, and so a graph

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harmonium._kernels.gpu.products import split
-from harmonium._kernels.gpu.sites import ONE_HOT
+from harmonium._backends.gpu.kernels.products import split
+from harmonium._backends.gpu.kernels.sites import ONE_HOT
 from harmonium._models.energy import Energy
 from harmonium._units.base import Units
 

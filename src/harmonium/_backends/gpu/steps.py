@@ -12,13 +12,18 @@ from torch import Tensor
 from triton import cdiv
 
 from harmonium._backends.base import Chains, Engine
+from harmonium._backends.cpu.kernels.learning import Rule
 from harmonium._backends.gpu.engine import TritonChains, TritonEngine
+from harmonium._backends.gpu.kernels.learning import (
+    ascend,
+    ascend_biases,
+    contrast_means,
+    take_batch,
+)
 from harmonium._backends.gpu.launches import Ensemble, Piece
 from harmonium._backends.gpu.packing import TILE
 from harmonium._backends.gpu.replay import Replays, side_by_side
 from harmonium._devices import uploaded
-from harmonium._kernels.gpu.learning import ascend, ascend_biases, contrast_means, take_batch
-from harmonium._kernels.learning import Rule
 from harmonium._models.energy import Pair
 
 Memory = tuple[Tensor, Tensor]

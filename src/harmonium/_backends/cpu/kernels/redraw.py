@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from harmonium._kernels.elementary import Stream, exp_minus, log, uniform
-from harmonium._kernels.jit import part
-from harmonium._kernels.layout import OWN, START, WIDTH, Ensemble, Graph
-from harmonium._kernels.products import Floats
-from harmonium._kernels.vector import (
+from harmonium._backends.cpu.kernels.elementary import Stream, exp_minus, log, uniform
+from harmonium._backends.cpu.kernels.jit import part
+from harmonium._backends.cpu.kernels.layout import OWN, START, WIDTH, Ensemble, Graph
+from harmonium._backends.cpu.kernels.products import Floats
+from harmonium._backends.cpu.kernels.vector import (
     LANES,
     Vector,
     absolute,

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from harmonium._kernels.elementary import log
-from harmonium._kernels.jit import kernel
-from harmonium._kernels.products import Floats
-from harmonium._kernels.vector import LANES, load, store, total, zeros
+from harmonium._backends.cpu.kernels.elementary import log
+from harmonium._backends.cpu.kernels.jit import kernel
+from harmonium._backends.cpu.kernels.products import Floats
+from harmonium._backends.cpu.kernels.vector import LANES, load, store, total, zeros
 
 _ROWS = 4  # whose means stay in cache while the factors stream past
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from harmonium._kernels.jit import part
-from harmonium._kernels.vector import (
+from harmonium._backends.cpu.kernels.jit import part
+from harmonium._backends.cpu.kernels.vector import (
     LANES,
     Vector,
     float_bits,

@@ -7,8 +7,8 @@ Vectors such as ``offsets`` hold the slots of all layers end to end, without pad
 import triton
 import triton.language as tl
 
-from harmonium._kernels.gpu.elementary import uniform
-from harmonium._kernels.gpu.products import parts
+from harmonium._backends.gpu.kernels.elementary import uniform
+from harmonium._backends.gpu.kernels.products import parts
 
 _BATCH_LAUNCH = tl.constexpr(1 << 30)  # beyond those of any sweep, which share its key
 _LIFT = tl.constexpr(16384.0)  # keeps small factors clear of float16's underflow

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from harmonium._kernels.jit import kernel, part
-from harmonium._kernels.products import Floats, Sparse
-from harmonium._kernels.rounded import COLUMNS, WORDS
-from harmonium._kernels.vector import (
+from harmonium._backends.cpu.kernels.jit import kernel, part
+from harmonium._backends.cpu.kernels.products import Floats, Sparse
+from harmonium._backends.cpu.kernels.rounded import COLUMNS, WORDS
+from harmonium._backends.cpu.kernels.vector import (
     LANES,
     Vector,
     count_bits,

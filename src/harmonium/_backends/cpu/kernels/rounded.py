@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
-from harmonium._kernels.jit import kernel, part
-from harmonium._kernels.products import Floats
-from harmonium._kernels.vector import (
+from harmonium._backends.cpu.kernels.jit import kernel, part
+from harmonium._backends.cpu.kernels.products import Floats
+from harmonium._backends.cpu.kernels.vector import (
     LANES,
     Vector,
     absolute,

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harmonium._kernels.products import Floats, aligned_zeros
-from harmonium._kernels.reflections import softplus_changes
-from harmonium._kernels.threads import share
-from harmonium._kernels.vector import LANES
+from harmonium._backends.cpu.kernels.products import Floats, aligned_zeros
+from harmonium._backends.cpu.kernels.reflections import softplus_changes
+from harmonium._backends.cpu.kernels.threads import share
+from harmonium._backends.cpu.kernels.vector import LANES
 from harmonium._models.energy import Energy
 
 _ROWS = 16  # whose fields stay in cache while the weights stream past

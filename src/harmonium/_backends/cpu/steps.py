@@ -6,12 +6,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from harmonium._backends.base import Chains, Engine
-from harmonium._backends.cpu import REFRESH, NumbaChains, NumbaEngine
-from harmonium._kernels.learning import BLOCK, Side
-from harmonium._kernels.rounded import bits_for
-from harmonium._kernels.steps import Learner, Scratch, Steps, persistent_steps
-from harmonium._kernels.threads import share
-from harmonium._kernels.tickets import abandon, new_counters
+from harmonium._backends.cpu.engine import REFRESH, NumbaChains, NumbaEngine
+from harmonium._backends.cpu.kernels.learning import BLOCK, Side
+from harmonium._backends.cpu.kernels.rounded import bits_for
+from harmonium._backends.cpu.kernels.steps import Learner, Scratch, Steps, persistent_steps
+from harmonium._backends.cpu.kernels.threads import share
+from harmonium._backends.cpu.kernels.tickets import abandon, new_counters
 
 Memory = tuple[Tensor, Tensor]
 

@@ -9,9 +9,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from harmonium._kernels.elementary import close_stream, exp, log, open_stream, uniform
-from harmonium._kernels.jit import kernel, part
-from harmonium._kernels.layout import (
+from harmonium._backends.cpu.kernels.elementary import close_stream, exp, log, open_stream, uniform
+from harmonium._backends.cpu.kernels.jit import kernel, part
+from harmonium._backends.cpu.kernels.layout import (
     CATEGORICAL,
     GAUSSIAN,
     OWN,
@@ -21,9 +21,9 @@ from harmonium._kernels.layout import (
     Graph,
     Kinds,
 )
-from harmonium._kernels.products import Floats
-from harmonium._kernels.redraw import is_free, row_of
-from harmonium._kernels.vector import LANES, absolute, load, store, where
+from harmonium._backends.cpu.kernels.products import Floats
+from harmonium._backends.cpu.kernels.redraw import is_free, row_of
+from harmonium._backends.cpu.kernels.vector import LANES, absolute, load, store, where
 
 
 @part

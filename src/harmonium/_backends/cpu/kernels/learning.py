@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harmonium._kernels.jit import kernel, part
-from harmonium._kernels.products import Floats, Sparse, add_product, empty_rows
-from harmonium._kernels.vector import (
+from harmonium._backends.cpu.kernels.jit import kernel, part
+from harmonium._backends.cpu.kernels.products import Floats, Sparse, add_product, empty_rows
+from harmonium._backends.cpu.kernels.vector import (
     LANES,
     Vector,
     absolute,

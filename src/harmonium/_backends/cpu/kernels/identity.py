@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harmonium._kernels.jit import kernel
+from harmonium._backends.cpu.kernels.jit import kernel
 
 Codes = NDArray[np.unsignedinteger[Any]]  # 0 is a missing cell
 

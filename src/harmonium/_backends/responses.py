@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from harmonium._backends.cpu.kernels import flip_changes as kernels
+from harmonium._backends.cpu.kernels.products import aligned_zeros
+from harmonium._backends.cpu.kernels.threads import share
+from harmonium._backends.cpu.kernels.vector import LANES
 from harmonium._data.rows import CHUNK_CELLS
-from harmonium._kernels import flips as kernels
-from harmonium._kernels.products import aligned_zeros
-from harmonium._kernels.threads import share
-from harmonium._kernels.vector import LANES
 from harmonium._units.base import Units
 
 # The kernel multiplies exponentials in float32, which ends near exp(±87).

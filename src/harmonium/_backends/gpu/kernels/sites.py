@@ -7,8 +7,8 @@ fields; its sites then move in turn, and each corrects the fields of the others 
 import triton
 import triton.language as tl
 
-from harmonium._kernels.gpu.elementary import sigmoid, uniform
-from harmonium._kernels.gpu.products import product
+from harmonium._backends.gpu.kernels.elementary import sigmoid, uniform
+from harmonium._backends.gpu.kernels.products import product
 
 ONE_HOT = 1.0  # in place of a unit's low value, this marks the slots of a categorical one
 _ONE_HOT = tl.constexpr(ONE_HOT)

@@ -12,16 +12,16 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Centre, Chains, Clamp, Engine, Phase
-from harmonium._backends.kinds import kinds_of
-from harmonium._kernels import chains as kernels
-from harmonium._kernels import learning
-from harmonium._kernels.bits import sweep_bits
-from harmonium._kernels.layout import PADDING_BIAS, Ensemble, Graph, Kinds
-from harmonium._kernels.learning import BLOCK, Rule, Side
-from harmonium._kernels.packing import pack
-from harmonium._kernels.products import Floats, aligned_zeros, padded
-from harmonium._kernels.rounded import bits_for, pack_rounded
-from harmonium._kernels.threads import share
+from harmonium._backends.cpu.codes import kinds_of
+from harmonium._backends.cpu.kernels import chains as kernels
+from harmonium._backends.cpu.kernels import learning
+from harmonium._backends.cpu.kernels.bits import sweep_bits
+from harmonium._backends.cpu.kernels.layout import PADDING_BIAS, Ensemble, Graph, Kinds
+from harmonium._backends.cpu.kernels.learning import BLOCK, Rule, Side
+from harmonium._backends.cpu.kernels.packing import pack
+from harmonium._backends.cpu.kernels.products import Floats, aligned_zeros, padded
+from harmonium._backends.cpu.kernels.rounded import bits_for, pack_rounded
+from harmonium._backends.cpu.kernels.threads import share
 from harmonium._models.energy import Energy, Pair, States
 
 REFRESH = 256  # sweeps after which fields, which are only ever added to, are computed afresh

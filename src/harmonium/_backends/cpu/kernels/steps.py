@@ -10,17 +10,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from harmonium._kernels.bits import sweep_bits
-from harmonium._kernels.chains import refresh, sweep, take_means
-from harmonium._kernels.elementary import STREAM_WORDS, open_stream, seed_stream, uniform
-from harmonium._kernels.jit import kernel, part
-from harmonium._kernels.layout import START, WIDTH, Ensemble, Graph
-from harmonium._kernels.learning import BLOCK, Rule, Side, ascend, pair_sums, unit_sums
-from harmonium._kernels.packing import pack
-from harmonium._kernels.products import Floats
-from harmonium._kernels.rounded import bits_for, pack_rounded
-from harmonium._kernels.tickets import Counters, finish, take
-from harmonium._kernels.vector import LANES, load_first, store, where
+from harmonium._backends.cpu.kernels.bits import sweep_bits
+from harmonium._backends.cpu.kernels.chains import refresh, sweep, take_means
+from harmonium._backends.cpu.kernels.elementary import (
+    STREAM_WORDS,
+    open_stream,
+    seed_stream,
+    uniform,
+)
+from harmonium._backends.cpu.kernels.jit import kernel, part
+from harmonium._backends.cpu.kernels.layout import START, WIDTH, Ensemble, Graph
+from harmonium._backends.cpu.kernels.learning import BLOCK, Rule, Side, ascend, pair_sums, unit_sums
+from harmonium._backends.cpu.kernels.packing import pack
+from harmonium._backends.cpu.kernels.products import Floats
+from harmonium._backends.cpu.kernels.rounded import bits_for, pack_rounded
+from harmonium._backends.cpu.kernels.tickets import Counters, finish, take
+from harmonium._backends.cpu.kernels.vector import LANES, load_first, store, where
 
 
 class Steps(NamedTuple):

@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
-from harmonium._kernels.jit import part
-from harmonium._kernels.vector import call, intrinsic
+from harmonium._backends.cpu.kernels.jit import part
+from harmonium._backends.cpu.kernels.vector import call, intrinsic
 
 Counters = NDArray[np.int64]
 

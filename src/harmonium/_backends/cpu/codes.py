@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harmonium._kernels.layout import BERNOULLI, CATEGORICAL, GAUSSIAN, SPIN, Kinds
-from harmonium._kernels.products import aligned_zeros
+from harmonium._backends.cpu.kernels.layout import BERNOULLI, CATEGORICAL, GAUSSIAN, SPIN, Kinds
+from harmonium._backends.cpu.kernels.products import aligned_zeros
 from harmonium._units.base import Units
 
 _CODES = {"bernoulli": BERNOULLI, "spin": SPIN, "categorical": CATEGORICAL, "gaussian": GAUSSIAN}

@@ -3,8 +3,8 @@
 import triton
 import triton.language as tl
 
-from harmonium._kernels.gpu.elementary import sigmoid, softplus, uniform
-from harmonium._kernels.gpu.products import product
+from harmonium._backends.gpu.kernels.elementary import sigmoid, softplus, uniform
+from harmonium._backends.gpu.kernels.products import product
 
 
 @triton.jit

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from harmonium._kernels.jit import FEATURES, kernel, part
-from harmonium._kernels.vector import (
+from harmonium._backends.cpu.kernels.jit import FEATURES, kernel, part
+from harmonium._backends.cpu.kernels.vector import (
     LANES,
     Vector,
     absolute,

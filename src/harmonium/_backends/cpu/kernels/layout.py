@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from harmonium._kernels.products import Floats
+from harmonium._backends.cpu.kernels.products import Floats
 
 START, WIDTH, SIZE, SUMMED, OWN = range(5)  # the columns of Graph.layers
 PADDING_BIAS = -1e4  # keeps the units that only pad a layer switched off

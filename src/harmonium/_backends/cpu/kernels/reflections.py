@@ -3,10 +3,10 @@
 `flips` is quicker for 0 and 1, where the rows can share their exponentials.
 """
 
-from harmonium._kernels.elementary import exp, log
-from harmonium._kernels.jit import kernel
-from harmonium._kernels.products import Floats
-from harmonium._kernels.vector import LANES, absolute, load, total, where, zeros
+from harmonium._backends.cpu.kernels.elementary import exp, log
+from harmonium._backends.cpu.kernels.jit import kernel
+from harmonium._backends.cpu.kernels.products import Floats
+from harmonium._backends.cpu.kernels.vector import LANES, absolute, load, total, where, zeros
 
 _FACTORS = 64 * LANES  # a product of this many factors up to 2 cannot overflow its lanes
 

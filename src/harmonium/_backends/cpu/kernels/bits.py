@@ -6,8 +6,8 @@ States are kept as bits, from which the flips are listed directly. The draws are
 import numpy as np
 from numpy.typing import NDArray
 
-from harmonium._kernels.chains import FACTORS
-from harmonium._kernels.elementary import (
+from harmonium._backends.cpu.kernels.chains import FACTORS
+from harmonium._backends.cpu.kernels.elementary import (
     STREAM_WORDS,
     Stream,
     close_stream,
@@ -17,12 +17,12 @@ from harmonium._kernels.elementary import (
     seed_stream,
     uniform,
 )
-from harmonium._kernels.fours import MOST_FLIPS, add_fours, empty_fours, group_bits
-from harmonium._kernels.jit import kernel, part
-from harmonium._kernels.layout import SIZE, START, SUMMED, WIDTH, Ensemble, Graph
-from harmonium._kernels.products import Floats, empty_rows
-from harmonium._kernels.redraw import is_on, row_of
-from harmonium._kernels.vector import (
+from harmonium._backends.cpu.kernels.fours import MOST_FLIPS, add_fours, empty_fours, group_bits
+from harmonium._backends.cpu.kernels.jit import kernel, part
+from harmonium._backends.cpu.kernels.layout import SIZE, START, SUMMED, WIDTH, Ensemble, Graph
+from harmonium._backends.cpu.kernels.products import Floats, empty_rows
+from harmonium._backends.cpu.kernels.redraw import is_on, row_of
+from harmonium._backends.cpu.kernels.vector import (
     LANES,
     absolute,
     lane_bits,

@@ -7,7 +7,7 @@ Every kernel works on the chains ``first`` to ``last``, so that threads can shar
 import numpy as np
 from numpy.typing import NDArray
 
-from harmonium._kernels.elementary import (
+from harmonium._backends.cpu.kernels.elementary import (
     STREAM_WORDS,
     close_stream,
     exp_minus,
@@ -15,12 +15,27 @@ from harmonium._kernels.elementary import (
     open_stream,
     seed_stream,
 )
-from harmonium._kernels.fours import add_fours, grouped
-from harmonium._kernels.jit import kernel
-from harmonium._kernels.layout import OWN, SIZE, START, SUMMED, WIDTH, Ensemble, Graph, Kinds
-from harmonium._kernels.mixed import summed_gain, update_mixed
-from harmonium._kernels.products import Floats, Sparse, add_product, empty_rows, list_row
-from harmonium._kernels.redraw import (
+from harmonium._backends.cpu.kernels.fours import add_fours, grouped
+from harmonium._backends.cpu.kernels.jit import kernel
+from harmonium._backends.cpu.kernels.layout import (
+    OWN,
+    SIZE,
+    START,
+    SUMMED,
+    WIDTH,
+    Ensemble,
+    Graph,
+    Kinds,
+)
+from harmonium._backends.cpu.kernels.mixed import summed_gain, update_mixed
+from harmonium._backends.cpu.kernels.products import (
+    Floats,
+    Sparse,
+    add_product,
+    empty_rows,
+    list_row,
+)
+from harmonium._backends.cpu.kernels.redraw import (
     TOLERANCE,
     average,
     average_sites,
@@ -29,7 +44,7 @@ from harmonium._kernels.redraw import (
     is_free,
     row_of,
 )
-from harmonium._kernels.vector import LANES, absolute, load, store, total, where, zeros
+from harmonium._backends.cpu.kernels.vector import LANES, absolute, load, store, total, where, zeros
 
 TILE = 128  # chains that use one strip of weights while it is in cache
 FACTORS = 64 * LANES  # a product of this many factors up to 2 cannot overflow its lanes

@@ -2,10 +2,18 @@
 
 import numpy as np
 
-from harmonium._kernels.jit import kernel
-from harmonium._kernels.learning import BLOCK
-from harmonium._kernels.products import Floats, address
-from harmonium._kernels.vector import LANES, absolute, load_first, maximum, store, transposed, zeros
+from harmonium._backends.cpu.kernels.jit import kernel
+from harmonium._backends.cpu.kernels.learning import BLOCK
+from harmonium._backends.cpu.kernels.products import Floats, address
+from harmonium._backends.cpu.kernels.vector import (
+    LANES,
+    absolute,
+    load_first,
+    maximum,
+    store,
+    transposed,
+    zeros,
+)
 
 
 @kernel
