@@ -26,7 +26,7 @@ gpu: export PYTHONPATH := src$(if $(PYTHONPATH),:$(PYTHONPATH))
 gpu: export HARMONIUM_REQUIRE_TRITON := 1
 gpu:
 	@$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("PyTorch sees no CUDA device.")'
-	$(PYTHON) -m pytest -m gpu tests/test_triton*.py tests/test_gpu*.py
+	$(PYTHON) -m pytest -m gpu tests/backends tests/distributed/test_gpu_devices.py
 	$(PYTHON) benchmarks/gpu.py $(if $(DATA),--data "$(DATA)")
 
 .venv/pyvenv.cfg:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from commands import run
+from tests.support.commands import run
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
