@@ -267,18 +267,21 @@ def test_only_rank_0_shows_bars_and_warns(two):
     assert two.run(noise) == [(True, [__file__]), (False, [])]
 
 
-def scored_beyond_a_constant():
+def scored_beyond_a_constant(first):
     rows = np.c_[np.arange(200.0), np.ones(200)]
     hm.fit(model := hm.RBM(hm.Gaussian(2), 2), rows, steps=1)
-    rows[-1, 1] = 2
+    rows[first:, 1] = 2
     with warnings.catch_warnings(
         record=True, action="always", category=hm.ReliabilityWarning
     ) as caught:
-        return hm.log_likelihood(model, rows).reliable, len(caught)
+        found = hm.log_likelihood(model, rows)
+    return found.reliable, found.left_out, len(caught)
 
 
-def test_a_doubt_about_another_ranks_rows_is_heard(two):
-    assert two.run(scored_beyond_a_constant) == [(False, 1), (False, 0)]
+@pytest.mark.parametrize(("first", "left_out"), [(199, 1), (100, 100), (0, 0)])
+def test_a_doubt_about_another_ranks_rows_is_heard(two, first, left_out):
+    found = two.run(scored_beyond_a_constant, first)
+    assert found == [(first > 0, left_out, 1), (first > 0, left_out, 0)]
 
 
 def in_own_folder(folder, *arguments, **settings):

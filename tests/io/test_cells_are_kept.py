@@ -125,3 +125,31 @@ def test_bare_serial_numbers_under_the_name_of_an_event_are_dates():
     days = np.random.default_rng(0).integers(44_000, 45_000, 50)
     X = pd.DataFrame({"joined": days, "salary": days, "created": days % 90})
     assert hm.units_for(X).schema.names == ("salary", "created")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
+def test_north_america_and_a_gap_stay_apart(tmp_path, suffix):
+    frame = pd.DataFrame({"region": ["NA", "EU", None, "AS"] * 5, "n": [0, 1] * 10})
+    hm.write_table(frame, path := tmp_path / f"X{suffix}")
+    model = hm.RBM(hm.units_for(table := hm.read_table(path)), 2)
+    filled = hm.impute(model, table, sweeps=2, seed=0)["region"]
+    assert list(filled[:2]) == ["NA", "EU"]
+    assert {*filled} == {"AS", "EU", "NA"}
+    assert np.isnan(model.encode(table, missing=True).values(slice(4))[:, 0]).tolist() == [
+        0,
+        0,
+        1,
+        0,
+    ]
+
+
+def test_none_beside_counts_from_one_is_named(tmp_path):
+    (path := tmp_path / "X.csv").write_text("kids,pets\nNone,0\n1,None\n2,1\n")
+    with pytest.warns(UserWarning, match="None was read as missing in column 'kids', where"):
+        assert hm.read_table(path).isna().sum().tolist() == [1, 1]
+
+
+def test_a_blank_line_within_one_column_is_named(tmp_path):
+    (path := tmp_path / "X.csv").write_text("kg\n1.5\n\n2.5\n")
+    with pytest.warns(UserWarning, match="the first at line 3, were skipped"):
+        assert hm.read_table(path)["kg"].tolist() == [1.5, 2.5]

@@ -113,3 +113,7 @@ def test_a_new_value_in_a_constant_column_warns_and_changes_no_answer(tmp_path):
     assert hm.log_likelihood(model, hm.sample(model, 200, sweeps=5, seed=0)).reliable
     with pytest.warns(hm.ReliabilityWarning):
         assert not hm.log_likelihood(model, X.assign(dose=5)).reliable
+    with pytest.warns(hm.ReliabilityWarning, match="leaves their rows out"):
+        found = hm.log_likelihood(model, X.assign(dose=[900, 900] + [2.5] * (len(X) - 2)))
+    assert (found.left_out, found.reliable) == (2, True)
+    assert found.value == pytest.approx(hm.log_likelihood(model, X[2:]).value)

@@ -28,7 +28,8 @@ class Architecture:
     hidden_kind: Annotated[
         str | None,
         option(
-            "binary (the default), spin, real or categorical:STATES; or one for each layer.",
+            "binary (the default), spin, real, categorical:STATES or binomial:TRIALS; or one for "
+            "each layer.",
             metavar="KINDS",
         ),
     ] = None

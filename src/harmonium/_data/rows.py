@@ -121,10 +121,20 @@ class Rows:
         return np.asarray(self._own_unseen().toarray())
 
     def unread(self) -> NDArray[np.bool_]:
-        """Return which rows have an `unseen` cell."""
-        if self._unseen is None:
-            return np.zeros(len(self), bool)
-        return np.asarray(np.diff(self._own_unseen().indptr), bool)
+        """Return which rows have an `unseen` cell, or a new value in a column that never varied.
+
+        Where all the rest have such a value they count, and are marked by `leaves_a_constant`.
+        """
+        unseen, away = np.concatenate(self.by_rank(lambda rows, _: rows._faults()), 1)
+        return np.asarray(unseen if (unseen | away).all() else unseen | away)
+
+    def _faults(self) -> NDArray[np.bool_]:
+        faults = np.zeros((2, len(self)), bool)
+        if self._unseen is not None:
+            faults[0] = np.diff(self._own_unseen().indptr)
+        for chunk in self.slices() if self.leaves_a_constant else ():
+            faults[1, chunk] = self._away(chunk).any(1)
+        return faults
 
     def readable(self) -> "Rows":
         """Return the rows that are not `unread`. `Estimate._among` puts their scores in place."""
@@ -136,11 +146,12 @@ class Rows:
                 "none can be scored.",
                 "Correct those cells, or leave them empty.",
             )
-        return self._without_unread()
+        return self._without(unread)
 
-    def _without_unread(self) -> "Rows":
-        rows = self.only(np.flatnonzero(~self.unread()))
+    def _without(self, unread: NDArray[np.bool_]) -> "Rows":
+        rows = self.only(np.flatnonzero(~unread))
         rows._unseen = None
+        rows._left = self._left if rows._faults().any() else None
         return rows
 
     def _own_unseen(self) -> Any:
@@ -250,12 +261,14 @@ class Rows:
                 )
                 raise ValueError(self.name + " " + words)
 
+    def _away(self, chunk: slice) -> NDArray[np.bool_]:
+        # Drawn values scatter about the constant by up to its scale.
+        away = np.abs(self.values(chunk) - self.schema.shift) > 5 * self.schema.scale
+        return np.asarray(away & self.schema.constant)
+
     def _check_constants(self) -> None:
-        schema = self.schema
         for chunk in self.slices():
-            # Drawn values scatter about the constant by up to its scale.
-            away = np.abs(self.values(chunk) - schema.shift) > 5 * schema.scale
-            for column in np.flatnonzero(away.any(0) & schema.constant)[:1]:
+            for column in np.flatnonzero(self._away(chunk).any(0))[:1]:
                 self._leave_constant(int(column))
                 return
 
@@ -263,6 +276,7 @@ class Rows:
         self._left, value = column, self.schema.shift[column]
         always = f"Column {self._title(column)} was always {value:g} in training, so the other"
         problem = say("{} values that {} has there count as {:g}.", always, self.name, value)
+        problem += " A likelihood leaves their rows out, unless no others remain."
         doubt(problem, "Train on rows in which it varies, or leave it out.", stacklevel=3)
 
     @property

@@ -95,13 +95,10 @@ class Shared(Rows):
 
     @property
     def has_unseen(self) -> bool:
-        return bool(self.unread().any())
+        return any(self.by_rank(lambda rows, _: rows.has_unseen))
 
-    def unread(self) -> NDArray[np.bool_]:
-        return np.concatenate(self.by_rank(lambda rows, _: rows.unread()))
-
-    def _without_unread(self) -> Rows:
-        own = self.own[0]._without_unread() if self._own and not self._own.unread().all() else None
+    def _without(self, unread: NDArray[np.bool_]) -> Rows:
+        own = None if (mine := unread[self._span]).all() else self.own[0]._without(mine)
         return Shared(own, self.source, self.name, self.ranks)
 
     def log_measure(self) -> Tensor:

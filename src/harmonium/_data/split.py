@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._data.columns.spelling import as_label, is_missing, key
+from harmonium._data.columns.spelling import NONE, answers_beside, as_label, is_missing, key
 from harmonium._data.table import some, table_of
 from harmonium._errors import real, refusal, term, whole
 
@@ -27,7 +27,8 @@ def _group_numbers(groups: Any, rows: int) -> NDArray[np.intp]:
         )
     codes, found = pd.factorize(cells.ravel())
     if found.dtype.kind in "OSUT":
-        keys = [None if is_missing(cell, True) else key(cell) for cell in map(as_label, found)]
+        answers = {NONE, *answers_beside(labels := list(map(as_label, found)))}
+        keys = [None if is_missing(cell, answers) else key(cell) for cell in labels]
         codes = np.append(pd.factorize(np.array(keys, object))[0], -1)[codes]
     alone = codes < 0
     if alone.all():

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._data.columns.spelling import are_words, as_label, is_missing, labels_among
+from harmonium._data.columns.spelling import answers_beside, as_label, is_missing, labels_among
 from harmonium._data.schema import Label
 from harmonium._distributed.ranks import Ranks
 from harmonium._errors import refusal, row_at, say
@@ -141,11 +141,10 @@ class Distinct(NamedTuple):
 
     def observed(self) -> "Distinct":
         """Return these cells with the marks of missing ones turned to NaN."""
-        kept = [index for index, cell in enumerate(self.cells) if not is_missing(cell)]
-        if len(kept) == len(self.cells):
+        if not any(map(is_missing, self.cells)):
             return self
-        if are_words([self.cells[index] for index in kept]):
-            kept = [index for index, cell in enumerate(self.cells) if not is_missing(cell, True)]
+        answers = answers_beside(self.cells)
+        kept = [index for index, cell in enumerate(self.cells) if not is_missing(cell, answers)]
         places = np.full(len(self.cells) + 1, -1)
         places[kept] = np.arange(len(kept))
         return Distinct([self.cells[index] for index in kept], places[self.codes])

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from harmonium._data.columns.spelling import PADDED, is_missing, number
+from harmonium._data.columns.spelling import NONE, PADDED, is_missing, number
 from harmonium._data.table import some
 from harmonium._errors import refusal, say
 from harmonium._io.grid import Grid
@@ -52,6 +52,13 @@ def _from_typed(column: pa.ChunkedArray) -> Any:
     return cells.to_numpy() if isinstance(cells.dtype, np.dtype) else cells.array
 
 
+def _none_may_be_zero(cells: list[str]) -> bool:
+    if not any(cell.strip().lower() == NONE for cell in cells):
+        return False
+    counts = {cell.strip() for cell in cells if not is_missing(cell)}
+    return "1" in counts and "0" not in counts and all(map(str.isdecimal, counts))
+
+
 @dataclass
 class _Ambiguous:
     """A column in which some cell, such as 1,234, has two readings."""
@@ -69,6 +76,7 @@ class _Parser:
         self._grid, self._decimal = grid, decimal
         self.marks: set[str] = set()
         self.errors: dict[int, str] = {}  #: a spreadsheet's error, for each column that has one
+        self.counts: list[int] = []  #: the columns in which None may stand for 0
 
     def columns(self) -> Iterator[Any]:
         columns, place = iter(self._grid.columns), 0
@@ -91,6 +99,8 @@ class _Parser:
         if not (is_text(column.type) or pa.types.is_null(column.type)):
             return _from_typed(column)
         found, codes = _distinct(column)
+        if len(found) <= _LOOK and _none_may_be_zero(found.to_pylist()):
+            self.counts.append(place)
         if (plain := parse_plain(found)) and not (plain[1] and self._decimal == "comma"):
             self.marks |= {"point"} if plain[1] else set()
             return narrowed(plain[0])[codes]
@@ -154,11 +164,19 @@ def parse_columns(grid: Grid, decimal: str | None) -> tuple[list[Any], str]:
     parser = _Parser(grid, decimal)
     found = list(parser.columns())
     found = [parser.settled(x, j) if isinstance(x, _Ambiguous) else x for j, x in enumerate(found)]
+
+    def named(places: Collection[int]) -> str:
+        names = [grid.names[j] if grid.names else j for j in places]
+        return f"column{'s' * (len(names) > 1)} {some(names)}"
+
     if errors := parser.errors:
-        names = [grid.names[j] if grid.names else j for j in errors]
+        first = errors[min(errors)].strip()
+        problem = f"errors such as {first} were read as missing cells, in {named(errors)}."
+        warnings.warn(problem, stacklevel=2)
+    if parser.counts:
         warnings.warn(
-            f"errors such as {errors[min(errors)].strip()} were read as missing cells, in "
-            f"column{'s' * (len(names) > 1)} {some(names)}.",
+            f"None was read as missing in {named(parser.counts)}, where the numbers start at 1. "
+            "Write 0 if it means zero, or NA if the cell is missing.",
             stacklevel=2,
         )
     return found, decimal or ("comma" if parser.marks == {"comma"} else "point")

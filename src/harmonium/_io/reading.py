@@ -149,7 +149,7 @@ def read_share(path: FilePath, model: Any, ranks: Ranks, **options: Any) -> tupl
 
 def _report_empty_rows(grid: Grid, source: Source) -> None:
     """Empty rows space a table out, or are cases. For a model, its results then lack a row."""
-    parted = len(grid.places) > 1 and grid.delimiter and len(grid.lines)
+    parted = grid.delimiter and len(grid.lines)
     within = [line for line in grid.empty if parted and grid.lines[0] < line < grid.lines[-1]]
     if lines := grid.empty if source.schema else within:
         warnings.warn(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from harmonium._data.columns.spelling import answers_beside
 from harmonium._io.numbers import format_numbers
 
 _BLOCK_CELLS = 1 << 18
@@ -34,6 +35,16 @@ def format_cell(cell: Any, decimal: str | None) -> Any:
     if pd.isna(cell) is True:
         return None
     return escape(str(cell)) if decimal and not isinstance(cell, int) else cell
+
+
+def with_plain_gaps(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a frame with N/A in the gaps of columns where NA would be read as North America."""
+    frame = frame.copy(deep=False)
+    for j in np.flatnonzero([dtype.kind == "O" for dtype in frame.dtypes]).tolist():
+        cells = frame.iloc[:, j].astype(object)
+        if cells.hasnans and "na" in answers_beside({x for x in cells if isinstance(x, str)}):
+            frame.isetitem(j, cells.fillna("N/A").array)
+    return frame
 
 
 def header_of(frame: pd.DataFrame) -> list[str] | None:

@@ -78,7 +78,8 @@ def fit(
         Written every minute, on Ctrl-C and at the end. `load` opens it as a model.
     resume : bool
         Go on from ``checkpoint`` if it exists, to the same result as an unbroken run.
-        Settings left at None come from it; of the others, only ``steps`` may differ.
+        Settings left at None come from it; of the others, only ``steps`` and the device may
+        differ. So may the number of ranks.
     progress : bool, optional
         By default there is a bar on terminals and in notebooks.
     optimizer : {"adam", "rmsprop", "sgd"}

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from harmonium._data.columns.spelling import are_words, is_missing
+from harmonium._data.columns.spelling import answers_beside, is_missing
 from harmonium._data.table import some
 from harmonium._io.atomic import check_writable
 from harmonium._io.compression import suffixes
@@ -120,8 +120,8 @@ def _missing(frame: pd.DataFrame, among_words: bool) -> NDArray[np.bool_]:
     for j in np.flatnonzero([dtype.kind == "O" for dtype in frame.dtypes]).tolist():
         cells = frame.iloc[:, j].to_numpy(object)
         texts = {cell for cell in cells if isinstance(cell, str)}
-        words = among_words and are_words([text for text in texts if not is_missing(text)])
-        marks = {text for text in texts if is_missing(text, words)}
+        answers = answers_beside(texts) if among_words else ()
+        marks = {text for text in texts if is_missing(text, answers)}
         missing[:, j] |= [isinstance(cell, str) and cell in marks for cell in cells]
     return missing
 

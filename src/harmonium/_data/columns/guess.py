@@ -36,6 +36,7 @@ _ID_NAME = re.compile(
     r"|id .*|unnamed \d+|index|row"
 )
 _SERIAL_NAME = re.compile(r"(.* )?(no|nr|number|key|code|serial|sample|case|phone)")
+_CODE_NAME = re.compile(r"(?!.*\bof code)(.* )?(zip|plz|fips|naics|(zip|post|pin)?code)( ?\d)?")
 _DATE_NAME = re.compile(
     r"(?!.*\b(to date|since|until|days|months|years|age)\b)"  # amounts that are counted from one
     r"((.* )?(date|datetime|timestamp|dob)|date .*)"
@@ -129,6 +130,9 @@ def _from_numbers(values: NDArray[Any], name: str | None) -> Guess:
         return Guess("ignore", note="a date, as a spreadsheet's serial number")
     if whole and name is not None and _numbers_the_rows(values, name):
         return Guess("ignore", note="an identifier: it numbers the rows")
+    if whole and _CODE_NAME.fullmatch(words_of(name)):
+        codes = _few_values(values, min(MOST_STATES, max(_MANY, len(values) // 2)))
+        return discrete(codes) if codes else _SELDOM
     # Too few rows to repeat: small numbers are codes, and larger ones are measurements.
     if labels and max(abs(int(label)) for label in labels) < FEW:
         return discrete(labels)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from harmonium._data.columns.free_text import pooled
 from harmonium._data.columns.personal import why_personal
 from harmonium._data.columns.spelling import (
+    NONE,
     are_truths,
     are_words,
     as_label,
@@ -96,16 +97,16 @@ def _meanings(cells: list[Label], site: Units, column: Column) -> list[Any]:
                     found[i] = None if (bit := truth(cells[i])) is None else site.levels[bit]
     else:
         # Among words, a number is one more label and not the position of another.
-        worded = any(isinstance(cell, str) and not is_missing(cell, True) for cell in cells)
+        worded = any(isinstance(cell, str) and not is_missing(cell, [NONE]) for cell in cells)
         codes = _takes_codes(labels) and (not worded or are_truths(labels))
         values = site.levels
         found = [
             cell if codes and type(cell) in (int, float) else None if at is None else values[at]
             for cell, at in zip(cells, states_of(cells, labels), strict=True)
         ]
-    among_words, other = are_words(labels or ()), site.levels[-1] if column.pooled else None
+    answers, other = [NONE] * are_words(labels or ()), site.levels[-1] if column.pooled else None
     return [
-        value if value is not None else np.nan if is_missing(cell, among_words) else other
+        value if value is not None else np.nan if is_missing(cell, answers) else other
         for cell, value in zip(cells, found, strict=True)
     ]
 

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -13,7 +13,11 @@ import numpy as np
 from harmonium._data.schema import Label
 
 MISSING = ("", "?", ".", "NA", "N/A", "#N/A", "<NA>", "NaN", "null", "None")
+NONE = "none"
 
+_REGIONS = {"EU", "EUR", "EMEA", "APAC", "APJ", "LATAM"}
+_CONTINENTS = {"AF", "AN", "AP", "AS", "ASIA", "ANZ", "LA", "ME", "MEA", "OC", "OCE", "ROW", "SA"}
+_NORTH_AMERICA = {"AM", "AMER", "AMERICAS", "NAM", "NORAM", "NORTH AMERICA", "US", "USA"}
 _PAIRS = (("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("off", "on"))
 _TRUTH = {word: bit for pair in _PAIRS for bit, word in enumerate(pair)}
 # A letter counts only beside its own family: T and N may be tumour and normal.
@@ -98,15 +102,21 @@ def are_words(labels: Sequence[Label]) -> bool:
     return any(number(label) is None for label in labels) and not are_truths(labels)
 
 
-def is_missing(label: Label, among_words: bool = False) -> bool:
-    """Return whether a cell marks a gap. Beside "mild" and "severe", "none" is an answer."""
-    if (
-        not isinstance(label, str)
-        or len(label.strip()) > 4
-        or (text := folded(label)) not in _MARKS
-    ):
+def is_missing(label: Label, answers: Collection[str] = ()) -> bool:
+    """Return whether a cell marks a gap, and is none of these `answers_beside` its column."""
+    if not isinstance(label, str) or len(label.strip()) > 4:
         return False
-    return not (among_words and text == "none")
+    return (text := folded(label)) in _MARKS and text not in answers
+
+
+def answers_beside(cells: Iterable[Label]) -> tuple[str, ...]:
+    """Return the marks of gaps that are labels here: "none" beside "mild", and "NA" beside "EU"."""
+    labels = [cell for cell in cells if not is_missing(cell)]
+    if not are_words(labels):
+        return ()
+    codes = {str(label).strip().upper() for label in labels}
+    regions = codes & _REGIONS and 2 * len(codes & (_REGIONS | _CONTINENTS)) > len(codes)
+    return (NONE, "na") if regions and not codes & _NORTH_AMERICA else (NONE,)
 
 
 def _opposite(label: Label) -> Label:

@@ -17,6 +17,7 @@ from harmonium._io.compression import creating, suffixes, write_archive
 from harmonium._io.formats import Changes, Format, Source, Table, register
 from harmonium._io.grid import Grid
 from harmonium._io.limits import check_archive, check_shape
+from harmonium._io.rows import with_plain_gaps
 
 
 def read(source: Source) -> Grid | Table:
@@ -93,7 +94,7 @@ def _as_array(table: Any) -> NDArray[Any]:
         numeric = all(dtype.kind in "biuf" for dtype in table.dtypes)
         mixed = len({*table.dtypes}) > 1 or not isinstance(table.dtypes.iloc[0], np.dtype)
         if not numeric:
-            table = table.to_numpy(object, na_value="NA")
+            table = with_plain_gaps(table).to_numpy(object, na_value="NA")
         else:
             table = table.to_numpy(float, na_value=np.nan) if mixed else table.to_numpy()
     return np.asarray(table, str if table.dtype == object else None)

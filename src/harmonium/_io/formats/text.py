@@ -17,7 +17,7 @@ from harmonium._io.delimited import SPACES, TOKEN, read_delimited, regular
 from harmonium._io.formats import USUAL, Changes, Format, Source, register
 from harmonium._io.grid import Grid
 from harmonium._io.numbers import is_number
-from harmonium._io.rows import escape, format_cell, header_of, rows_of
+from harmonium._io.rows import escape, format_cell, header_of, rows_of, with_plain_gaps
 
 _DELIMITERS = {".csv": ",", ".data": ",", ".tsv": "\t", ".tab": "\t", ".txt": " ", ".dat": " "}
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -50,7 +50,8 @@ def read(source: Source) -> Grid:
 
 def write(table: Any, path: Path) -> None:
     """Write a table so that it reads back the same."""
-    frame, delimiter = pd.DataFrame(table, copy=False), _DELIMITERS[suffixes(path)[0]]
+    frame = with_plain_gaps(pd.DataFrame(table, copy=False))
+    delimiter = _DELIMITERS[suffixes(path)[0]]
     with creating(path) as file, io.TextIOWrapper(file, "utf-8", newline="") as text:
         style: dict[str, Any] = {"delimiter": delimiter, "lineterminator": "\n"}
         if names := header_of(frame):
