@@ -10,11 +10,11 @@ from torch import Tensor
 
 from harmonium._data.rows import Array
 from harmonium._devices import Device, moved
-from harmonium._errors import refusal, say, term
+from harmonium._errors import refusal, require_memory, say, term
 from harmonium._models.couplings.sparse import Graph
 from harmonium._models.energy import Pair
 from harmonium._models.ising import couplings_for, ising_form
-from harmonium._models.machine import Machine
+from harmonium._models.machine import Machine, require_in_family
 from harmonium._models.parameters import (
     Floats,
     Layer,
@@ -39,14 +39,18 @@ def _is_sparse_for(matrix: Array, units: Units) -> bool:
     return scipy.sparse.issparse(matrix) and matrix.shape == (units.n, units.n) and simple
 
 
-def _on_edges(R: Array, graph: Graph) -> Floats:
+def _require_yes_or_no(mask: Floats) -> None:
+    if not np.isin(mask, (0, 1)).all():
+        raise refusal(
+            say("{mask} must hold only True and False, or 1 and 0."), term("Try mask != 0.")
+        )
+
+
+def _on_edges(R: Any, graph: Graph) -> Floats:
     """Return the coupling Rᵢⱼ + Rⱼᵢ of each edge."""
-    R = sparse_parameter(
-        R if scipy.sparse.issparse(R) else parameter(R, "R", None, None), "R", graph.n
-    )
-    outside = R - R * graph.pattern()
-    for i, j in zip(*outside.nonzero(), strict=True):
-        raise ValueError(f"R[{i}, {j}] is not zero, but the mask forbids it.")
+    i, j = (R - R * graph.pattern()).nonzero()
+    for k in np.flatnonzero(i != j)[:1]:
+        raise ValueError(f"R[{i[k]}, {j[k]}] is not zero, but the mask forbids it.")
     both: Floats = (R + R.T)[tuple(graph.edges)] if graph.edges.size else np.zeros(0, R.dtype)
     return both
 
@@ -75,6 +79,7 @@ class BM(Machine, family="BM"):
     """
 
     _mask: Tensor | None
+    _wiring: Tensor | None
 
     def __init__(
         self,
@@ -92,13 +97,25 @@ class BM(Machine, family="BM"):
         pairs = [pair for pair, keep in zip(_MATRICES.values(), wanted, strict=True) if keep]
         graphs = {}
         if visible_couplings and _is_sparse_for(mask, layers[0]) and layers[0].n > _MOST_DENSE:
-            graphs, mask = (
-                {(0, 0): Graph.of(sparse_parameter(mask, "mask", layers[0].n) != 0)},
-                None,
+            _require_yes_or_no((mask := sparse_parameter(mask, "mask", layers[0].n)).data)
+            graphs, mask = {(0, 0): Graph.of(mask != 0)}, None
+        elif scipy.sparse.issparse(mask):
+            require_memory(
+                (8 + mask.dtype.itemsize) * mask.shape[0] ** 2,
+                say("A model with this {mask} is dense, and"),
+                "A graph stays sparse only among the visible units alone, none of them categorical "
+                "or Gaussian. Leave the hidden units out of it, or use fewer units.",
             )
         super().__init__(layers[: 1 + has_hidden], pairs, visible, graphs)
         self.register_buffer("_mask", None if mask is None else self._graph(mask))
+        # The state_dict must say which edge each coupling lies on.
+        self.register_buffer("_wiring", torch.tensor(graphs[0, 0].edges) if graphs else None)
         moved(self, device)
+
+    def _load_from_state_dict(self, *arguments: Any, **settings: Any) -> None:
+        super()._load_from_state_dict(*arguments, **settings)
+        if self._wiring is not None:
+            self.graphs[0, 0] = Graph(self._wiring.cpu().numpy().copy(), self.layers[0].n)
 
     def _graph(self, mask: Array) -> Tensor:
         visible, units = self.layers[0].n, sum(layer.n for layer in self.layers)
@@ -108,10 +125,7 @@ class BM(Machine, family="BM"):
             raise refusal(
                 say("{mask} must be square, with {}, but its shape is {}.", rows, edges.shape)
             )
-        if not np.isin(edges, (0, 1)).all():
-            raise refusal(
-                say("{mask} must hold only True and False, or 1 and 0."), term("Try mask != 0.")
-            )
+        _require_yes_or_no(edges)
         graph = np.ones((units, units), bool)
         graph[: len(edges), : len(edges)] = (edges != 0) | (edges.T != 0)
         return torch.from_numpy(graph)
@@ -171,7 +185,7 @@ class BM(Machine, family="BM"):
 
         ``R`` and ``S`` may be any square matrices: only R + Rᵀ matters, and the diagonal acts as a
         bias. Without them the model has no such couplings; a missing ``W`` or ``c`` is zero.
-        A sparse ``R`` with no diagonal is its own ``mask``, if none is given.
+        A sparse ``R`` is its own ``mask``, if none is given.
         ``visible``, ``hidden``, ``sigma`` and the precision are as for an RBM.
         """
         (visible, b), count = with_bias(visible, b, "b"), 0
@@ -183,11 +197,7 @@ class BM(Machine, family="BM"):
             count = parameter(W, "W", features(visible), None).shape[1]
         elif S is not None:
             count = len(parameter(S, "S", None, None))
-        if (
-            mask is None
-            and _is_sparse_for(R, as_units(visible, "visible"))
-            and not R.diagonal().any()
-        ):
+        if mask is None and _is_sparse_for(R, as_units(visible, "visible")):
             mask = Graph.of(R).pattern()
         model = cls(
             visible,
@@ -201,7 +211,10 @@ class BM(Machine, family="BM"):
             if values is None:
                 continue
             if pair in model.graphs:
-                weights[pair] = _on_edges(values, model.graphs[pair])
+                R = R if scipy.sparse.issparse(R) else parameter(R, "R", None, None)
+                R = sparse_parameter(R, "R", sizes[0])
+                require_in_family(R, model.layers, pair)
+                weights[pair] = _on_edges(R, model.graphs[pair])
                 continue
             matrix = parameter(values, name, sizes[pair[0]], sizes[pair[1]])
             if pair in model.pairs and model._mask is not None:
@@ -216,7 +229,10 @@ class BM(Machine, family="BM"):
             if pair in model.pairs:
                 weights[pair] = matrix
         c = np.zeros(count, np.float32) if c is None else parameter(c, "c", count)
-        return moved(model.with_parameters([b, c][: len(model.layers)], weights, sigma), device)
+        model.with_parameters([b, c][: len(model.layers)], weights, sigma)
+        if model._diagonal is not None:
+            model._diagonal.copy_(torch.from_numpy(R.diagonal()))
+        return moved(model, device)
 
     @classmethod
     def from_ising(cls, h: Array, J: Array, *, device: Device = None) -> Self:
@@ -251,7 +267,8 @@ class BM(Machine, family="BM"):
         exported = dict(zip("bc", biases, strict=False)) | exported
         exported |= {name: weights[pair] for name, pair in _MATRICES.items() if pair in weights}
         for graph in self.graphs.values():
-            exported["R"] = graph.matrix(exported["R"] / 2)
+            diagonal = self.diagonals()[0].cpu().numpy()
+            exported["R"] = graph.matrix(exported["R"] / 2, diagonal if diagonal.any() else None)
         return (
             exported if self._mask is None else exported | {"mask": self._mask.cpu().numpy().copy()}
         )

@@ -36,7 +36,7 @@ def _couplable(left: Units, right: Units, within: bool) -> Tensor | None:
     return None if allowed.all() else torch.from_numpy(allowed)
 
 
-def _require_in_family(W: Floats, layers: Sequence[Units], pair: Pair) -> None:
+def require_in_family(W: Floats, layers: Sequence[Units], pair: Pair) -> None:
     """Refuse a user's coupling that the units cannot have."""
     left, right = (layers[i] for i in pair)
     if left.slots.two_valued.all() and right.slots.two_valued.all():
@@ -78,6 +78,7 @@ class Machine(Model):
     """
 
     _moments: Tensor
+    _diagonal: Tensor | None  # of a sparse R, whose edges have no place for it
 
     def __init__(
         self,
@@ -120,6 +121,7 @@ class Machine(Model):
         )
         # The mean of every slot on the training rows; NaN until the model is fitted.
         self.register_buffer("_moments", torch.full((sum(sizes),), torch.nan, dtype=torch.float32))
+        self.register_buffer("_diagonal", zeros(sizes[0]).data if self.graphs else None)
         for bias, units in zip(self._biases, self.layers, strict=True):
             bias.copy_(units.rest(bias))
 
@@ -154,7 +156,11 @@ class Machine(Model):
         tensors: Tensors = {f"bias/{layer}": bias for layer, bias in enumerate(self._biases)}
         tensors |= {f"weight/{_key(pair)}": self._weight(pair) for pair in self.pairs}
         tensors |= {f"edges/{_key(p)}": torch.from_numpy(g.edges) for p, g in self.graphs.items()}
+        tensors |= {} if self._diagonal is None else {"diagonal/0_0": self._diagonal}
         return tensors | {"moments": self._moments}
+
+    def fill(self, tensors: Tensors) -> None:
+        super().fill({"diagonal/0_0": self.like.new_zeros(())} | tensors)
 
     @classmethod
     @abstractmethod
@@ -274,6 +280,12 @@ class Machine(Model):
         weight: Tensor = self._weights[_key(pair)]
         return weight
 
+    def diagonals(self) -> dict[int, Tensor]:
+        """Return the diagonal of each layer's couplings to itself."""
+        dense = (pair for pair in self.pairs if pair not in self.graphs)
+        found = {i: self._weight((i, j)).diagonal() for i, j in dense if i == j}
+        return found if self._diagonal is None else found | {0: self._diagonal}
+
     def masks(self) -> dict[Pair, Tensor]:
         """Return, for the couplings that are restricted, which entries may differ from zero."""
         masks = {(i, j): _couplable(self.layers[i], self.layers[j], i == j) for i, j in self.pairs}
@@ -286,6 +298,8 @@ class Machine(Model):
         couplings: dict[Pair, Couplings] = {}
         if biases[0].dtype not in {torch.float32, torch.float64}:
             raise TypeError(f"The model is in {biases[0].dtype}. Convert it with model.float().")
+        for layer, diagonal in self.diagonals().items():
+            biases[layer] = biases[layer] + diagonal * _squares(self.layers[layer], diagonal)[0]
         for pair in self.pairs:
             W = self._weight(pair)
             if pair in self.graphs:
@@ -293,7 +307,6 @@ class Machine(Model):
                 continue
             if pair[0] == pair[1]:
                 units = self.layers[pair[0]]
-                biases[pair[0]] = biases[pair[0]] + W.diagonal() * _squares(units, W)[0]
                 W = (W + W.T).fill_diagonal_(0)
                 if (allowed := _couplable(units, units, True)) is not None:
                     W = W * allowed.to(W.device)
@@ -303,11 +316,10 @@ class Machine(Model):
     def offset(self) -> float:
         """Return the constant that -E has, and that the standard form leaves out."""
         total = 0.0
-        for layer, (units, bias) in enumerate(zip(self.layers, self._biases, strict=True)):
+        for units, bias in zip(self.layers, self._biases, strict=True):
             total += float(units.offset(bias.detach().cpu().double()).sum())
-            if (layer, layer) in {*self.pairs} - {*self.graphs}:
-                diagonal = self._weight((layer, layer)).detach().diagonal()
-                total += float(diagonal @ _squares(units, diagonal)[1])
+        for layer, diagonal in self.diagonals().items():
+            total += float(diagonal.detach() @ _squares(self.layers[layer], diagonal)[1])
         return total
 
     def log_volume(self, first: int = 0) -> float:
@@ -328,7 +340,7 @@ class Machine(Model):
     def clear(self) -> None:
         for bias, units in zip(self._biases, self.layers, strict=True):
             bias.copy_(units.rest(bias))
-        for W in self._weights.values():
+        for W in *self._weights.values(), *self.diagonals().values():
             W.zero_()
 
     @torch.no_grad()
@@ -338,6 +350,8 @@ class Machine(Model):
             bias.copy_(value)
         for pair, W in energy.couplings.items():
             self._weight(pair).copy_(W.parameter() if pair[0] == pair[1] else W.values)
+        for diagonal in self.diagonals().values():
+            diagonal.zero_()  # the biases have taken it up
         self._moments.copy_(moments)
         self.initialised = True
 
@@ -350,7 +364,7 @@ class Machine(Model):
             self.double()
         for pair, W in weights.items():
             if pair not in self.graphs:
-                _require_in_family(W, self.layers, pair)
+                require_in_family(W, self.layers, pair)
         own = parameters.written(biases, sigma, self.layers)
         for layer, schema in enumerate(self.schemas):
             if schema.scaled and (layer or self.standardises):

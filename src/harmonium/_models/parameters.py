@@ -72,7 +72,8 @@ def sparse_parameter(matrix: Any, name: str, n: int) -> Any:
         raise refusal(term(name) + f" must have shape ({n}, {n}), not {matrix.shape}.")
     matrix = scipy.sparse.csr_array(matrix)
     parameter(matrix.data, name, None)
-    return matrix
+    # Sums of Booleans and of small integers would overflow.
+    return matrix if matrix.dtype.kind == "f" else matrix.astype(np.int64)
 
 
 def size(units: Units) -> int:

@@ -38,10 +38,12 @@ class Graph:
     def __deepcopy__(self, _memo: object) -> "Graph":
         return self  # which never changes
 
-    def matrix(self, values: NDArray[Any]) -> Any:
-        """Return the symmetric matrix that has a value on each edge."""
-        places = np.concatenate([self.edges, self.edges[::-1]], 1)
-        return scipy.sparse.csr_array((np.tile(values, 2), tuple(places)), shape=(self.n, self.n))
+    def matrix(self, values: NDArray[Any], diagonal: NDArray[Any] | None = None) -> Any:
+        """Return the symmetric matrix that has a value on each edge, even if that is zero."""
+        diagonal = values[:0] if diagonal is None else diagonal
+        places = np.hstack([self.edges, self.edges[::-1], [np.arange(len(diagonal))] * 2])
+        values = np.concatenate([values, values, diagonal])
+        return scipy.sparse.csr_array((values, tuple(places)), shape=(self.n, self.n))
 
     def pattern(self) -> Any:
         return self.matrix(np.ones(self.edges.shape[1], bool))
