@@ -133,7 +133,7 @@ def test_chains_that_are_kept_as_bits_make_the_same_draws(graph, sizes, fraction
     taken = []
 
     def run(kernel):
-        monkeypatch.setattr(engine, "sweep_bits", kernel)
+        monkeypatch.setattr("harmonium._backends.cpu.engine.sweep_bits", kernel)
         generator = torch.Generator().manual_seed(0)
         plain, warm, annealed = (engine.chains(states, None, x) for x in (None, base, base))
         plain.sweep(3, generator)

@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose
@@ -228,6 +229,31 @@ def test_the_changes_of_a_count_are_those_of_its_likelihood():
     model, oracle = case("rbm binomial binomial")
     scores = oracle.log_likelihood(np.array([[k, 1.0] for k in range(4)]))
     assert_allclose(hm.mutations(model, [2, 1]).iloc[0], scores[2] - scores, atol=1e-9)
+
+
+def test_a_count_is_filled_with_the_likeliest_value_of_its_mixture():
+    visible = [hm.Categorical(1, 3), hm.Binomial(2, 5), hm.Bernoulli(1)]
+    W, b = [[0], [0], [0], [4.0], [0], [0]], [0, 0, 0, -2.0, -1.2, 0]
+    model = hm.RBM.from_parameters(W=W, b=b, c=[-9.8], visible=visible)
+    chances = hm.log_likelihood(model, [[2, count, 0, 1] for count in range(6)]).per_row
+    assert chances.argmax() == 5
+    assert hm.impute(model, [[2, np.nan, np.nan, 1]], seed=0).tolist() == [[2, 5, 1, 1]]
+
+
+def test_counts_stored_as_categories_are_counts():
+    X = pd.DataFrame({"n": pd.Categorical([1, 2, 4, 3])})
+    hm.fit(model := hm.BM(hm.Binomial(1, 5)), X, steps=1)
+    assert model.encode(X).values(slice(None))[:, 0].tolist() == [1, 2, 4, 3]
+
+
+def test_chains_do_not_freeze_in_clusters_of_large_counts():
+    rng = np.random.default_rng(1)
+    chances = np.array([[0.6, 0.5, 0.2, 0.7, 0.4, 0.5], [0.4, 0.3, 0.3, 0.5, 0.5, 0.45]])
+    X = rng.binomial(1000, chances[(rng.random(1000) > 0.3).astype(int)])
+    truth = logsumexp(binom.logpmf(X[:, None], 1000, chances).sum(2), 1, [0.3, 0.7]).mean()
+    independent = binom.logpmf(X, 1000, X.mean(0) / 1000).sum(1).mean()
+    hm.fit(model := hm.RBM(hm.Binomial(6, 1000), 8), X, method=hm.PCD(2, 64), seed=0)
+    assert hm.log_likelihood(model, X).value > independent + 0.8 * (truth - independent)
 
 
 def test_the_defaults_learn_counts():

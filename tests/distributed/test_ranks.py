@@ -275,7 +275,7 @@ def scored_beyond_a_constant(first):
         record=True, action="always", category=hm.ReliabilityWarning
     ) as caught:
         found = hm.log_likelihood(model, rows)
-    return found.reliable, found.left_out, len(caught)
+    return found.reliable, found.left_out, len({str(x.message) for x in caught})
 
 
 @pytest.mark.parametrize(("first", "left_out"), [(199, 1), (100, 100), (0, 0)])

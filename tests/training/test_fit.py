@@ -596,3 +596,18 @@ def test_global_generators_are_left_as_found(kind, backend):
     before = states()
     fitted(kind=kind, seed=None, valid=X, backend=backend)
     assert states() == before
+
+
+@pytest.mark.parametrize(
+    ("method", "ran"),
+    [
+        (None, (3, 96)),
+        (hm.PCD(k=10, chains=256), (3, 96)),
+        (hm.PCD(k=3, chains=96), (3, 96)),
+        (hm.PCD(k=20, chains=40), (20, 40)),
+    ],
+)
+def test_tempering_by_default_keeps_the_sweeps_and_chains_that_were_asked_for(method, ran):
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    words = hm.fit(hm.BM(hm.Gaussian(3), 2), X, method=method, steps=1).settings["method"]
+    assert all(x in words for x in (f"k={ran[0]},", f"chains={ran[1]},", "ParallelTempering"))

@@ -116,7 +116,8 @@ class Architecture:
                 f"--hidden-kind lists {len(kinds)} kinds for {len(sizes)} hidden "
                 f"layer{'s' * (len(sizes) != 1)}. Give one for all, or one for each."
             )
-        with naming(kind="--hidden-kind"):
+        parts = {word: f"{word.upper()} in --hidden-kind" for word in ("states", "trials")}
+        with naming(kind="--hidden-kind", **parts):
             return list(map(hm.units_named, kinds * len(sizes), sizes))
 
 

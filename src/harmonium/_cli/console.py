@@ -28,7 +28,6 @@ _FLAGS = {
 _PHRASES = {
     "fit": "`harmonium train`",
     "hm.fit": "`harmonium train`",
-    "impute": "`harmonium impute`",
     "(impute)": "with `harmonium impute`",
     "fine_tune": "Fine-tuning",
     "log_likelihood": "`harmonium evaluate`",

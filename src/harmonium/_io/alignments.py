@@ -27,7 +27,6 @@ from harmonium._io.limits import check_shape
 
 _CASED = (".a2m", ".a3m")
 _STOCKHOLM = (".sto", ".stk", ".sth", ".stockholm")
-_FASTA = (".fasta", ".fa", ".fas", ".fst", ".faa", ".fna", ".afa", ".mfa", *_CASED)
 _INSERTIONS = str.maketrans("", "", string.ascii_lowercase + ".")
 _ANNOTATION = re.compile(r"(ss|sa|aa)_(pred|conf|dssp)\b")  # HH-suite stores these as sequences
 _CONSENSUS = re.compile(r"(\S*_consensus|Consensus)(?!\S)")

@@ -162,7 +162,7 @@ class Model(nn.Module, ABC):
     def _has_no_energy(self, *_arguments: Any) -> Any:
         raise TypeError(
             f"A {self.family} has directed layers, so it has no energy, free energy or Gibbs "
-            "conditionals. Use log_likelihood or infer, ask one of its rbms, or train a DBM."
+            "conditionals. Ask an RBM, such as one of a DBN's rbms, or a BM or DBM."
         )
 
     energy: Any = _has_no_energy

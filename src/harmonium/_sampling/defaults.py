@@ -7,12 +7,12 @@ from harmonium._sampling.moves.gibbs import Gibbs
 from harmonium._sampling.moves.jumps import Jump
 from harmonium._sampling.tempering import ParallelTempering
 
-_MOST_TEMPERED = 32  # real columns; with more, the few rungs of training would hardly ever swap
+_MOST_TEMPERED = 32  # quantities; with more, the few rungs of training would hardly ever swap
 
 
 def default_move(energy: Energy, *, training: bool = False) -> Move:
     """Return the move of `default_sampler`. Only training has rows to jump to."""
-    if training and not energy.layers[0].finite.all() and Jump.suits(energy):
+    if training and energy.layers[0].quantities.any() and Jump.suits(energy):
         return Cycle((Jump(), Gibbs()))
     return Gibbs()
 
@@ -20,9 +20,9 @@ def default_move(energy: Energy, *, training: bool = False) -> Move:
 def default_sampler(energy: Energy, *, training: bool = False, stuck: bool = False) -> Sampler:
     """Return the sampler for a model, tempered if its move alone is ``stuck``.
 
-    In training nothing measures that. Chains freeze in the clusters of real columns, so there they
+    In training nothing measures that. Chains freeze in the clusters of quantities, so there they
     are taken to be stuck unless they can jump.
     """
-    move, real = default_move(energy, training=training), (~energy.layers[0].finite).sum()
+    move, real = default_move(energy, training=training), energy.layers[0].quantities.sum()
     freezes = training and 0 < real <= _MOST_TEMPERED and not move.needs_rows
     return ParallelTempering(move=move) if stuck or freezes else move

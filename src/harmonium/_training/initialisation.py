@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from harmonium._devices import precise
+from harmonium._devices import wide
 from harmonium._models.energy import Energy
 from harmonium._models.machine import Machine
 from harmonium._units.base import Units
@@ -16,11 +16,6 @@ _FIRST_ACTIVE = 20  # units of a hidden layer; sparse layers learn faster, and f
 def sparse_field(units: Units, like: Tensor) -> Tensor:
     """Return the first biases of a hidden layer."""
     return units.quieted(units.rest(like), min(0.5, _FIRST_ACTIVE / max(units.n, 1)))
-
-
-def widened(x: Tensor) -> Tensor:
-    """Return ``x`` in float64. In float32, a product's last bits depend on PyTorch's threads."""
-    return x.to(precise(x.device)).double()
 
 
 def initialised(model: Machine, mean: Tensor, rows: int, generator: torch.Generator) -> Energy:
@@ -37,7 +32,7 @@ def initialised(model: Machine, mean: Tensor, rows: int, generator: torch.Genera
             noise = torch.empty_like(W).normal_(generator=generator) * masks.get((left, right), 1)
             noise *= idle * (_FIRST_WEIGHTS if fresh else _NUDGE)
             W.add_(noise)
-            noise = widened(noise)
-            energy.biases[left].sub_((noise @ widened(offsets[right])).to(W))
-            energy.biases[right].sub_((widened(offsets[left]) @ noise).to(W))
+            noise = wide(noise)  # in float32, a product's last bits depend on PyTorch's threads
+            energy.biases[left].sub_((noise @ wide(offsets[right])).to(W))
+            energy.biases[right].sub_((wide(offsets[left]) @ noise).to(W))
     return energy

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from harmonium._backends.choice import engine_for
 from harmonium._backends.cpu.steps import FusedSteps, fuses
+from harmonium._devices import wide
 from harmonium._distributed.pool import Pool
 from harmonium._distributed.streams import resume_stream, stream_of
 from harmonium._errors import mention, refusal, require_memory, term
@@ -19,7 +20,7 @@ from harmonium._models.machine import Machine
 from harmonium._models.stored import Tensors, prefixed, under
 from harmonium._sampling.starts import filled
 from harmonium._training.data import TrainingData
-from harmonium._training.initialisation import initialised, widened
+from harmonium._training.initialisation import initialised
 from harmonium._training.methods.base import Context, Gradient
 from harmonium._training.optimiser import Optimiser, allowed
 from harmonium._training.settings import Settings
@@ -68,7 +69,7 @@ class Trainer:
         self.backend, like = self._engine.name, self.energy.like
 
         probe = data.some(min(256, len(data.rows)), like, generator)
-        hidden = posterior(energy.to(torch.float64), widened(probe), model.known_moments())[1:]
+        hidden = posterior(energy.to(torch.float64), wide(probe), model.known_moments())[1:]
         self.moments = torch.cat([mean.to(like), *(h.mean(0).to(like) for h in hidden)])
         self._batches = data.batches(settings.batch_size, seed, like)
         self._optimiser = Optimiser(self._engine, model.masks(), settings)

@@ -15,6 +15,7 @@ from harmonium._devices import constant
 from harmonium._errors import whole
 
 MOST_UNITS = 10_000_000
+_FEW_VALUES = 32
 KINDS: dict[str, type["Units"]] = {}  # by the word that users call them
 
 Mask = NDArray[np.bool_]
@@ -234,6 +235,11 @@ class Units(ABC):
     @cached_property
     def finite(self) -> Mask:
         return self._each(lambda block: block.is_finite)
+
+    @cached_property
+    def quantities(self) -> Mask:
+        """Which units are real, or have so many values in a slot that clusters lie far apart."""
+        return self._each(lambda x: not x.is_finite or len(x.levels) * x.n > _FEW_VALUES * x.width)
 
     @cached_property
     def standardised(self) -> Mask:

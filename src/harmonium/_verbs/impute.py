@@ -1,5 +1,7 @@
 """``hm.impute``."""
 
+from itertools import accumulate
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,23 +15,48 @@ from harmonium._models.base import Model, undirected
 from harmonium._progress import bar
 from harmonium._sampling.base import Sampler, require_sampler
 from harmonium._sampling.plan import PILOT_CLAMPS, Plan
+from harmonium._units.base import Units
 
 _FRAME = 16_000  # bytes that even the smallest table takes
 _LOOKS = 32  # at each chain, after the burn-in
 
 
+def _coarse(units: Units) -> dict[int, Units]:
+    """Return, by their first slots, the blocks whose means do not tell each value's chance."""
+    starts = accumulate((block.width for block in units.blocks), initial=0)
+    blocks = zip(starts, units.blocks, strict=False)
+    return {at: x for at, x in blocks if x.n * (len(x.levels) - 1) > x.width}
+
+
+def _chances(block: Units, field: Tensor) -> Tensor:
+    """Return each unit's probability of each of its values."""
+    site = block.sites[0]
+    states = site.listed(torch.arange(site.count, device=field.device)).to(field)
+    logits = field[:, : block.width].unflatten(-1, (block.n, -1)) @ states.T
+    return (logits + site.log_measure(states).sum(-1)).softmax(-1)
+
+
 def _means(plan: Plan, given: Tensor, each: int, sweeps: int) -> Tensor:
-    """Average each slot's conditional mean, which is less noisy than its draws."""
+    """Average each slot's conditional mean, which is less noisy than its draws.
+
+    A `_coarse` unit gets the state of its likeliest value instead.
+    """
     state = plan.start(len(given) * each, given.repeat_interleave(each, 0), None)
     plan.step(state, sweeps)
     energy, total = plan.engine.energy, torch.zeros_like(given)
+    coarse = _coarse(energy.layers[0])
+    chances = {at: given.new_zeros(len(given), x.n, len(x.levels)) for at, x in coarse.items()}
     for _ in range(_LOOKS):
         plan.step(state, max(1, sweeps // _LOOKS))
-        states = state.states
-        means = energy.layers[0].mean(energy.field(0, states)).expand_as(states[0])
-        total += means.unflatten(0, (-1, each)).mean(1)
+        field = energy.field(0, states := state.states).expand_as(states[0])
+        total += energy.layers[0].mean(field).unflatten(0, (-1, each)).mean(1)
+        for at, block in coarse.items():
+            chances[at] += _chances(block, field[:, at:]).unflatten(0, (-1, each)).mean(1)
     state.publish()
-    return total / _LOOKS
+    total /= _LOOKS
+    for at, block in coarse.items():
+        total[:, at : at + block.width] = block.sites[0].listed(chances[at].argmax(-1)).flatten(1)
+    return total
 
 
 def _draws(plan: Plan, given: Tensor, each: int, sweeps: int) -> Tensor:
@@ -119,7 +146,8 @@ def impute(
         each = tables if output == "draws" else min(256, max(8, 8192 // len(incomplete)))
         last_slots = np.flatnonzero(np.diff(schema.units.slots.unit, append=rows.width))
         with bar(progress, "Imputing", len(incomplete), "rows") as shown:
-            for index in (incomplete[chunk] for chunk in plan.chunks(len(incomplete), each)):
+            size = max([1, *(len(x.levels) for x in _coarse(schema.units).values())])
+            for index in (incomplete[part] for part in plan.chunks(len(incomplete), each * size)):
                 given = rows.take(index, like)
                 x = (_draws if output == "draws" else _means)(plan, given, each, sweeps).cpu()
                 x = (

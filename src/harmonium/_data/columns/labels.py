@@ -54,6 +54,8 @@ def learned(cells: "pd.Series[Any]", site: Units, where: str, name: str | None =
         if all(type(label) in (int, float) for label in labels):
             fits = len(labels) == states and all(type(label) is int for label in labels)
             return column_for(labels, site) if fits and _indicates(site) else Column()
+    elif not _indicates(site) and all(type(x) is int and x in site.levels for x in labels):
+        return Column()
     kept = pooled(labels, distinct(cells, where), name)
     if (reason := why_personal(labels, name)) or (kept and len(kept) != states):
         raise refusal(

@@ -1,9 +1,8 @@
 """Persistent contrastive divergence."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -20,7 +19,7 @@ from harmonium._training.methods.local_rule import LocalMethod, LocalRule
 
 _ADAPT_EVERY = 50  # steps
 _PROPOSALS = 2048  # rows from all over the data, for chains whose batches come from a part of it
-_FEW_CHAINS = 32
+_TEMPERED = {"k": 3, "chains": 96}  # in place of the defaults, as each rung costs as much again
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ class PCD(LocalMethod):
     sampler : Gibbs or ParallelTempering, optional
         Tempering crosses between modes, at the cost of a replica for each temperature. The default
         suits the model. It is Gibbs, unless there are real columns: then an RBM's chains also jump
-        between clusters, and other models are tempered, on 3/10 of the sweeps and 3/8 of the
-        chains. ``History.settings`` shows what ran.
+        between clusters, and other models are tempered, with 3 sweeps and 96 chains in place of
+        the defaults. ``History.settings`` shows what ran.
     posterior : {"mean-field", "gibbs"}
         How coupled hidden units are inferred from the data. Independent ones are exact.
     iterations : int
@@ -59,8 +58,8 @@ class PCD(LocalMethod):
             return self
         if (sampler := default_sampler(energy, training=True)).replicas() == 1:
             return replace(self, sampler=sampler)
-        chains = max(min(self.chains, _FEW_CHAINS), 3 * self.chains // 8)
-        return replace(self, k=math.ceil(3 * self.k / 10), chains=chains, sampler=sampler)
+        fewer: Any = {x: n for x, n in _TEMPERED.items() if getattr(self, x) == getattr(PCD, x)}
+        return replace(self, sampler=sampler, **fewer)
 
     def objective(self, context: Context) -> Objective:
         return _Persistent(self, context)
