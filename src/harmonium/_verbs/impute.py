@@ -33,7 +33,7 @@ def _chances(block: Units, field: Tensor) -> Tensor:
     site = block.sites[0]
     states = site.listed(torch.arange(site.count, device=field.device)).to(field)
     logits = field[:, : block.width].unflatten(-1, (block.n, -1)) @ states.T
-    return (logits + site.log_measure(states).sum(-1)).softmax(-1)
+    return torch.softmax(logits + site.log_measure(states).sum(-1), -1)
 
 
 def _means(plan: Plan, given: Tensor, each: int, sweeps: int) -> Tensor:
