@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from harmonium._devices import precise
-from harmonium._models.couplings.base import Couplings, Slots
+from harmonium._models.couplings.base import Couplings, Places
 from harmonium._models.couplings.dense import Dense
 from harmonium._units.base import Units
 
@@ -111,7 +111,7 @@ class Energy:
 
     def turns(
         self, layer: int, outside: Tensor, x: Tensor
-    ) -> Iterator[tuple[Units, Slots, Tensor]]:
+    ) -> Iterator[tuple[Units, Places, Tensor]]:
         """Yield each group of a coupled layer that can move at once, with its slots and its field.
 
         That is the input from ``outside`` the layer, and from ``x`` as it stands by then.

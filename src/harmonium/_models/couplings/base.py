@@ -11,7 +11,7 @@ from torch import Tensor
 
 from harmonium._units.base import Units
 
-Slots = slice | Tensor
+Places = slice | Tensor  # of some slots in their layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +44,11 @@ class Couplings(ABC):
         return self.products(x, y) + self.products(y, x)
 
     @abstractmethod
-    def turns(self, units: Units) -> Iterator[tuple[Units, Slots]]:
+    def turns(self, units: Units) -> Iterator[tuple[Units, Places]]:
         """Divide a layer that it couples to itself into groups whose units are not coupled."""
 
     @abstractmethod
-    def into(self, turn: int, slots: Slots, x: Tensor) -> Tensor:
+    def into(self, turn: int, slots: Places, x: Tensor) -> Tensor:
         """Return the columns of x W that belong to one of the `turns`."""
 
     @abstractmethod

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from harmonium._models.couplings.base import Couplings, Slots
+from harmonium._models.couplings.base import Couplings, Places
 from harmonium._units.base import Units
 
 
@@ -28,12 +28,12 @@ class Dense(Couplings):
     def both_ways(self, x: Tensor, y: Tensor) -> Tensor:
         return (products := x.T @ y) + products.T
 
-    def turns(self, units: Units) -> Iterator[tuple[Units, Slots]]:
+    def turns(self, units: Units) -> Iterator[tuple[Units, Places]]:
         slots = slice(0, 0)
         for site in units.sites:
             yield site, (slots := slice(slots.stop, slots.stop + site.width))
 
-    def into(self, turn: int, slots: Slots, x: Tensor) -> Tensor:
+    def into(self, turn: int, slots: Places, x: Tensor) -> Tensor:
         return x @ self.values[slots].T
 
     def part(self, rows: NDArray[np.bool_], columns: NDArray[np.bool_] | None = None) -> Tensor:

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from harmonium._errors import require_memory
-from harmonium._models.couplings.base import Couplings, Slots
+from harmonium._models.couplings.base import Couplings, Places
 from harmonium._units.base import Units
 from harmonium._units.mixed import joined
 
@@ -114,11 +114,11 @@ class Sparse(Couplings):
         )
         return torch.cat([(x[left] * y[right]).sum(1) for left, right in pieces])
 
-    def turns(self, units: Units) -> Iterator[tuple[Units, Slots]]:
+    def turns(self, units: Units) -> Iterator[tuple[Units, Places]]:
         for colour, group in enumerate(self.graph.groups(units)):
             yield group, self.graph.tensors(colour, self.values.device)[0]
 
-    def into(self, turn: int, slots: Slots, x: Tensor) -> Tensor:
+    def into(self, turn: int, slots: Places, x: Tensor) -> Tensor:
         return self._times(x, turn)
 
     def matrix(self) -> Any:
