@@ -21,7 +21,7 @@ layers = pytest.mark.parametrize("layers", LAYERS.values(), ids=LAYERS)
 
 @pytest.fixture(autouse=True)
 def _small_graphs_stay_sparse_too(monkeypatch):
-    monkeypatch.setattr("harmonium._models.bm._MOST_DENSE", 0)
+    monkeypatch.setattr("harmonium._models.bm.MOST_DENSE", 0)
 
 
 def case(layers):

@@ -122,9 +122,7 @@ class Architecture:
 
 
 def _ordered(table: Any, names: list[str]) -> Any:
-    """Return a graph as an array, in the order of the data's columns if it has their names."""
-    if hasattr(table, "toarray"):
-        return table.toarray()
+    """Return a graph, in the order of the data's columns if it has their names."""
     own = list(getattr(table, "columns", ()))
     if not (names and own and len(own) == len(table)):
         return table

@@ -18,7 +18,7 @@ from harmonium._io.numbers import readings
 from harmonium._io.reading import read_column, read_table
 from harmonium._io.writing import write_table
 from harmonium._models.base import Model, undirected
-from harmonium._models.bm import BM
+from harmonium._models.bm import BM, MOST_DENSE
 from harmonium._models.ising import ising_form
 
 Floats = NDArray[np.float64]
@@ -32,6 +32,7 @@ def read_ising(
 
     It is a square table or, with ``edges``, rows i, j, J, in which a row i, i is a field. For a
     square table, ``fields`` is a file of them or one number. ``reading`` is as for `read_table`.
+    Over more than 1,024 spins, edges or a sparse matrix give a sparse J, and so the model's graph.
 
     Examples
     --------
@@ -46,12 +47,15 @@ def read_ising(
         J, names = _from_matrix(path, reading)
         h = next((x for x in readings(str(fields or 0)) if x is not None), None)
         if h is None:
-            h = _finite(read_column(str(fields), len(J), **reading), str(fields))
+            h = _finite(read_column(str(fields), J.shape[0], **reading), str(fields))
     elif fields is None:
         h, J, names = _from_edges(read_table(path, **reading), path)
     else:
         problem = say("{fields} is not for {edges}, which has the fields as rows i, i, h.")
         raise refusal(problem, "Leave it out.")
+    # A small graph, or one that joins every pair, is served better by the dense kernels.
+    if scipy.sparse.issparse(J) and ((n := J.shape[0]) <= MOST_DENSE or _is_complete(J, n)):
+        J = J.toarray()
     model = BM.from_ising(h, J)
     model.columns = names
     return model
@@ -66,7 +70,9 @@ def write_ising(model: Model, path: FilePath, *, fields: FilePath | None = None)
     hidden = (f"h{i}.{j + 1}" for i, x in enumerate(model.layers[1:], 1) for j in range(x.n))
     names = model.columns and [*model.columns, *hidden]
     if fields:
-        J = J if isinstance(J, np.ndarray) else J.toarray()
+        if names and scipy.sparse.issparse(J):
+            require_memory(8 * len(h) ** 2, f"Writing {path}", "Write rows i, j, J instead.")
+            J = J.toarray()
         write_table(pd.DataFrame(J, columns=names) if names else J, path)
         write_table(pd.DataFrame({"h": h}) if names else h[:, None], fields)
         return
@@ -77,6 +83,10 @@ def write_ising(model: Model, path: FilePath, *, fields: FilePath | None = None)
     write_table(rows.iloc[np.lexsort((j, i))].reset_index(drop=True), path)
 
 
+def _is_complete(J: Any, n: int) -> bool:
+    return bool(scipy.sparse.triu(abs(J) + abs(J.T), 1).nnz == n * (n - 1) // 2)
+
+
 def _finite(cells: "pd.Series[Any]", where: str, blank: float = np.nan) -> Floats:
     values = quantities(cells, where).astype(np.float64)
     values[np.isnan(values)] = blank
@@ -85,7 +95,7 @@ def _finite(cells: "pd.Series[Any]", where: str, blank: float = np.nan) -> Float
     return values
 
 
-def _from_matrix(path: FilePath, reading: dict[str, Any]) -> tuple[Floats, Names]:
+def _from_matrix(path: FilePath, reading: dict[str, Any]) -> tuple[Any, Names]:
     """Return a square table, in which an empty cell is 0, and the names of its spins."""
     table: Any = None
     if reading.get("header") is None:  # a row of couplings can look like the numbers of the columns
@@ -94,15 +104,18 @@ def _from_matrix(path: FilePath, reading: dict[str, Any]) -> tuple[Floats, Names
             table = read_table(path, **bare)
     if not (isinstance(table, np.ndarray) and table.shape[0] == table.shape[1]):
         table = read_table(path, **reading)
-    frame = pd.DataFrame(table.toarray() if scipy.sparse.issparse(table) else table)
-    if frame.shape[1] == len(frame) + 1 and frame.dtypes.iloc[0].kind == "O":
-        frame = frame.set_index(frame.columns[0])
-    if frame.shape[1] != len(frame):
+    height, width = table.shape
+    frame = pd.DataFrame(None if scipy.sparse.issparse(table) else table)
+    if len(frame) and width == height + 1 and frame.dtypes.iloc[0].kind == "O":
+        frame, width = frame.set_index(frame.columns[0]), height
+    if width != height:
         raise refusal(
-            f"{path} has {len(frame):,} rows of {frame.shape[1]:,} columns, but a matrix of "
-            "couplings is square.",
+            f"{path} has {height:,} rows of {width:,} columns, but a matrix of couplings is "
+            "square.",
             say("If its rows are i, j, J, give {edges}."),
         )
+    if scipy.sparse.issparse(table):
+        return table.astype(np.float64), None
     names = names_of(frame)
     if names and not isinstance(frame.index, pd.RangeIndex):
         rows = [str(name).strip() for name in frame.index]
@@ -111,7 +124,7 @@ def _from_matrix(path: FilePath, reading: dict[str, Any]) -> tuple[Floats, Names
     return np.array(J).T, names
 
 
-def _from_edges(table: Any, path: FilePath) -> tuple[Floats, Floats, Names]:
+def _from_edges(table: Any, path: FilePath) -> tuple[Floats, Any, Names]:
     """Return h and J from rows i, j, J. Spins keep their names, unless they count from 0."""
     if {"i", "j", "J"} <= {*(names_of(table) or ())}:
         table = table[["i", "j", "J"]]
@@ -128,14 +141,14 @@ def _from_edges(table: Any, path: FilePath) -> tuple[Floats, Floats, Names]:
     spelled = np.array([str(as_label(end)).strip() for end in ends.ravel()])
     names = pd.unique(spelled).tolist()
     names = sorted(names, key=int) if all(map(str.isdecimal, names)) else names
-    require_memory(32 * len(names) ** 2, f"A model of {len(names):,} spins", "Use fewer.")
     i, j = np.sort(pd.Index(names).get_indexer(pd.Index(spelled)).reshape(-1, 2)).T
-    J = np.zeros((len(names), len(names)))
-    J[i, j] = values
-    for row in np.flatnonzero(J[i, j] != values)[:1]:
+    last = pd.Series(np.arange(len(i))).groupby([i, j]).transform("max").to_numpy()
+    for row in np.flatnonzero(values[last] != values)[:1]:
         raise ValueError(
             f"{path} gives {names[i[row]]}, {names[j[row]]} one value in row {row + 1} and another "
             "later. Give each pair once, or the same value in both directions."
         )
     counting = names == list(map(str, range(len(names))))
-    return J.diagonal().copy(), np.triu(J, 1), None if counting else tuple(names)
+    once = np.unique(last)
+    J = scipy.sparse.csr_array((values[once], (i[once], j[once])), shape=(len(names),) * 2)
+    return J.diagonal(), scipy.sparse.triu(J, 1), None if counting else tuple(names)

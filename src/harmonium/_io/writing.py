@@ -81,7 +81,7 @@ def write_table(table: Any, path: FilePath, *, model: Model | None = None) -> No
     if not isinstance(table, pd.DataFrame):
         table = table_of(pd.DataFrame(table) if isinstance(table, list | pd.Series) else table)
     form = check_table_output(path, table.shape)
-    if sparse.issparse(table) and form.named_columns:
+    if sparse.issparse(table) and (form.named_columns or suffixes(Path(path))[0] == ".npy"):
         size = table.shape[0] * table.shape[1] * table.dtype.itemsize
         require_memory(size, f"Writing {path}", "End its name in .npz, which keeps it sparse.")
         table = table.toarray()

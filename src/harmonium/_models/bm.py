@@ -29,7 +29,7 @@ from harmonium._models.stored import Tensors
 from harmonium._units.base import Units
 from harmonium._units.spin import Spin
 
-_MOST_DENSE = 1024  # units, up to which the kernels' dense matrix serves a sparse graph as well
+MOST_DENSE = 1024  # units, up to which the kernels' dense matrix serves a sparse graph as well
 _MATRICES = {"R": (0, 0), "W": (0, 1), "S": (1, 1)}
 
 
@@ -96,7 +96,7 @@ class BM(Machine, family="BM"):
         wanted = bool(visible_couplings), has_hidden, has_hidden and bool(hidden_couplings)
         pairs = [pair for pair, keep in zip(_MATRICES.values(), wanted, strict=True) if keep]
         graphs = {}
-        if visible_couplings and _is_sparse_for(mask, layers[0]) and layers[0].n > _MOST_DENSE:
+        if visible_couplings and _is_sparse_for(mask, layers[0]) and layers[0].n > MOST_DENSE:
             _require_yes_or_no((mask := sparse_parameter(mask, "mask", layers[0].n)).data)
             graphs, mask = {(0, 0): Graph.of(mask != 0)}, None
         elif scipy.sparse.issparse(mask):

@@ -14,6 +14,7 @@ from harmonium._devices import Device, placed, wide, within_memory
 from harmonium._errors import one_of, refusal, say, term, whole
 from harmonium._inference import mean_field
 from harmonium._models.base import Model, undirected
+from harmonium._models.couplings.sparse import Sparse
 from harmonium._models.energy import Energy, Pair
 from harmonium._models.machine import Machine
 from harmonium._sampling.base import Sampler
@@ -30,10 +31,10 @@ class Statistics(NamedTuple):
 
 def _averaged(
     energy: Energy, schemas: list[Schema], batches: Iterable[list[Tensor]], drawn: bool
-) -> tuple[list[Tensor], dict[Pair, Tensor]]:
+) -> tuple[list[Tensor], dict[Pair, Array]]:
     """Average states that are ``drawn``, or else rows and the means of their hidden units."""
     count, sums = 0, [torch.zeros_like(bias) for bias in energy.biases]
-    variances = [torch.zeros_like(bias) for bias in energy.biases]
+    variances, squares = ([torch.zeros_like(bias) for bias in energy.biases] for _ in range(2))
     pairs = dict.fromkeys(energy.couplings, energy.like.new_zeros(()))
     for batch in batches:
         states = [wide(x) for x in batch]
@@ -44,16 +45,22 @@ def _averaged(
             stands_in = x.new_tensor(units.slots.two_valued | (layer > 0 and not drawn)).bool()
             variances[layer] += units.variance(x).where(stands_in, 0).sum(0)
         shown = [_features(schema, x) for schema, x in zip(schemas, states, strict=True)]
-        for left, right in pairs:
-            pairs[left, right] = pairs[left, right] + shown[left].T @ shown[right]
+        for (left, right), W in energy.couplings.items():
+            pairs[left, right] = pairs[left, right] + W.products(shown[left], shown[right])
+            if isinstance(W, Sparse):
+                squares[left] += shown[left].square().sum(0)
     for layer in (left for left, right in pairs if left == right):
         schema, products = schemas[layer], pairs[layer, layer]
         seen = np.flatnonzero(schema.units.slots.coupled)
         unit = schema.units.slots.unit[seen]
         spread = variances[layer][seen] * products.new_tensor(schema.scale[unit] ** 2)
-        squares = products.diagonal() + spread
+        if isinstance(W := energy.couplings[layer, layer], Sparse):
+            diagonal = squares[layer] + spread
+            pairs[layer, layer] = W.graph.matrix(products.cpu().numpy(), diagonal.cpu().numpy())
+            continue
+        diagonal = products.diagonal() + spread
         products[torch.from_numpy(unit[:, None] == unit)] = 0
-        products.diagonal().copy_(squares)
+        products.diagonal().copy_(diagonal)
     means = [schema.means(total / count) for schema, total in zip(schemas, sums, strict=True)]
     return means, {pair: total / count for pair, total in pairs.items()}
 
@@ -120,7 +127,8 @@ def statistics(
         ⟨x⟩ for each layer.
     pairs : dict of arrays
         ⟨x yᵀ⟩ for each two layers that are coupled. For a BM, ``pairs[0, 0]`` goes with R,
-        ``pairs[0, 1]`` with W and ``pairs[1, 1]`` with S.
+        ``pairs[0, 1]`` with W and ``pairs[1, 1]`` with S. If R is sparse, ``pairs[0, 0]`` is a
+        SciPy sparse array, with entries on the edges and the diagonal alone.
     """
     machine = placed(undirected(model, "The local rule", term("Ask one of its rbms.")), device)
     one_of("posterior", posterior, POSTERIORS)
@@ -146,4 +154,5 @@ def statistics(
             batches = (mean_field.posterior(energy, v, machine.known_moments()) for v in chunks)
             drawn = False
     means, pairs = _averaged(energy, machine.schemas, batches, drawn)
-    return Statistics([*map(give_back, means)], {pair: give_back(x) for pair, x in pairs.items()})
+    pairs = {pair: x if pair in machine.graphs else give_back(x) for pair, x in pairs.items()}
+    return Statistics([*map(give_back, means)], pairs)

@@ -11,6 +11,7 @@ from matplotlib.colors import Normalize
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 from harmonium.plot._text import LITERAL, legible
 
@@ -67,10 +68,15 @@ def colour_bar(ax: Axes, drawn: ScalarMappable, label: str, largest: float = 0.0
     key.ax.spines[:].set_visible(False)
 
 
-def _pooled(values: Floats, step: int) -> Floats:
-    """Keep the entry of largest size among each ``step`` rows."""
-    starts = np.arange(0, len(values), step)
-    high, low = np.fmax.reduceat(values, starts), np.fmin.reduceat(values, starts)
+def _pooled(values: Any, down: int, across: int) -> Floats:
+    """Keep the entry of largest size in each block."""
+    i, j = np.arange(0, values.shape[0], down), np.arange(0, values.shape[1], across)
+    if issparse(values):
+        (high, low), entries = np.zeros((2, len(i), len(j))), values.tocoo()
+        np.maximum.at(high, blocks := (entries.row // down, entries.col // across), entries.data)
+        np.minimum.at(low, blocks, entries.data)
+    else:
+        high, low = (f.reduceat(f.reduceat(values, i), j, 1) for f in (np.fmax, np.fmin))
     return np.where(high >= -low, high, low)
 
 
@@ -79,7 +85,7 @@ def matrix(ax: Axes, values: NDArray[Any], **style: Any) -> AxesImage:
     rows, columns = values.shape[:2]
     if values.ndim == 2:
         down, across = (-(-count // _MOST_CELLS) for count in (rows, columns))
-        values = _pooled(_pooled(values, down).T, across).T
+        values = _pooled(values, down, across)
     extent = 0.5, columns + 0.5, rows + 0.5, 0.5
     # Nearest neighbours would drop whole rows of a matrix that has more of them than pixels.
     interpolation = "nearest" if max(rows, columns) <= 256 else "antialiased"

@@ -46,9 +46,9 @@ def couplings(
         raise ValueError(f"layers must be one of {', '.join(map(str, joined))}, not {layers!r}.")
     rows, columns = joined[0] if layers is None else layers
     W, norms = between_units(model, (min(rows, columns), max(rows, columns)))
-    signed = not norms.any()
+    signed = not norms.sum()
     W = W if signed else np.abs(W)
-    W, scale = W.T if rows > columns else W, canvas.around_zero(W)
+    W, scale = W.T if rows > columns else W, canvas.around_zero(np.array([W.min(), W.max()]))
     ax = canvas.axes(ax, 6, 5)
     image = canvas.matrix(
         ax,

@@ -1,11 +1,13 @@
 """``plot.graph``."""
 
+from typing import Any
+
 import numpy as np
-import torch
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 from harmonium._errors import whole
 from harmonium._models.base import Model, checked
@@ -19,13 +21,13 @@ Indices = NDArray[np.int64]
 _NODE = 15  # points across
 
 
-def _structure(model: Model, pair: Pair) -> NDArray[np.bool_]:
+def _structure(model: Model, pair: Pair) -> Any:
     """Return which units an unfitted model may join."""
     level = min(pair[0], len(model.directed))
     left, right = (model.layers[layer] for layer in pair)
     mask = model.machines[level].masks().get((pair[0] - level, pair[1] - level))
     if (graph := model.machines[level].graphs.get(pair)) is not None:
-        mask = torch.from_numpy(graph.pattern().toarray())
+        return graph.pattern()
     allowed = np.full((left.n, right.n), mask is None)
     if mask is not None:
         i, j = np.nonzero(mask.cpu().numpy())
@@ -36,8 +38,8 @@ def _structure(model: Model, pair: Pair) -> NDArray[np.bool_]:
 def _strongest(model: Model, weights: dict[Pair, Floats], most: int) -> list[Indices]:
     strengths = [np.zeros(units.n) for units in model.layers]
     for (left, right), W in weights.items():
-        strengths[left] += np.square(W).sum(1)
-        strengths[right] += np.square(W).sum(0)
+        strengths[left] += (W**2).sum(1)
+        strengths[right] += (W**2).sum(0)
     return [np.sort(np.argsort(-strength, kind="stable")[:most]) for strength in strengths]
 
 
@@ -134,15 +136,16 @@ def graph(model: Model, *, n: int = 12, ax: Axes | None = None) -> Axes:
     if whole("n", n) > 64:
         raise ValueError(f"n must be at most 64, not {n}. Use plot.couplings for more units.")
     found = {pair: between_units(model, pair) for pair in pairs(model)}
-    for pair, (W, _) in found.items():
+    for pair, (W, norms) in found.items():
         if _unfitted(model, pair):
-            W[:] = _structure(model, pair)
+            found[pair] = _structure(model, pair).astype(W.dtype), norms
     shown = _strongest(model, {pair: W for pair, (W, _) in found.items()}, n)
     places, ring = _places(shown), len(shown) == 1
     ax = axes(ax, 6.4, 5 if ring else 1.4 + 1.2 * len(shown))
-    for pair, (W, norms) in found.items():
+    for pair, matrices in found.items():
         block = np.ix_(shown[pair[0]], shown[pair[1]])
-        _edges(ax, model, pair, W[block], norms[block], places)
+        W, norms = (x[block].toarray() if issparse(x) else x[block] for x in matrices)
+        _edges(ax, model, pair, W, norms, places)
 
     captions = []
     for layer, (units, where) in enumerate(zip(model.layers, places, strict=True)):

@@ -1,8 +1,10 @@
 """A model's weights in a form that can be compared by eye."""
 
+from typing import Any
+
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from harmonium._models.base import Model
 from harmonium._models.energy import Pair
@@ -38,8 +40,14 @@ def between_slots(model: Model, pair: Pair) -> Floats:
     return zero_sum(zero_sum(W.detach().cpu().numpy(), left).T, right).T
 
 
-def between_units(model: Model, pair: Pair) -> tuple[Floats, NDArray[np.bool_]]:
-    """Return one number for each two units, and which are norms: those of categorical units."""
+def between_units(model: Model, pair: Pair) -> tuple[Any, Any]:
+    """Return one number for each two units, and which are norms: those of categorical units.
+
+    Both matrices are sparse if the couplings are.
+    """
+    if pair in model.machines[0].graphs:
+        W = model.machines[0].as_energy().couplings[pair].matrix()
+        return W, csr_array(W.shape, dtype=bool)
     W, layers = between_slots(model, pair), [model.layers[layer] for layer in pair]
     left, right = (units.slots.firsts for units in layers)
     norms = (layers[0].slots.level[left, None] >= 0) | (layers[1].slots.level[right] >= 0)

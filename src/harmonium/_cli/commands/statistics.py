@@ -38,6 +38,9 @@ def statistics(
     with naming(X=data):
         means, pairs = hm.statistics(machine, X, **settings, **chains.settings)
     arrays = {f"means_{layer}": mean for layer, mean in enumerate(means)}
-    arrays |= {f"pairs_{left}_{right}": x for (left, right), x in pairs.items()}
+    for (left, right), x in pairs.items():
+        if hasattr(x, "tocoo"):
+            arrays[f"edges_{left}_{right}"], x = x.tocoo().coords, x.tocoo().data
+        arrays[f"pairs_{left}_{right}"] = x
     hm.write_table(arrays, output)
     show({"Swap rates": chains.swap_rates, "Written to": f"{output}: {', '.join(arrays)}"})
