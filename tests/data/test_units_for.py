@@ -34,6 +34,8 @@ def beside_a_real(name, cells):
         ("a", draw([1, 2]), hm.Bernoulli(1), (1, 2)),
         ("a", draw(["1", "0", "?"]), hm.Bernoulli(1), None),
         ("patient", draw(["Yes", "no", "NA"]), hm.Bernoulli(1), ("no", "Yes")),
+        ("a", ["yes", "no"] * (ROWS // 2 - 1) + ["Yes.", "no."], hm.Bernoulli(1), ("no", "yes")),
+        ("a", ["yes."] * ROWS, hm.Bernoulli(1), ("no", "yes.")),
         ("a", draw([-1, 1]), hm.Spin(1), None),
         ("a", draw([0, 1, 2]), hm.Categorical(1, 3), None),
         ("a", draw([-1, 0, 1]), hm.Categorical(1, 3), (-1, 0, 1)),

@@ -28,6 +28,7 @@ _FAMILIES: tuple[set[str | float], ...] = (
 )
 _HETEROZYGOTE = re.compile(r"(?=(?i:([a-z])\1)+$)(?:..)*(?:[A-Z][a-z]|[a-z][A-Z])")  # Aa, AABb
 _HAPLOTYPE = re.compile(r"[a-z][A-Z]")  # aB, which nobody types for AB
+_FULL_STOP = re.compile(r"(?<=[^\W\d]{2})\.$")  # after a word, and not in 0/. or A.
 PADDED = re.compile(r"\s*0\d")
 
 
@@ -77,7 +78,7 @@ def key(label: Label) -> str | float:
     if (value := number(label)) is not None:
         return value
     text = spaced(str(label))
-    return text if _HETEROZYGOTE.match(text) else text.casefold()
+    return text if _HETEROZYGOTE.match(text) else _FULL_STOP.sub("", text).casefold()
 
 
 def truth(label: Label) -> int | None:
@@ -122,7 +123,7 @@ def answers_beside(cells: Iterable[Label]) -> tuple[str, ...]:
 def _opposite(label: Label) -> Label:
     if not isinstance(label, str):
         return not label
-    word = next(pair[1 - pair.index(folded(label))] for pair in _PAIRS if folded(label) in pair)
+    word = next(b if key(label) == a else a for a, b in _PAIRS if key(label) in (a, b))
     return word.upper() if label.isupper() else word.title() if label.istitle() else word
 
 
