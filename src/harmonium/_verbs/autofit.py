@@ -135,7 +135,7 @@ def autofit(
     else:
         rows.standardise()
         others = Rows(valid, rows.schema, name="valid", fractions=True, missing=True)
-    others = others.readable()
+    others, varies = others.readable(), others.leaves_a_constant
 
     with bar(progress, "Searching", 100, "%") as shown:
         trials = Trials(
@@ -151,5 +151,5 @@ def autofit(
         problem = "No model's likelihood passed its checks, so the choice may be wrong."
         doubt(problem, say("Raise {effort}."), stacklevel=2)
     table = pd.DataFrame([line | {"chosen": x is best.trial} for x, line in trials.table.items()])
-    score = replace(best.score, reliable=best.score.reliable and not others.leaves_a_constant)
+    score = replace(best.score, reliable=best.score.reliable and not varies)
     return Selection(best.model.cpu(), score, best.history, table)
