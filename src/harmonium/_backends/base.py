@@ -47,6 +47,10 @@ class Chains(ABC):
         better statistics than draws, and the next sweep replaces them before it uses them.
         """
 
+    def exchange(self, generator: torch.Generator, beta: Tensor | None) -> bool:
+        """Do as `moves.blocks.exchange` if there is a kernel for it, and say whether there was."""
+        return False
+
     @abstractmethod
     def relax(self, iterations: int) -> None:
         """Run mean field from the present states, then update the summed layers once more."""

@@ -27,6 +27,9 @@ class Method:
     temperatures: Annotated[
         int | None, count("Temper with this many temperatures: 8.", least=2)
     ] = None
+    balance: Annotated[
+        bool | None, option("Whether pcd gives the modes the data's shares. By default it does.")
+    ] = None
     posterior: Annotated[
         Literal["mean-field", "gibbs"] | None,
         option("How coupled hidden units are inferred: mean-field."),

@@ -68,6 +68,7 @@ class Weights:
 @dataclass(frozen=True)
 class Run(Weights):
     variances: Tensor  # what each segment of the schedule added to the log weights' variance
+    ended: State  # this rank's chains
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,19 @@ class Annealer:
     generator: torch.Generator
     progress: bool | None = False
     ranks: Ranks = ALONE
+
+    def even(self, steps: int) -> Schedule:
+        return Schedule.even(steps)
+
+    def _started(self, count: int) -> State:
+        states = independent(self.engine.energy, self.base, count, self.generator)
+        return State(self.engine, states, None, self.base)
+
+    def _melting(self, states: States) -> State:
+        return State(self.engine, states, None, self.base)
+
+    def _anneal(self, state: State, betas: Tensor) -> Tensor:
+        return default_move(self.engine.energy).anneal(state, betas, self.generator)
 
     def _own(self, count: int) -> tuple[Tensor, int]:
         """Return the numbers of the chains to run, at least one, and how many of them count."""
@@ -99,23 +113,22 @@ class Annealer:
         return sum((term.sum(-1) for term in terms[1:]), terms[0].sum(-1))
 
     def _follow(self, state: State, kept: int, betas: Tensor, rows: int, start: Tensor) -> Run:
-        move, steps, gains = default_move(self.engine.energy), len(betas) - 1, []
+        steps, gains = len(betas) - 1, []
         cuts = [steps * segment // _SEGMENTS for segment in range(_SEGMENTS + 1)]
         with bar(self.progress, "Annealing", steps, "temperatures") as shown:
             for first, last in pairwise(cuts):
-                gains.append(move.anneal(state, betas[first : last + 1], self.generator)[:kept])
+                gains.append(self._anneal(state, betas[first : last + 1])[:kept])
                 shown.update(last - first)
         each = self.ranks.joined(torch.stack(gains).cpu().double(), 1).unflatten(1, (rows, -1))
         variances = each.var(2).mean(1) if each.shape[2] > 1 else torch.zeros(_SEGMENTS)
-        return Run(each.sum(0) + start.view(rows, -1), variances)
+        return Run(each.sum(0) + start.view(rows, -1), variances, state)
 
     def forward(self, schedule: Schedule, chains: int, v: Tensor | None = None) -> Run:
         """Estimate Z or, for each row of ``v``, Σₕ exp(-E(v, h)); the base may then go by row."""
         energy, rows = self.engine.energy, 1 if v is None else len(v)
         own, kept = self._own(rows * chains)
         if v is None:
-            states = independent(energy, self.base, len(own), self.generator)
-            state = State(self.engine, states, None, self.base)
+            state = self._started(len(own))
         else:
             base = [field.expand(rows, -1)[own // chains] for field in self.base]
             states = independent(energy, base, len(own), self.generator)
@@ -126,15 +139,15 @@ class Annealer:
     def reverse(self, schedule: Schedule, states: States, rows: int) -> Run:
         """Melt ``states`` into the base. For true samples, the mean weight estimates 1 / Z."""
         own, kept = self._own(len(states[0]))
-        state = State(self.engine, [x[own] for x in states], None, self.base)
+        state = self._melting([x[own] for x in states])
         start = -self._log_base(None).expand(rows)
         return self._follow(state, kept, schedule.betas().flip(0), rows, start)
 
     def fixed(self, steps: int, chains: int, v: Tensor | None = None) -> tuple[Run, Schedule]:
         """Run exactly ``steps`` temperatures, which a short pilot places if there are enough."""
-        schedule = Schedule.even(steps)
+        schedule = self.even(steps)
         if steps >= 32 * _SEGMENTS:
-            pilot = self.forward(Schedule.even(steps // 32), chains, v)
+            pilot = self.forward(self.even(steps // 32), chains, v)
             schedule = schedule.adapted(pilot.variances)
         return self.forward(schedule, chains, v), schedule
 
@@ -142,7 +155,7 @@ class Annealer:
         self, variance: float, chains: int, first: int, most: int, v: Tensor | None = None
     ) -> tuple[Run, Schedule]:
         """Lengthen the schedule until the log weights' variance is this low, or to ``most``."""
-        schedule = Schedule.even(first)
+        schedule = self.even(first)
         while True:
             run = self.forward(schedule, chains, v)
             # Rare heavy weights show in the standard error before they show in the variance.

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,10 @@ from harmonium._errors import more_than, say
 from harmonium._inference import exact, mean_field, missing_cells
 from harmonium._inference.ais import Annealer, Run, Schedule, Weights
 from harmonium._inference.estimate import Estimate, Kind
+from harmonium._inference.mixture_ais import annealer_from
 from harmonium._models.energy import Energy, States, observed
+from harmonium._models.equilibrium import Equilibrium, Measures
+from harmonium._models.mixture import Mixture
 from harmonium._progress import bar
 from harmonium._sampling.starts import (
     base_for,
@@ -52,6 +56,12 @@ class Effort:
     precision: float | None = None
     exact_cost: int = exact.QUICK  # the dearest exact sum that "auto" prefers to AIS
     row_steps: int = 1024  # the longest schedule for one row, where temperatures are given
+    carried: float = 0.05  # the largest error with which "auto" takes a model's own log Z
+
+
+def knowing(found: Equilibrium | None) -> dict[str, Any]:
+    """Return the arguments that tell a `Scorer` what a model carries."""
+    return {} if found is None else {"modes": found.modes, "measures": found.measures}
 
 
 class Scorer:
@@ -69,7 +79,11 @@ class Scorer:
         generator: torch.Generator,
         progress: bool | None,
         ranks: Ranks = ALONE,
+        *,
+        modes: Mixture | None = None,
+        measures: Measures | None = None,
     ) -> None:
+        self._modes, self._measures = modes, measures
         self._engine, self._energy = engine_for(energy, backend), energy.to(torch.float64)
         self._moments, self._effort, self._ranks = moments, effort, ranks
         self._generator, self._progress = generator, progress
@@ -78,6 +92,9 @@ class Scorer:
 
     @cached_property
     def _annealer(self) -> Annealer:
+        if self._modes is not None and len(self._modes) > 1:
+            rest = self._generator, self._progress, self._ranks
+            return annealer_from(self._engine, self._modes, *rest)
         base = fitted_base(self._engine, self._moments, self._generator)
         base = broadened(self._energy, base, self._effort.temperatures)
         self._ranks.align(base)
@@ -103,6 +120,15 @@ class Scorer:
     def log_partition(self, method: str) -> Estimate:
         if self._enumerates(method):
             return Estimate(value=float(exact.log_sum(self._energy)))
+        known, effort = self._measures, self._effort
+        if (
+            known
+            and method in {"auto", "bound"}
+            and known.stderr <= min(effort.precision or 1, effort.carried)
+        ):
+            steps = max(_FIRST_STEPS, int(known.work) // (2 * effort.chains))
+            self._schedule = self._annealer.even(steps)
+            return Estimate(value=known.log_z, stderr=known.stderr, kind="estimate", ess=known.ess)
         run, self._schedule = self._anneal()
         chains, precision = self._effort.chains, self._effort.precision
         ess, stderr = float(run.ess), float(run.stderr)

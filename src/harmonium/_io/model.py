@@ -13,7 +13,7 @@ def save(model: Model, path: FilePath) -> None:
     """Write a model to one safetensors file. Any at ``path`` is replaced whole, or not at all."""
     checked(model, networks=True)
     if present().rank == 0:  # as it always is, but in a command that ranks share
-        container.write(path, {"model": model.description()}, model.tensors())
+        container.write(path, {"model": model.description()}, model.tensors() | model.carried())
 
 
 def load(path: FilePath, *, device: Device = None) -> Any:

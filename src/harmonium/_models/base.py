@@ -149,6 +149,10 @@ class Model(nn.Module, ABC):
     def tensors(self) -> Tensors:
         """Return its own tensors, under the names that they have in a file."""
 
+    def carried(self) -> Tensors:
+        """Return what a file holds beside those, to help samplers and estimators."""
+        return {}
+
     @classmethod
     @abstractmethod
     def from_stored(cls, description: Description, tensors: Tensors) -> Self: ...

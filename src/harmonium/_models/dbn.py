@@ -61,6 +61,10 @@ class DBN(Model, family="DBN"):
         each = (prefixed(f"rbm{index}", rbm.tensors()) for index, rbm in enumerate(self.rbms))
         return {name: x for own in each for name, x in own.items()}
 
+    def carried(self) -> Tensors:
+        each = (prefixed(f"rbm{index}", rbm.carried()) for index, rbm in enumerate(self.rbms))
+        return {name: x for own in each for name, x in own.items()}
+
     @classmethod
     def from_stored(cls, description: Description, tensors: Tensors) -> Self:
         parts = enumerate(description["rbms"])

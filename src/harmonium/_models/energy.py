@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from harmonium._devices import precise
+from harmonium._models.blocks import Blocks
 from harmonium._models.couplings.base import Couplings, Places
 from harmonium._models.couplings.dense import Dense
 from harmonium._units.base import Units
@@ -37,6 +38,7 @@ class Energy:
     biases: tuple[Tensor, ...]
     couplings: Mapping[Pair, Couplings]
     scale: Tensor | None = None
+    blocks: Blocks | None = None  # for samplers; they are no part of the law
 
     @classmethod
     def of(

@@ -1,6 +1,7 @@
 """The one machine behind the BM, the RBM and the DBM: parameters and structure only."""
 
 import math
+import zlib
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -15,12 +16,14 @@ from harmonium._data.schema import Schema
 from harmonium._errors import require_memory, whole
 from harmonium._models import parameters
 from harmonium._models.base import Model
+from harmonium._models.blocks import Blocks
 from harmonium._models.couplings.base import Couplings
 from harmonium._models.couplings.dense import Dense
 from harmonium._models.couplings.sparse import Graph, Sparse
 from harmonium._models.energy import Energy, Pair
+from harmonium._models.equilibrium import Equilibrium
 from harmonium._models.parameters import Floats, Layer, Parameters, as_argument
-from harmonium._models.stored import Description, Tensors, outline_of, schemas_in
+from harmonium._models.stored import Description, Tensors, outline_of, prefixed, schemas_in, under
 from harmonium._units.base import Units, beside
 from harmonium._units.bernoulli import Bernoulli
 
@@ -77,6 +80,8 @@ class Machine(Model):
         The names of the visible units, if the model was fitted to named columns.
     """
 
+    blocks: Blocks | None = None
+    _equilibrium: Equilibrium | None = None
     _moments: Tensor
     _diagonal: Tensor | None  # of a sparse R, whose edges have no place for it
 
@@ -159,6 +164,27 @@ class Machine(Model):
         tensors |= {} if self._diagonal is None else {"diagonal/0_0": self._diagonal}
         return tensors | {"moments": self._moments}
 
+    def _digest(self) -> int:
+        digest = 0
+        for values in *self.parameters(), *self.diagonals().values():
+            digest = zlib.crc32(values.detach().float().cpu().contiguous().numpy(), digest)
+        return digest
+
+    @property
+    def equilibrium(self) -> Equilibrium | None:
+        """What was found of its distribution, unless the parameters have changed since."""
+        found = self._equilibrium
+        return found if found is not None and found.digest == self._digest() else None
+
+    def carry(self, found: Equilibrium | None) -> None:
+        """Vouch that this is the equilibrium of the present parameters."""
+        self._equilibrium = found and replace(found, digest=self._digest())
+
+    def carried(self) -> Tensors:
+        parts = {"blocks": self.blocks, "equilibrium": self.equilibrium}
+        each = (prefixed(name, part.tensors()) for name, part in parts.items() if part)
+        return {name: x for tensors in each for name, x in tensors.items()}
+
     def fill(self, tensors: Tensors) -> None:
         super().fill({"diagonal/0_0": self.like.new_zeros(())} | tensors)
 
@@ -173,12 +199,17 @@ class Machine(Model):
         model = cls._shaped([schema.units for schema in schemas], tensors)
         model.to(tensors["bias/0"].dtype).fill(tensors)
         model._schemas, model.initialised = schemas, description["initialised"]
+        if blocks := under("blocks", tensors):
+            model.blocks = Blocks.from_stored(blocks)
+        if found := under("equilibrium", tensors):
+            model.carry(Equilibrium.from_stored(model.layers, found))
         return model
 
     def assign(self, other: "Machine") -> None:
         """Become equal to a machine that is `built_like` this one."""
         self.fill(other.tensors())
         self._schemas, self.initialised = list(other.schemas), other.initialised
+        self.blocks, self._equilibrium = other.blocks, other._equilibrium
 
     def built_like(self, other: "Machine") -> bool:
         """Return whether two machines differ at most in their parameters."""
@@ -311,7 +342,7 @@ class Machine(Model):
                 if (allowed := _couplable(units, units, True)) is not None:
                     W = W * allowed.to(W.device)
             couplings[pair] = Dense(W)
-        return Energy(self.layers, tuple(biases), couplings)
+        return Energy(self.layers, tuple(biases), couplings, blocks=self.blocks)
 
     def offset(self) -> float:
         """Return the constant that -E has, and that the standard form leaves out."""

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from harmonium._backends.base import Clamp, Engine, Phase
 from harmonium._models.energy import Energy, States
+from harmonium._models.mixture import Mixture
 from harmonium._registry import Storable
 
 
@@ -36,12 +37,16 @@ class State:
     """Running chains. With a ``base``, they can run at other temperatures."""
 
     rows: Tensor | None = None  # of data, from which a move may make its proposals
+    modes: Mixture | None = None  # likewise
 
     def __init__(
         self, engine: Engine, states: States, clamp: Clamp, base: States | None = None
     ) -> None:
         self.engine, self.clamp, self.base = engine, clamp, base
         self.chains = engine.chains(states, clamp, base)
+
+    def rebase(self, base: States) -> None:
+        self.base, self.chains = base, self.engine.chains(self.chains.states, self.clamp, base)
 
     def energy(self, beta: Tensor | None) -> Energy:
         """Return the energy that each chain has at its ``beta``."""

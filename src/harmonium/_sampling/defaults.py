@@ -2,6 +2,7 @@
 
 from harmonium._models.energy import Energy
 from harmonium._sampling.base import Move, Sampler
+from harmonium._sampling.moves.blocks import WithBlocks
 from harmonium._sampling.moves.cycle import Cycle
 from harmonium._sampling.moves.gibbs import Gibbs
 from harmonium._sampling.moves.jumps import Jump
@@ -12,9 +13,10 @@ _MOST_TEMPERED = 32  # quantities; with more, the few rungs of training would ha
 
 def default_move(energy: Energy, *, training: bool = False) -> Move:
     """Return the move of `default_sampler`. Only training has rows to jump to."""
+    sweep = WithBlocks() if WithBlocks.suits(energy) else Gibbs()
     if training and energy.layers[0].quantities.any() and Jump.suits(energy):
-        return Cycle((Jump(), Gibbs()))
-    return Gibbs()
+        return Cycle((Jump(), sweep))
+    return sweep
 
 
 def default_sampler(energy: Energy, *, training: bool = False, stuck: bool = False) -> Sampler:

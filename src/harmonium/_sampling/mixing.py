@@ -1,5 +1,6 @@
 """How fast chains forget where they started."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -12,6 +13,7 @@ R_HAT_LIMIT = 1.1
 _RENEWED = 0.95
 _POINTS = 32  # states recorded in one stretch of a run
 _DIRECTIONS = 8
+FORGOTTEN = 0.03  # the share of a row's variance that may be left of its start
 
 
 @dataclass(frozen=True)
@@ -83,3 +85,28 @@ def measure(
                 time = every * float(autocorrelation_time(summaries).max())
                 return Mixing(elapsed, r_hat, time, mixed)
         directions = slow_directions(sums / _POINTS)
+
+
+def forgetting(
+    step: Callable[[int], None], state: State, groups: Tensor, cap: int
+) -> tuple[int, float]:
+    """Double a lag until chains that are near equilibrium forget where in their group they were.
+
+    Returns it, and the share of the visible variance that is surely remembered at that lag.
+    """
+    coupled, counts = state.engine.energy.layers[0].slots.coupled, groups.bincount().clamp(min=1)
+
+    def centred() -> Tensor:
+        v = state.states[0].cpu().double()[:, torch.from_numpy(coupled)]
+        means = v.new_zeros(len(counts), v.shape[1]).index_add_(0, groups, v) / counts[:, None]
+        return v - means[groups]
+
+    lag, now = _POINTS // 2, centred()
+    while True:
+        step(lag)
+        before, now = now, centred()
+        products = (before * now).sum(1) / (now.square().sum(1).mean() + 1e-9)
+        memory = float(products.mean() - 2 * products.std() / len(products) ** 0.5)
+        if memory <= FORGOTTEN or lag >= cap:
+            return lag, memory
+        lag *= 2

@@ -91,8 +91,8 @@ class Plan:
         pilot, cap = self.pilot(), _CAP if self.replicas == 1 else _REPLICATED_CAP
         return measure(self.sampler, pilot, self._groups, cap, self.generator), pilot.renewed
 
-    def burn_in(self, stacklevel: int = 4) -> int:
-        """Return enough sweeps to mix. A default sampler that fails gives way to a stronger one."""
+    def burn_in(self, stacklevel: int = 4, rows: int = 0) -> int:
+        """Return enough sweeps for so many rows. A default sampler that fails gives way."""
         mixing, renewed = self.mixing()
         tried, remedy = self.sampler.title, say("{sampler=hm.ParallelTempering()}")
         if not mixing.mixed and not self._chosen:

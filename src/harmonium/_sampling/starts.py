@@ -10,6 +10,7 @@ from harmonium._sampling.base import State
 from harmonium._sampling.defaults import default_move
 
 SMOOTHING = 0.02  # the base's share of the uniform distribution, so that it shuts out no state
+MISPLACED = 0.1  # the share of the probability in the wrong modes from which users are warned
 _BROADENING = 16  # of a Gaussian unit's variance in the base
 _STEPS_TO_BROADEN = 8  # for each of its slots, and each multiple of that variance
 _FILLING = 10  # sweeps that draw the missing cells of a batch

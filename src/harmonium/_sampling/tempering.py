@@ -179,12 +179,9 @@ class Ladders(State):
         self.betas = respaced(self.betas, 1.01 - self.swap_rates, len(self.betas))
         self._swaps.zero_()
 
-    def _rebase(self, base: States) -> None:
-        self.base, self.chains = base, self.engine.chains(self.chains.states, self.clamp, base)
-
     def adapt(self, target: Target) -> None:
         self.respace()
-        self._rebase(target.base())
+        self.rebase(target.base())
 
     def tallies(self, weight: float) -> Sequence[Tensor]:
         return [self._swaps.mul_(weight)]
@@ -203,7 +200,7 @@ class Ladders(State):
     def restore(self, saved: Mapping[str, Tensor]) -> None:
         super().restore(saved)
         n, rungs = self._replica.shape
-        self._rebase(saved["base"].to(self.betas).split(self.engine.energy.sizes))
+        self.rebase(saved["base"].to(self.betas).split(self.engine.energy.sizes))
         self.betas.copy_(saved["betas"])
         # The replicas may have been numbered in other runs of chains.
         self._replica.copy_(torch.arange(n)[:, None] * rungs + saved["replica"] % rungs)

@@ -103,9 +103,8 @@ class Checkpoint:
         assert self.path is not None
         if self._ranks.rank == 0:
             header = {"model": self._model.description(), "training": notes}
-            container.write(
-                self.path, header, self._model.tensors() | prefixed("training", tensors)
-            )
+            own = self._model.tensors() | self._model.carried()
+            container.write(self.path, header, own | prefixed("training", tensors))
         self._written = time.monotonic()
 
 

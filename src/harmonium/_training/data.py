@@ -13,7 +13,9 @@ from harmonium._data.batches import Batches, in_proportion
 from harmonium._data.hashes import checksum
 from harmonium._data.rows import Encoded, Rows
 from harmonium._data.schema import Schema
+from harmonium._models.blocks import Blocks
 from harmonium._models.energy import Energy
+from harmonium._sampling.ties import blocks_in
 from harmonium._units.base import Units
 
 Lift = Callable[[Tensor, torch.Generator], Tensor]
@@ -21,6 +23,7 @@ Lift = Callable[[Tensor, torch.Generator], Tensor]
 _ENOUGH = 8192  # rows that fix the mean of a lifted layer
 _VALID_CELLS = 1 << 23
 _MEAN_FIELD_ROWS = 1000
+_TIED_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,24 @@ class TrainingData:
             return self.some(_ENOUGH, like, generator).nanmean(0)
         return self.rows.mean(self.weights).to(like)
 
-    def scored(self, v: Tensor, units: Units, generator: torch.Generator) -> Rows:
-        """Return lifted states as rows that have a likelihood: with any probabilities drawn."""
+    @staticmethod
+    def drawn(v: Tensor, units: Units, generator: torch.Generator) -> Tensor:
+        """Return lifted states with any probabilities drawn."""
         chances = v.new_tensor(units.probabilities[units.slots.unit]).bool()
         if (fractions := (v > 0) & (v < 1) & chances).any():
             v = torch.bernoulli(v.where(fractions, 0), generator=generator).where(fractions, v)
+        return v
+
+    def scored(self, v: Tensor, units: Units, generator: torch.Generator) -> Rows:
+        """Return lifted states as rows that have a likelihood."""
+        v = self.drawn(v, units, generator)
         return Encoded(v, Schema(units) if self.lifts else self.rows.schema)
+
+    def blocks(self, like: Tensor, seed: int) -> Blocks | None:
+        """Return the blocks of columns that are tied in the user's rows."""
+        units, generator = self.rows.schema.units, torch.Generator(like.device).manual_seed(seed)
+        count = min(len(self.rows), _TIED_ROWS, max(512, _VALID_CELLS // max(1, units.width)))
+        return blocks_in(self.drawn(self.some(count, like, generator), units, generator), units)
 
     def validation_rows(self, energy: Energy, generator: torch.Generator) -> Rows:
         """Return as many of the validation rows as can be scored quickly, lifted."""

@@ -8,7 +8,7 @@ from harmonium._models.energy import Energy
 from harmonium._models.machine import Machine
 from harmonium._units.base import Units
 
-_FIRST_WEIGHTS = 0.01
+_FIRST_WEIGHTS = 4, 0.01  # their spread: this over a unit's inputs, and at least that
 _NUDGE = 1e-6
 _FIRST_ACTIVE = 20  # units of a hidden layer; sparse layers learn faster, and flip less
 
@@ -30,7 +30,8 @@ def initialised(model: Machine, mean: Tensor, rows: int, generator: torch.Genera
         # Hidden units with no weights at all have no gradient, so even given ones need a nudge.
         if left != right and (idle := ~W.any(0)).any():
             noise = torch.empty_like(W).normal_(generator=generator) * masks.get((left, right), 1)
-            noise *= idle * (_FIRST_WEIGHTS if fresh else _NUDGE)
+            spread = min(0.5, max(_FIRST_WEIGHTS[0] / max(len(W), 1), _FIRST_WEIGHTS[1]))
+            noise *= idle * (spread if fresh else _NUDGE)
             W.add_(noise)
             noise = wide(noise)  # in float32, a product's last bits depend on PyTorch's threads
             energy.biases[left].sub_((noise @ wide(offsets[right])).to(W))

@@ -9,22 +9,26 @@ from typing import Any
 from harmonium._backends.choice import resolved
 from harmonium._distributed.ranks import alone
 from harmonium._errors import DivergenceError, whole
+from harmonium._inference.estimate import Estimate
 from harmonium._models.base import Model
 from harmonium._models.machine import Machine
 from harmonium._models.stored import Tensors, prefixed, under
 from harmonium._progress import bar
 from harmonium._registry import from_json, to_json
+from harmonium._training import balance
 from harmonium._training.checkpoint import Checkpoint, assign, deferred_interrupt
 from harmonium._training.data import TrainingData
 from harmonium._training.history import History
+from harmonium._training.length import Length
 from harmonium._training.monitor import FIRST_CHECK, Alarm, Validator, best_step, doubts
 from harmonium._training.rollback import Rollback
-from harmonium._training.settings import Options, Settings
+from harmonium._training.settings import OPTIMISERS, Options, Settings
 from harmonium._training.trainer import Tie, Trainer
 
 Callback = Callable[[Any, History], object]
 
 _RECORDS = 20
+_REBALANCES = 10, 7, 4, 2, 1  # verdicts before the end
 
 
 @dataclass
@@ -36,6 +40,7 @@ class _Stage:
     history: History
     usual_loss: float | None = None  # by which the alarm judges
     best: Tensors = field(default_factory=dict)  # by the validation rows
+    length: Length | None = None  # unless the user chose it
 
     def notes(self) -> dict[str, Any]:
         return {
@@ -45,8 +50,8 @@ class _Stage:
             "usual_loss": self.usual_loss,
         }
 
-    def record(self, step: int, loss: float, seconds: float, validator: Validator | None) -> None:
-        history, score = self.history, None if validator is None else validator.score()
+    def record(self, step: int, loss: float, seconds: float, score: Estimate | None) -> None:
+        history = self.history
         history.steps.append(step)
         history.reconstruction.append(loss)
         history.seconds.append(seconds)
@@ -55,8 +60,12 @@ class _Stage:
             history.valid_stderr.append(score.stderr)
             history.best_step = best_step(history)
             if history.best_step == step:
-                tensors = self.machine.tensors()
-                self.best.update({name: x.detach().clone() for name, x in tensors.items()})
+                self.note_best()
+
+    def note_best(self) -> None:
+        if self.history.best_step is not None:
+            tensors = self.machine.tensors()
+            self.best.update({name: x.detach().clone() for name, x in tensors.items()})
 
     def keep_best(self) -> None:
         if self.best:
@@ -134,7 +143,13 @@ class TrainingRun:
                 machine.fill(under(f"stage{number}", self._checkpoint.tensors))
                 machine.initialised = True
             else:
-                self._run(number, data, label, tie)
+                self._run(
+                    number,
+                    data,
+                    label,
+                    tie,
+                    adapts="steps" not in self._chosen and options.steps is None,
+                )
         except BaseException as error:
             for begun in self._stages:
                 begun.keep_best()
@@ -150,6 +165,8 @@ class TrainingRun:
         number, given = len(self._stages), {k for k, v in vars(options).items() if v is not None}
         stored = self._stored[: number + 1][-1] if self._stored else {"settings": {}}
         before = {name: from_json(value) for name, value in stored["settings"].items()}
+        if before:  # format 1 did not store it
+            before.setdefault("momentum", OPTIMISERS[before["optimizer"]][0])
         options = replace(options, **{name: before[name] for name in self._chosen - given})
         self._chosen |= given
         settings = options.settle(machine.as_energy(), len(data.rows))
@@ -164,7 +181,9 @@ class TrainingRun:
         settings = replace(settings, **{k: v for k, v in before.items() if k not in given})
         return _Stage(machine, settings, History(**stored["history"]), stored["usual_loss"])
 
-    def _run(self, number: int, data: TrainingData, label: str, tie: Tie | None) -> None:
+    def _run(
+        self, number: int, data: TrainingData, label: str, tie: Tie | None, adapts: bool
+    ) -> None:
         stage, seed = self._stages[number], resolved(self.seed + number) >> 1
         settings, history, steps = stage.settings, stage.history, stage.settings.steps
         ranks, device = self._ranks, stage.machine.like.device.type
@@ -172,7 +191,10 @@ class TrainingRun:
         trainer = Trainer(stage.machine, data, settings, seed, tie)
         rollback = Rollback(trainer, history, stage.best)
         alarm = Alarm(trainer, data, settings, seed)
-        validator = None if data.valid is None else Validator(trainer, data, settings, seed)
+        validator = None if data.valid is None else Validator(trainer, data, seed)
+        if adapts and Length.suits(data, settings.batch_size):
+            stage.length = Length(trainer, data, seed, self._chosen)
+        length, top = stage.length, stage.machine is self._model.machines[-1]
         stage.usual_loss = alarm.usual = stage.usual_loss or ranks.first(alarm.usual)
         ran = {"backend": trainer.backend, "device": device, "ranks": ranks.size}
         earlier = history.settings
@@ -181,18 +203,22 @@ class TrainingRun:
             if earlier.get("device", "cpu") == device:  # or else the backend has to change
                 self._checkpoint.require_same(earlier, {"backend": trainer.backend})
             rollback.restore(self._checkpoint.tensors)
+            if length:
+                length.restore(under("length", self._checkpoint.tensors))
             if trainer.step:
                 self._adopt(stage, trainer)
                 stage.keep_best()
+            if top and trainer.step >= steps and history.best_step is None:
+                trainer.settle(stage.machine)
         else:
             if validator is not None and not stage.machine.is_new:
-                stage.record(0, ranks.first(alarm.reconstruction()), 0.0, validator)
+                stage.record(
+                    0, ranks.first(alarm.reconstruction()), 0.0, validator.score(stage.machine)
+                )
             rollback.mark()
             if number:  # or else a stage that a callback has ended would be resumed
                 self._save(rollback)
 
-        stretch = max(FIRST_CHECK, -(-steps // _RECORDS))  # between two verdicts on the run
-        every = self._identity["record_every"] or stretch
         began = time.monotonic() - (history.seconds[-1] if history.seconds else 0)
         stop = trainer.step >= steps
         ranks.meet()
@@ -201,9 +227,11 @@ class TrainingRun:
             bar(self._progress, label, steps, "steps", trainer.step) as shown,
         ):
             while not stop:
-                step = trainer.step
-                first = FIRST_CHECK * (step < FIRST_CHECK)
-                pauses = steps, stretch, every, self._checkpoint.every, first
+                step, steps = trainer.step, trainer.settings.steps
+                stretch = max(FIRST_CHECK, -(-steps // _RECORDS))  # between two verdicts on the run
+                every = self._identity["record_every"] or stretch
+                first, look = FIRST_CHECK * (step < FIRST_CHECK), length and length.next_look
+                pauses = steps, stretch, every, self._checkpoint.every, first, look
                 most = min(pause - step % pause for pause in pauses if pause)
                 with ranks.stepping():
                     stop, due = trainer.advance(
@@ -211,7 +239,7 @@ class TrainingRun:
                     )
                 shown.update(trainer.step - step)
                 step, ended = trainer.step, trainer.step >= steps
-                verdict = ended or step % stretch == 0 or step == FIRST_CHECK
+                verdict = ended or step % stretch == 0 or step in {FIRST_CHECK, look}
                 record = ended or step % every == 0
                 due = due or self._checkpoint.falls_on(step)
                 if not (verdict or record or due or stop):
@@ -229,9 +257,20 @@ class TrainingRun:
                             raise KeyboardInterrupt
                         continue
                 alarm.check(loss, len(history.rollbacks))
+                if length and step == look:
+                    length.look()
+                    stage.settings, shown.total = trainer.settings, trainer.settings.steps
+                    history.settings |= {
+                        x: getattr(stage.settings, x) for x in ("steps", "l1", "l2")
+                    }
+                elif top and step % stretch == 0 and -((step - steps) // stretch) in _REBALANCES:
+                    trainer.rebalance()
                 self._adopt(stage, trainer)
+                if top and ended:
+                    trainer.settle(stage.machine)
                 if record:
-                    stage.record(step, loss, time.monotonic() - began, validator)
+                    score = validator and validator.score(stage.machine if ended else None)
+                    stage.record(step, loss, time.monotonic() - began, score)
                     if history.valid:
                         shown.set_postfix_str(f"validation {history.valid[-1]:.3f}", refresh=False)
                     with alone():
@@ -242,12 +281,17 @@ class TrainingRun:
                     rollback.mark()
                 stops, presses = zip(*ranks.gathered((stop, interrupted())), strict=True)
                 stop = any(stops + presses)
+                kept = step if history.best_step is None else history.best_step
+                if top and any(stops) and not any(presses) and 0 < kept < steps:
+                    trainer.settle(stage.machine)
+                    stage.note_best()
                 if due or stop:
                     self._save(rollback)
                 if any(presses):
                     raise KeyboardInterrupt
         if trainer.step >= FIRST_CHECK:  # a shorter run need not have learnt anything
-            self.doubts += doubts(stage.machine, data, settings, seed)
+            self.doubts += doubts(stage.machine, data, stage.settings, seed)
+            self.doubts += balance.doubts(stage.machine.equilibrium)
 
     def _adopt(self, stage: _Stage, trainer: Trainer) -> None:
         stage.machine.adopt(trainer.energy, trainer.moments)
@@ -259,6 +303,8 @@ class TrainingRun:
             return
         notes = {"identity": self._identity, "seed": self.seed, "chosen": sorted(self._chosen)}
         tensors = rollback.saved() | prefixed("start", self.start)
+        if length := self._stages[-1].length:
+            tensors |= prefixed("length", length.saved())
         for number, stage in enumerate(self._stages[:-1]):
             tensors |= prefixed(f"stage{number}", stage.machine.tensors())
         self._checkpoint.write(notes | {"stages": [s.notes() for s in self._stages]}, tensors)

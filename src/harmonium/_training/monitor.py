@@ -10,8 +10,9 @@ from torch import Tensor
 
 from harmonium._distributed.ranks import apart
 from harmonium._errors import DivergenceError, advice, refusal, say
+from harmonium._inference import exact
 from harmonium._inference.estimate import Estimate
-from harmonium._inference.likelihood import Effort, Scorer
+from harmonium._inference.likelihood import Effort, Scorer, knowing
 from harmonium._inference.mean_field import first_guess, iterate
 from harmonium._models.energy import observed
 from harmonium._models.machine import Machine
@@ -42,14 +43,14 @@ class Alarm:
     """Tells a run that has diverged by how badly it reconstructs some of its own rows."""
 
     def __init__(self, trainer: Trainer, data: TrainingData, settings: Settings, seed: int) -> None:
-        self._trainer, self._rate, self._steps = trainer, settings.learning_rate, settings.steps
+        self._trainer, self._rate = trainer, settings.learning_rate
         units, like = trainer.energy.layers[0], trainer.energy.like
         generator = torch.Generator(like.device).manual_seed(seed + 1)
         self._rows = data.some(min(_PROBE_ROWS, len(data.rows)), like, generator)
         field = units.field_for(trainer.moments[: units.width], 1e-6)
         independent = -log_probability(units, self._rows, field)
         self.usual = max(independent, self.reconstruction())
-        self._default = default_rate(trainer.energy, settings.optimizer)
+        self._default = default_rate(trainer.energy, settings.optimizer, settings.method)
         self.bold = self._rate >= _BOLD * self._default
 
     def reconstruction(self) -> float:
@@ -67,7 +68,7 @@ class Alarm:
         return self._exceeds(loss, *_STUMBLE)
 
     def diverged(self, loss: float) -> bool:
-        ended = self._trainer.step >= self._steps
+        ended = self._trainer.step >= self._trainer.settings.steps
         return self._exceeds(loss, *(_ALLOWED_AT_END if ended else _ALLOWED_UNDER_WAY))
 
     def check(self, loss: float | None = None, slowdowns: int = 0) -> None:
@@ -95,7 +96,7 @@ def doubts(machine: Machine, data: TrainingData, settings: Settings, seed: int) 
     that has lost its chains may reconstruct very well.
     """
     energy, moments = machine.as_energy(), machine.known_moments()
-    usual = default_rate(energy, settings.optimizer)
+    usual = default_rate(energy, settings.optimizer, settings.method)
     if settings.learning_rate < _BOLD * usual or moments is None:
         return []
     if not any(W.numel() for W in energy.weights.values()):
@@ -122,27 +123,27 @@ def doubts(machine: Machine, data: TrainingData, settings: Settings, seed: int) 
 
 
 class Validator:
-    def __init__(self, trainer: Trainer, data: TrainingData, settings: Settings, seed: int) -> None:
+    def __init__(self, trainer: Trainer, data: TrainingData, seed: int) -> None:
         energy, self._trainer, self._seed = trainer.energy, trainer, seed
         self._generator = torch.Generator(energy.like.device).manual_seed(seed + 1)
         assert data.valid is not None
         self._rows = data.validation_rows(energy, self._generator)
-        self._effort, self._ranks = quick_effort(settings.steps), data.valid.ranks
+        self._ranks = data.valid.ranks
 
-    def score(self) -> Estimate:
-        trainer = self._trainer
-        self._generator.manual_seed(self._seed + 1 + trainer.step)
-        apart(self._generator, self._ranks)
-        moments = trainer.moments.split(trainer.energy.sizes)
-        scorer = Scorer(
-            trainer.energy,
-            moments,
-            self._effort,
-            trainer.backend,
-            self._generator,
-            False,
-            self._ranks,
-        )
+    def score(self, machine: Machine | None = None) -> Estimate:
+        """Score the model in training or, if given, the one that it has been settled into."""
+        trainer, generator = self._trainer, self._generator
+        energy, moments = trainer.energy, trainer.moments.split(trainer.energy.sizes)
+        effort = quick_effort(trainer.settings.steps)
+        generator.manual_seed(self._seed + 1 + trainer.step)
+        known = {}
+        if machine is not None:
+            energy, known = machine.as_energy(), knowing(machine.equilibrium)
+        elif exact.cost(energy) > effort.exact_cost and (balance := trainer.balance(generator)):
+            known = {"modes": self._ranks.first(balance.look(roughly=True))}
+        apart(generator, self._ranks)
+        rest = trainer.backend, generator, False, self._ranks
+        scorer = Scorer(energy, moments, effort, *rest, **known)
         found = scorer.log_likelihood(self._rows, "bound", cross_check=False)
         return self._ranks.first(Estimate(value=found.value, stderr=found.stderr, kind=found.kind))
 

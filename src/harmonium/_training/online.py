@@ -43,6 +43,7 @@ class OnlineTrainer(Trainer):
             l2=0.0,
             centering=True,
             backend="auto",
+            momentum=0.0,
         )
         model = RBM(shape.visible, shape.hidden)
         blank = np.zeros((shape.batch_size, shape.visible))  # `start` replaces all that comes of it

@@ -37,7 +37,7 @@ def allowed(engine: Engine, masks: Mapping[Pair, Tensor]) -> dict[Pair, Tensor]:
 
 class Optimiser:
     def __init__(self, engine: Engine, masks: Mapping[Pair, Tensor], settings: Settings) -> None:
-        self._engine, self._settings, energy = engine, settings, engine.energy
+        self._engine, self.settings, energy = engine, settings, engine.energy
         self._masks, self._sizes = allowed(engine, masks), energy.sizes
         self._precisions = Precisions(energy)
         self.slowdowns = 0
@@ -61,7 +61,7 @@ class Optimiser:
         return self._memory[pair], self._bias_memory
 
     def offsets(self, moments: Tensor) -> Tensor:
-        return moments if self._settings.centering else self._zeros
+        return moments if self.settings.centering else self._zeros
 
     def rules(self, step: int, count: int, pair: Pair) -> NDArray[np.float64]:
         """Return the fields of one matrix's rule, with a row for each of ``count`` steps."""
@@ -69,12 +69,11 @@ class Optimiser:
 
     def _rule(self, step: Any, pair: Pair | None = None) -> Rule:
         """Return the step for one matrix or, without a pair, for the biases."""
-        settings = self._settings
-        momentum, memory = OPTIMISERS[settings.optimizer]
+        settings = self.settings
+        momentum, memory = settings.momentum, OPTIMISERS[settings.optimizer][1]
         rate = settings.learning_rate * SCHEDULES[settings.schedule](step / settings.steps)
         if self.slowdowns:
-            # Chains lag behind the parameters. With momentum the two can swing about each other
-            # ever further, and a lower rate alone does not stop that.
+            # A lower rate alone does not stop the swings that momentum can cause.
             momentum, rate = 0.0, rate / 2**self.slowdowns
         # Both running averages start at zero, and these shares of them have been filled.
         first, second = 1 - momentum ** (step + 1), (1 - memory ** (step + 1)) ** 0.5

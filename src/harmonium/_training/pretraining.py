@@ -12,7 +12,7 @@ from torch import Tensor
 from harmonium._backends.base import Chains
 from harmonium._backends.choice import engine_for
 from harmonium._inference.directed import energies, log_likelihood
-from harmonium._inference.likelihood import Scorer
+from harmonium._inference.likelihood import Scorer, knowing
 from harmonium._models.base import Model
 from harmonium._models.energy import Energy
 from harmonium._models.machine import Machine
@@ -80,7 +80,8 @@ def _score(model: Model, data: TrainingData, history: History, seed: int) -> tup
     (bottom, *_, top), effort = energies(model.machines), quick_effort(history.settings["steps"])
     generator = torch.Generator(top.like.device).manual_seed(seed)
     rows, moments = data.validation_rows(bottom, generator), model.machines[-1].known_moments()
-    scorer = Scorer(top, moments, effort, history.settings["backend"], generator, False)
+    known = knowing(model.machines[-1].equilibrium)
+    scorer = Scorer(top, moments, effort, history.settings["backend"], generator, False, **known)
     found = log_likelihood(model, rows, "auto", scorer, effort, generator, False)
     return data.rows.ranks.first((found.value, found.stderr))
 

@@ -37,6 +37,7 @@ class Settings:
     l2: Penalty
     centering: bool
     backend: str
+    momentum: float
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Options:
             passes = 200 if energy.hidden else round(200 / math.sqrt(states))
             steps = min(20_000, max(2_000, passes * rows // min(batch_size, rows)))
         if rate is None:
-            rate = default_rate(energy, self.optimizer)
+            rate = default_rate(energy, self.optimizer, method)
         l1, l2 = default_penalties(energy, rows)
         return Settings(
             method=method,
@@ -86,6 +87,7 @@ class Options:
             l2=_penalty("l2", l2 if self.l2 is None else self.l2),
             centering=bool(self.centering),
             backend=self.backend,
+            momentum=0.0 if method.lags else OPTIMISERS[self.optimizer][0],
         )
 
 
@@ -98,6 +100,12 @@ def _penalty(name: str, value: object) -> Penalty:
     if isinstance(value, tuple | list) and len(value) == 2:
         return real(name, value[0]), real(name, value[1])
     return real(name, value)
+
+
+def times(factor: float, penalty: Penalty) -> Penalty:
+    if isinstance(penalty, tuple):
+        return factor * penalty[0], factor * penalty[1]
+    return factor * penalty
 
 
 def penalty_on(pair: Pair, penalty: Penalty) -> float:
@@ -115,9 +123,10 @@ def default_penalties(energy: Energy, rows: int) -> tuple[Penalty, Penalty]:
     return ((l1, 2 * strength), (l2, 3 * strength)) if energy.hidden else (l1, l2)
 
 
-def default_rate(energy: Energy, optimizer: str) -> float:
+def default_rate(energy: Energy, optimizer: str, method: Method) -> float:
     """Adam moves every weight about equally, so a unit with more inputs needs smaller steps."""
     units = sum(layer.n * _states(layer) for layer in energy.layers)
     # Couplings between visible units grow large, to rule out combinations that never occur.
     rate = (0.2 if energy.coupled(0, 0) else 0.1) / math.sqrt(units)
-    return min(0.1, max(rate, 1 / units)) * (10 if optimizer == "sgd" else 1)
+    rate = min(0.1, max(rate * (2 if method.lags and energy.hidden else 1), 1 / units))
+    return rate * (10 if optimizer == "sgd" else 1)

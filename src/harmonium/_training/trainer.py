@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from harmonium._backends.base import Engine
 from harmonium._backends.choice import engine_for
 from harmonium._backends.cpu.steps import FusedSteps, fuses
 from harmonium._devices import wide
@@ -19,6 +20,7 @@ from harmonium._models.energy import Energy, Pair
 from harmonium._models.machine import Machine
 from harmonium._models.stored import Tensors, prefixed, under
 from harmonium._sampling.starts import filled
+from harmonium._training.balance import LEAST_WORK, Balance
 from harmonium._training.data import TrainingData
 from harmonium._training.initialisation import initialised
 from harmonium._training.methods.base import Context, Gradient
@@ -72,6 +74,7 @@ class Trainer:
         hidden = posterior(energy.to(torch.float64), wide(probe), model.known_moments())[1:]
         self.moments = torch.cat([mean.to(like), *(h.mean(0).to(like) for h in hidden)])
         self._batches = data.batches(settings.batch_size, seed, like)
+        self.settings = settings
         self._optimiser = Optimiser(self._engine, model.masks(), settings)
         self._pool = Pool(ranks) if ranks.size > 1 else None
         if ranks.size > 1:
@@ -110,6 +113,10 @@ class Trainer:
         return FusedSteps(engine, chains, sweeps, size, optimiser.memories((0, 1)), *centring)
 
     @property
+    def engine(self) -> Engine:
+        return self._engine
+
+    @property
     def energy(self) -> Energy:
         return self._engine.energy
 
@@ -142,6 +149,49 @@ class Trainer:
         self._optimiser.step(self.step, gradient, self.moments)
         self.step += 1
         return raised
+
+    def plan(self, **changes: Any) -> None:
+        """Change the number of steps over which the schedule is spread, or the penalties."""
+        self.settings = self._optimiser.settings = replace(self.settings, **changes)
+
+    def use(self, data: TrainingData) -> None:
+        """Take the batches from the same rows with other weights."""
+        self._batches = data.batches(self.settings.batch_size, self._seed, self.energy.like)
+
+    def balance(self, generator: torch.Generator, engine: Engine | None = None) -> Balance | None:
+        """Return a way to balance the modes, if the method does and the run is long enough."""
+        method = self.settings.method
+        work = method.sweeps * (self.settings.steps if engine is None else self.step)
+        if not (
+            method.balances and work >= LEAST_WORK and any(map(len, self.energy.weights.values()))
+        ):
+            return None
+        moments = self.moments.split(self.energy.sizes)
+        return Balance(engine or self._engine, self._data, moments, work, generator)
+
+    def _generator_apart(self) -> torch.Generator:
+        return torch.Generator(self.energy.like.device).manual_seed(self._seed + 2 + self.step)
+
+    def rebalance(self) -> None:
+        """Correct gross errors in the modes' shares, while the run can still absorb that."""
+        if (balance := self.balance(self._generator_apart())) is None:
+            return
+        states = balance.correct()
+        states = self._ranks.first(states and [x.cpu() for x in states])
+        if states is not None:
+            self._objective.reseat([x.to(self.energy.like) for x in states])
+        self._ranks.align(self.energy.biases)
+        self._engine.reload()
+
+    def settle(self, machine: Machine) -> None:
+        """Give a machine that was trained here its modes' shares, and its equilibrium to carry."""
+        engine = engine_for(machine.as_energy().to(self.energy.like.dtype, copy=True), self.backend)
+        if (balance := self.balance(self._generator_apart(), engine)) is None:
+            return
+        found = self._ranks.first(balance.settle())
+        self._ranks.align([*engine.energy.biases, *engine.energy.weights.values()])
+        machine.adopt(engine.energy, torch.cat(machine.known_moments() or ()))
+        machine.carry(found)
 
     def slow_down(self, times: int) -> None:
         """Go on without momentum, and with the learning rate halved so many times, if any."""

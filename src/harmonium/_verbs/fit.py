@@ -9,7 +9,7 @@ from harmonium._data.shares import shared_rows
 from harmonium._devices import Device, device_for, visiting, within_memory
 from harmonium._distributed.agreement import require_agreement
 from harmonium._distributed.ranks import present, together
-from harmonium._errors import ReliabilityWarning, mention, refusal, require_memory, say
+from harmonium._errors import ReliabilityWarning, mention, refusal, require_memory, say, whole
 from harmonium._io.container import FilePath
 from harmonium._models.base import Model, checked
 from harmonium._training.checkpoint import Checkpoint
@@ -17,6 +17,7 @@ from harmonium._training.data import TrainingData
 from harmonium._training.history import History
 from harmonium._training.loop import Callback, TrainingRun
 from harmonium._training.methods.base import Method
+from harmonium._training.monitor import FIRST_CHECK
 from harmonium._training.pretraining import pretrain_dbm, train_dbn
 from harmonium._training.settings import Options, Penalty
 
@@ -156,6 +157,8 @@ def fit(
         raise refusal(say("{pretrain} is for a DBM that has no parameters yet."), "Leave it out.")
     run = TrainingRun(model, data, seed, file, callbacks, record_every, progress)
     bottom.schema = rows.schema
+    if not file.notes and (steps is None or whole("steps", steps) >= FIRST_CHECK):
+        bottom.blocks = ranks.first(data.blocks(bottom.like, run.seed))
     with visiting(model, target):
         if model.is_stack:
             history = train_dbn(model, data, options, run)

@@ -14,6 +14,7 @@ from harmonium._errors import one_of, refusal, require_memory, say, whole
 from harmonium._models.base import Model, undirected
 from harmonium._progress import bar
 from harmonium._sampling.base import Sampler, require_sampler
+from harmonium._sampling.carried import plan_for
 from harmonium._sampling.plan import PILOT_CLAMPS, Plan
 from harmonium._units.base import Units
 
@@ -141,7 +142,7 @@ def impute(
         # The rows with the most gaps are usually the slowest to mix, so the pilot spans them all.
         by_gaps = incomplete[np.argsort(-counts[incomplete], kind="stable")]
         clamps = rows.take(by_gaps[:: -(-len(by_gaps) // PILOT_CLAMPS)], engine.energy.like)
-        plan = Plan(engine, machine.known_moments(), sampler, clamps, generator)
+        plan = plan_for(machine, engine, sampler, clamps, generator)
         sweeps = sweeps or plan.burn_in()
         each = tables if output == "draws" else min(256, max(8, 8192 // len(incomplete)))
         last_slots = np.flatnonzero(np.diff(schema.units.slots.unit, append=rows.width))

@@ -17,7 +17,8 @@ from harmonium._inference.directed import downward, energies, upward
 from harmonium._models.base import Model, checked, undirected
 from harmonium._progress import bar
 from harmonium._sampling.base import Sampler, State
-from harmonium._sampling.plan import PILOT_CLAMPS, Plan
+from harmonium._sampling.carried import plan_for
+from harmonium._sampling.plan import PILOT_CLAMPS
 
 _STRETCH = 256  # sweeps between two looks at the progress bar and at Ctrl-C
 
@@ -34,6 +35,8 @@ class Request:
         sampler: Sampler | None,
         seed: int | None,
         backend: str,
+        *,
+        fresh: bool = False,
     ) -> None:
         model = checked(model) if given is None else undirected(model, "Conditional sampling")
         self._directed = energies(model.directed)
@@ -48,7 +51,7 @@ class Request:
             clamps = self._given.spread(PILOT_CLAMPS, engine.energy.like)
         if self._start is not None:
             starts = upward(self._directed, self._start.spread(PILOT_CLAMPS, self.like))[-1]
-        self.plan = Plan(engine, top.known_moments(), sampler, clamps, self.generator, starts)
+        self.plan = plan_for(top, engine, sampler, clamps, self.generator, starts, fresh=fresh)
 
     def _one_or_n(self, model: Model, source: Array, **allowed: str | bool) -> Rows | None:
         rows = None if source is None else model.encode(source, **allowed)
@@ -163,7 +166,7 @@ def sample(
     size = shape[0] * shape[1] * (32 if request.schema.coding else 3 * request.like.element_size())
     require_memory(size, f"Drawing {n:,} rows", "Draw fewer.")
     if sweeps is None:
-        sweeps = 0 if request.all_clamped else request.plan.burn_in(stacklevel=5)
+        sweeps = 0 if request.all_clamped else request.plan.burn_in(5, request.n)
     dtype = request.schema.dtype(request.like)
     apart(request.generator, ranks)
     drawn, share = torch.empty(shape, dtype=dtype), ranks.share(request.n)
@@ -197,7 +200,8 @@ def trajectory(
 ) -> Iterator[list[Array]]:
     """Run ``n`` chains, and yield the states of all layers after each ``every`` sweeps.
 
-    The arguments are those of `sample`. There is no burn-in, and text labels come as codes.
+    The arguments are those of `sample`. Chains start from independent units or at ``start``,
+    there is no burn-in, and text labels come as codes.
 
     Examples
     --------
@@ -206,7 +210,8 @@ def trajectory(
     [(5, 2), (5, 2)]
     """
     count = whole("sweeps", sweeps, least=0) // whole("every", every)
-    request = Request(placed(checked(model), device), n, given, start, sampler, seed, backend)
+    model = placed(checked(model), device)
+    request = Request(model, n, given, start, sampler, seed, backend, fresh=True)
     size = 16 * request.n * request.plan.replicas * sum(units.width + 16 for units in model.layers)
     require_memory(size, f"Running {n:,} chains together", "Use fewer.")
     state = request.start(slice(0, request.n))

@@ -23,7 +23,7 @@ from harmonium._errors import (
 )
 from harmonium._inference import directed
 from harmonium._inference.estimate import Estimate
-from harmonium._inference.likelihood import Effort, Scorer
+from harmonium._inference.likelihood import Effort, Scorer, knowing
 from harmonium._inference.mean_field import posterior
 from harmonium._models.base import Model, checked, undirected
 from harmonium._models.energy import States
@@ -37,6 +37,8 @@ def _effort(model: Model, chains: int, temperatures: int | None, precision: floa
         temperatures=None if temperatures is None else whole("temperatures", temperatures, least=2),
         precision=None if precision is None else real("precision", precision, positive=True),
     )
+    if replace(effort, precision=None) != Effort():  # whoever says how to anneal wants it done
+        effort = replace(effort, carried=0)
     size = 16 * effort.chains * sum(units.width + 16 for units in model.layers)
     size += 32 * (effort.temperatures or 0)
     require_memory(size, "AIS", say("Use fewer {chains} or {temperatures}."))
@@ -64,7 +66,8 @@ def _scorer(
     top, ranks = model.machines[-1], present()
     generator = apart(generator_for(seed, top.like.device), ranks)
     moments = _moments(model, base)
-    scorer = Scorer(top.as_energy(), moments, effort, backend, generator, progress, ranks)
+    known = knowing(top.equilibrium if base is None else None)
+    scorer = Scorer(top.as_energy(), moments, effort, backend, generator, progress, ranks, **known)
     return scorer, generator
 
 

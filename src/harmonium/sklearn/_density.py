@@ -15,7 +15,7 @@ from harmonium._data.rows import Array
 from harmonium._distributed.ranks import alone
 from harmonium._errors import ReliabilityWarning, real
 from harmonium._inference.estimate import Estimate
-from harmonium._inference.likelihood import Effort, Scorer
+from harmonium._inference.likelihood import Effort, Scorer, knowing
 from harmonium._models.base import undirected
 from harmonium._models.machine import Machine
 from harmonium._training.methods.base import Method
@@ -28,7 +28,8 @@ class _Scorer(Scorer):
 
     def __init__(self, model: Machine, effort: Effort, seed: int, known: Estimate | None) -> None:
         generator = generator_for(seed, model.like.device)
-        super().__init__(model.as_energy(), model.known_moments(), effort, "auto", generator, False)
+        energy, moments, found = model.as_energy(), model.known_moments(), model.equilibrium
+        super().__init__(energy, moments, effort, "auto", generator, False, **knowing(found))
         self._known = known
 
     def log_partition(self, method: str) -> Estimate:

@@ -16,6 +16,7 @@ from harmonium._backends.cpu.codes import kinds_of
 from harmonium._backends.cpu.kernels import chains as kernels
 from harmonium._backends.cpu.kernels import learning
 from harmonium._backends.cpu.kernels.bits import sweep_bits
+from harmonium._backends.cpu.kernels.blocks import exchange
 from harmonium._backends.cpu.kernels.layout import PADDING_BIAS, Ensemble, Graph, Kinds
 from harmonium._backends.cpu.kernels.learning import BLOCK, Rule, Side
 from harmonium._backends.cpu.kernels.packing import pack
@@ -76,6 +77,7 @@ class NumbaEngine(Engine):
         self.version = 0  # counts the changes of the parameters
         self._links = {link: row for row, link in enumerate(self._origins)}
         self._gradients: dict[Pair, Floats] = {}
+        self._rounded: tuple[Pair, int, Floats] = (0, 0), -1, _NOTHING
         self.reload()
 
     def reload(self) -> None:
@@ -117,6 +119,17 @@ class NumbaEngine(Engine):
 
     def _bits(self, pair: Pair) -> int:
         return int(self.graph.links[self._links[pair], 3])
+
+    def as_run(self, pair: Pair) -> Floats:
+        """Return a matrix as the chains see it, or an empty one if the model has none."""
+        if pair not in self.energy.couplings:
+            return _NOTHING
+        W = self.energy.couplings[pair].values.numpy()
+        if not (bits := self._bits(pair)):
+            return W
+        if self._rounded[:2] != (pair, self.version):
+            self._rounded = pair, self.version, np.rint(W * 2**bits) / 2**bits
+        return self._rounded[2]
 
     def rounding(self, states: States, clamp: Clamp) -> Tensor | float:
         """Return what the true couplings add to the log weight that the rounded ones give."""
@@ -280,6 +293,16 @@ class NumbaChains(Chains):
         gain = self._follow(_floats(schedule), self._ones, generator, True, False)
         after = self._engine.rounding(self.states, self._clamp) if schedule[-1] == 1 else 0.0
         return gain + after - before
+
+    def exchange(self, generator: torch.Generator, beta: Tensor | None) -> bool:
+        engine, energy = self._engine, self._engine.energy
+        if any(energy.layers[layer].kernel != "bernoulli" for layer in {1} & {*energy.summed}):
+            return False
+        key = int(torch.randint(1 << 62, (), generator=generator))
+        betas = self._ones if beta is None else self._ones * _floats(beta)
+        matrices = engine.as_run((0, 1)), engine.as_run((0, 0))
+        self._run(exchange, key, betas, energy.blocks, *matrices, sweeps=4)
+        return True
 
     def relax(self, iterations: int) -> None:
         self._run(kernels.relax if iterations else None, iterations, sweeps=iterations, means=True)

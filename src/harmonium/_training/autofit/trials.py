@@ -11,7 +11,7 @@ from torch import Tensor
 
 from harmonium._errors import DivergenceError
 from harmonium._inference.estimate import Estimate
-from harmonium._inference.likelihood import Effort, Scorer
+from harmonium._inference.likelihood import Effort, Scorer, knowing
 from harmonium._models.bm import BM
 from harmonium._models.machine import Machine
 from harmonium._models.rbm import RBM
@@ -21,14 +21,15 @@ from harmonium._training.checkpoint import Checkpoint
 from harmonium._training.data import TrainingData
 from harmonium._training.history import History
 from harmonium._training.loop import TrainingRun
+from harmonium._training.methods.pcd import PCD
 from harmonium._training.monitor import log_probability
-from harmonium._training.settings import Options, Penalty, default_penalties, default_rate
+from harmonium._training.settings import Options, default_penalties, default_rate, times
 
 # A step's milliseconds on one core, as fitted to timings. A clock would make results differ
 # from run to run.
 _PER_STEP, _PER_SLOT, _PER_WEIGHT, _PER_FLIPPED_WEIGHT = 0.9, 4.4e-3, 1.1e-5, 1.7e-4
 _BUDGET = 330_000
-_UNHURRIED, _MOST_BOOST = 6000, 6  # steps; times the default rate
+_UNHURRIED, _MOST_BOOST = 6000, 4  # steps; times the default rate
 _MOST_TEMPERATURES = 100_000
 _RETRIES = 1, 4, 16  # times the temperatures, for an estimate that fails its checks
 
@@ -39,12 +40,6 @@ class Outcome:
     model: RBM | BM
     history: History
     score: Estimate
-
-
-def _times(factor: float, penalty: Penalty) -> Penalty:
-    if isinstance(penalty, tuple):
-        return factor * penalty[0], factor * penalty[1]
-    return factor * penalty
 
 
 class Trials:
@@ -68,7 +63,7 @@ class Trials:
         field = units.field_for(mean, 1 / (len(data.rows) + 1))
         score = log_probability(units, self._valid.take(slice(None), like), field)
         self.independent = score + float(self._valid.log_measure().mean())
-        self._spent = 0.0
+        self._spent, self._blocks = 0.0, data.blocks(like, seed)
         self.table: dict[Trial, dict[str, Any]] = {}
         self.best: Outcome | None = None
 
@@ -84,10 +79,12 @@ class Trials:
 
     def _scored(self, model: Machine, steps: int) -> Estimate:
         energy, moments = model.as_energy(), model.known_moments()
+        known = knowing(model.equilibrium)
         for longer in _RETRIES:
             temperatures = min(_MOST_TEMPERATURES, longer * max(1000, 2 * steps))
             effort = Effort(64, temperatures, exact_cost=1 << 26, row_steps=32 * longer)
-            scorer = Scorer(energy, moments, effort, self._backend, self._generator, False)
+            effort = replace(effort, carried=effort.carried * (longer == 1))
+            scorer = Scorer(energy, moments, effort, self._backend, self._generator, False, **known)
             score = scorer.log_likelihood(self._valid, "auto")
             # AIS errs high, so a model that loses even so needs no second look.
             loses = self.best and self.best.score.reliable and score.value < self.best.score.value
@@ -100,11 +97,10 @@ class Trials:
         if candidate.coupled:
             model = BM(self._units, candidate.hidden, hidden_couplings=False)
         model.to(self._like).schema = self._data.rows.schema
+        model.blocks = self._blocks
         energy, data = model.as_energy(), replace(self._data, valid=None)
-        l1, l2 = (
-            _times(3**candidate.penalty, x) for x in default_penalties(energy, len(data.rows))
-        )
-        rate = boost * default_rate(energy, "adam")
+        l1, l2 = (times(3**candidate.penalty, x) for x in default_penalties(energy, len(data.rows)))
+        rate = boost * default_rate(energy, "adam", PCD())
         options = Options(None, steps, None, "adam", rate, "cosine", l1, l2, True, self._backend)
 
         def advance(_model: Machine, history: History) -> None:

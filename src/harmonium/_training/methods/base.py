@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Chains, Engine
-from harmonium._models.energy import Energy, Pair
+from harmonium._models.energy import Energy, Pair, States
 from harmonium._registry import Storable
 from harmonium._sampling.base import Saved
 
@@ -55,6 +55,9 @@ class Objective(ABC):
         """Return this process's part of what else is summed in each step, in place."""
         return ()
 
+    def reseat(self, states: States) -> None:  # noqa: B027
+        """Move the chains of all processes to these states, if it keeps any that cannot travel."""
+
     def publish(self) -> None:  # noqa: B027
         """Make the sampler's diagnostics readable."""
 
@@ -76,6 +79,21 @@ class Method(Storable, ABC):
 
     @abstractmethod
     def objective(self, context: Context) -> Objective: ...
+
+    @property
+    def lags(self) -> bool:
+        """Whether its gradient trails the parameters. With momentum, the two then swing apart."""
+        return False
+
+    @property
+    def balances(self) -> bool:
+        """Whether the modes are given the data's shares."""
+        return False
+
+    @property
+    def sweeps(self) -> int:
+        """How many sweeps of one chain it spends on the model in a step."""
+        return 0
 
     def replicas(self) -> int:
         """Return how many chains it keeps beside those of the batch."""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from harmonium._backends.base import Chains
 from harmonium._errors import whole
-from harmonium._models.energy import Energy
+from harmonium._models.energy import Energy, States
 from harmonium._sampling.base import Sampler, Saved, Target, require_sampler
 from harmonium._sampling.defaults import default_move, default_sampler
 from harmonium._sampling.moves.gibbs import Gibbs
@@ -34,9 +34,12 @@ class PCD(LocalMethod):
         Chains that run on from update to update.
     sampler : Gibbs or ParallelTempering, optional
         Tempering crosses between modes, at the cost of a replica for each temperature. The default
-        suits the model. It is Gibbs, unless there are real columns: then an RBM's chains also jump
-        between clusters, and other models are tempered, with 3 sweeps and 96 chains in place of
-        the defaults. ``History.settings`` shows what ran.
+        is Gibbs, with moves of the blocks of columns that are tied in the data. With real columns,
+        an RBM's chains also jump between clusters, and other models are tempered, with 3 sweeps
+        and 96 chains in place of the defaults. ``History.settings`` shows what ran.
+    balance : bool
+        Measure the shares of modes between which the chains cannot cross, and correct them to
+        those of the data. The model then carries its modes and log Z, for sampling and scoring.
     posterior : {"mean-field", "gibbs"}
         How coupled hidden units are inferred from the data. Independent ones are exact.
     iterations : int
@@ -47,6 +50,7 @@ class PCD(LocalMethod):
     chains: int = 256
     _: KW_ONLY
     sampler: Sampler | None = None
+    balance: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,6 +64,18 @@ class PCD(LocalMethod):
             return replace(self, sampler=sampler)
         fewer: Any = {x: n for x, n in _TEMPERED.items() if getattr(self, x) == getattr(PCD, x)}
         return replace(self, sampler=sampler, **fewer)
+
+    @property
+    def lags(self) -> bool:
+        return True
+
+    @property
+    def balances(self) -> bool:
+        return self.balance
+
+    @property
+    def sweeps(self) -> int:
+        return self.k * self.replicas()
 
     def objective(self, context: Context) -> Objective:
         return _Persistent(self, context)
@@ -106,6 +122,11 @@ class _Persistent(LocalRule):
         draws = method.posterior == "gibbs" and not self._engine.energy.factorises
         plain = self._sampler == Gibbs() and not draws
         return (self._state.chains, method.k, method.iterations) if plain else None
+
+    def reseat(self, states: States) -> None:
+        if self._sampler.replicas() == 1:
+            index = torch.arange(self._count)[self._share] * len(states[0]) // self._count
+            self._state.chains.load([x[index] for x in states])
 
     def publish(self) -> None:
         self._state.publish()

@@ -1,0 +1,195 @@
+"""Giving a model's modes the shares that they have in the data.
+
+Chains that cannot cross between modes say nothing of their shares, which drift by tens of nats.
+So the shares are measured by annealing, and corrected by the change of biases that disturbs each
+mode least: one step of natural gradient, in the directions that the chains cannot see.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from harmonium._backends.base import Engine
+from harmonium._errors import advice, say
+from harmonium._inference import exact
+from harmonium._inference.survey import Weighing, labels_of, scouted, weighed
+from harmonium._models.energy import States
+from harmonium._models.equilibrium import Equilibrium, Measures, packed, row_bytes
+from harmonium._models.mixture import Mixture
+from harmonium._sampling.base import State
+from harmonium._sampling.defaults import default_move
+from harmonium._sampling.mixing import forgetting
+from harmonium._sampling.starts import MISPLACED
+from harmonium._training.data import TrainingData
+
+LEAST_WORK = 200_000  # sweeps of one chain; a shorter run would take less time than its survey
+_ROWS, _SCOUTS, _STATES, _CELLS = 16_384, 1024, 2048, 1 << 24
+_ROUGH = 128  # temperatures
+_ROUNDS, _REFINEMENTS = 4, 4  # of annealing and tilting; of the last tilt, by reweighting
+_FAR = 1.0  # nats by which a share can be out, on average, and be put right in one round
+_ROOM, _LEAST_ROOM = 1.6, 1 << 19  # what a model carries: times its parameters; bytes
+_SPREAD, _PRECISION = 0.25, 0.015  # aims: the log weights' variance in a mode; log Z's error
+_ONE_MODE = 0.15  # the share of the training's sweeps that log Z alone may take
+_MOST_SWEEPS = 512
+_PRIORITY = 2  # of the shares, over what is in the modes
+_FLOOR, _SHRINKAGE = 0.01, 0.3  # of the covariance within modes: its diagonal's least; added to it
+
+
+class Balance:
+    """One look at the modes of an engine, whose biases it may change.
+
+    ``work`` is the number of sweeps that training takes, and sets the effort.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        data: TrainingData,
+        moments: States,
+        work: int,
+        generator: torch.Generator,
+    ) -> None:
+        self._engine, self._moments, self._work, self._generator = engine, moments, work, generator
+        energy, slots = engine.energy, sum(engine.energy.sizes)
+        self._most_chains = max(64, _CELLS // slots // 4)
+        count = min(_ROWS, 4 * self._most_chains)
+        count = count if data.weights is not None or data.lifts else min(count, len(data.rows))
+        self._rows = data.drawn(
+            data.some(count, energy.like, generator), energy.layers[0], generator
+        )
+        self._worth = min(count, len(data.rows))
+        parameters = slots + sum(W.numel() for W in energy.weights.values())
+        self._room = max(_LEAST_ROOM, _ROOM * 4 * parameters)
+
+    def _chains(self, most: int, share: float) -> int:
+        return min(most, self._most_chains, max(256, int(self._work * share)))
+
+    def look(self, *, roughly: bool = False) -> Mixture:
+        """Find the modes. Their shares are those of the data, and half a row more."""
+        generator, energy = self._generator, self._engine.energy
+        order = torch.randperm(len(self._rows), generator=generator, device=generator.device)
+        v = self._rows[
+            order[torch.arange(self._chains(_SCOUTS // (1 + 3 * roughly), 1 / 4000)) % len(order)]
+        ]
+        most = max(2, int(self._room / 2 / (4 * sum(energy.sizes))))
+        self._cells, self._scouts = scouted(self._engine, v, self._moments, most, generator)
+        counts = labels_of(self._cells, self._rows).bincount(minlength=len(self._cells))
+        self._counts = counts.double() * self._worth / len(self._rows)
+        self._wanted = (self._counts + 0.01) / (self._counts + 0.01).sum()
+        return replace(self._cells, shares=(self._counts + 0.5) / (self._counts + 0.5).sum())
+
+    def _gaps(self, found: Weighing) -> tuple[Tensor, Tensor]:
+        """Return by how many nats each mode is too heavy, and the part of that which is sure."""
+        gaps = (found.log_shares - self._wanted.log()).nan_to_num(neginf=0)
+        gaps = gaps.where((gaps > 0) | (self._counts >= 0.5), 0)  # an empty mode is never too light
+        return gaps, gaps * (1 - (found.errors / gaps).square()).nan_to_num(0, 0, 0).clamp(min=0)
+
+    def _tilt(self, found: Weighing, refinements: int = 0) -> Weighing:
+        """Change the biases so as to close the gaps, and return what that makes of the weights."""
+        energy, states, sure = self._engine.energy, self._scouts.states, self._gaps(found)[1]
+        coupled = torch.cat([torch.from_numpy(units.slots.coupled) for units in energy.layers])
+        means = torch.cat(list(self._cells.means), 1) * coupled
+        x = torch.cat(states, 1).cpu().double() * coupled - means[labels_of(self._cells, states[0])]
+        x /= math.sqrt(len(x))
+        aims = (found.log_shares - sure).softmax(0)
+        weights = aims.maximum(found.log_shares.exp())
+        means, sure = (y - weights @ y / weights.sum() for y in (means, sure))
+        # The inverse of the covariance within modes, by Woodbury's identity.
+        inverse = 1 / (_FLOOR + _SHRINKAGE * x.square().sum(0))
+        scaled, plain = x * inverse, (means * inverse).T
+        ways = plain - scaled.T @ torch.linalg.solve(scaled @ x.T + torch.eye(len(x)), x @ plain)
+        response = means @ ways + torch.diag(1 / (_PRIORITY * weights + 1e-9))
+        change = ways @ torch.linalg.solve(response, -sure)
+        for _ in range(refinements):
+            shares = found.tilted(change).log_shares.exp()
+            change += ways @ torch.linalg.solve(
+                response, (aims - shares) / (aims.maximum(shares) + 1e-9)
+            )
+        self._engine.shift_biases(change.to(energy.like))
+        return found.tilted(change)
+
+    def _weighed(self, chains: int, steps: int, pilot: Weighing | None = None) -> Weighing:
+        return weighed(self._engine, self._cells, chains, steps, self._generator, pilot)
+
+    def _is_far(self, found: Weighing) -> bool:
+        return float(self._wanted @ self._gaps(found)[1].abs()) > _FAR
+
+    def correct(self) -> States | None:
+        """Put gross errors right. If there were any, return states in the data's shares."""
+        if len(self.look(roughly=True)) == 1:
+            return None
+        if not self._is_far(found := self._weighed(256, _ROUGH)):
+            return None
+        self._tilt(found)
+        states = self._scouts.states
+        labels, order = labels_of(self._cells, states[0]).sort(stable=True)
+        ends = (self._wanted[labels] / labels.bincount()[labels]).cumsum(0)
+        index = order[torch.searchsorted(ends, (torch.arange(_SCOUTS) + 0.5) / _SCOUTS * ends[-1])]
+        return [x[index] for x in states]
+
+    def settle(self) -> Equilibrium | None:
+        """Put the shares right, and return what a model should carry, if anything."""
+        for left in reversed(range(_ROUNDS)):
+            if len(self.look()) == 1:
+                return self._of_one_mode()
+            pilot = self._weighed(self._chains(512, 1 / 4000), _ROUGH)
+            if not (left and self._is_far(pilot)):
+                break
+            self._tilt(pilot)
+        chains = min(self._most_chains, _STATES // (1 + (self._work < 1000 * _STATES)))
+        steps = int(min(_ROUGH * pilot.spread / _SPREAD, self._work / chains))
+        found = self._weighed(chains, max(_ROUGH, steps), pilot)
+        gaps, sure = self._gaps(found)
+        found = self._tilt(found, _REFINEMENTS) if sure.any() else found
+        shares = (found.log_shares - (gaps - sure)).softmax(0)  # less the error of measuring them
+        chance = 2 * (self._wanted / self._worth).sqrt()
+        wrong = ((shares - self._wanted).abs() - chance).clamp(min=0).sum() / 2
+        return self._carried(found, shares, float(wrong + (shares * found.errors).norm()))
+
+    def _of_one_mode(self) -> Equilibrium | None:
+        """Measure log Z, unless that is easy to do exactly or dear to do well."""
+        if exact.cost(self._engine.energy) <= exact.QUICK:
+            return None
+        pilot = self._weighed(chains := self._chains(512, 1 / 4000), _ROUGH)
+        steps = max(_ROUGH, _ROUGH * pilot.spread / min(_SPREAD, chains * _PRECISION**2))
+        if steps * chains > 2 * _ONE_MODE * self._work:
+            return None
+        found = self._weighed(chains, int(min(steps, _ONE_MODE * self._work / chains)), pilot)
+        nothing = torch.zeros(0, dtype=torch.int64)
+        return Equilibrium(self._cells, nothing, nothing, _measures(found, 0, 0, 0))
+
+    def _carried(self, found: Weighing, shares: Tensor, misplaced: float) -> Equilibrium:
+        units, generator = self._engine.energy.layers[0], self._generator
+        kept = (shares > 0.02 / self._worth) | (shares == shares.max())
+        count = max(64, int(self._room / 2 / row_bytes(units)))
+        index = kept[found.labels].nonzero()[:count, 0]
+        labels, order = found.labels[index].sort(stable=True)
+        states = [x[index[order]] for x in found.run.ended.states]
+        state = State(self._engine, [x[:: -(-len(labels) // 512)] for x in states], None)
+        step = partial(default_move(self._engine.energy).step, state, generator=generator)
+        lag = forgetting(step, state, labels[:: -(-len(labels) // 512)], _MOST_SWEEPS)
+        counts = labels.bincount(minlength=len(kept))
+        modes = replace(self._cells, shares=shares).only(counts > 0)
+        measures = _measures(found, *lag, misplaced + float(shares[counts == 0].sum()))
+        return Equilibrium(modes, packed(units, states[0]), counts[counts > 0], measures)
+
+
+def _measures(found: Weighing, sweeps: int, memory: float, misplaced: float) -> Measures:
+    ess, work = (
+        1 / found.log_weights.softmax(0).square().sum(),
+        len(found.labels) * found.schedule.steps,
+    )
+    return Measures(found.log_z, found.stderr, float(ess), work, sweeps, memory, misplaced)
+
+
+def doubts(found: Equilibrium | None) -> list[str]:
+    if found is None or found.measures.misplaced <= MISPLACED:
+        return []
+    problem = (
+        "Training ended out of equilibrium: chains do not cross between the model's modes, and "
+        f"about {found.measures.misplaced:.0%} of its probability may lie in the wrong ones."
+    )
+    return [advice(problem, say("Train for more {steps}, or with a larger {l2:l2 penalty}."))]
