@@ -23,6 +23,7 @@ PUBLISHED = {
     "ad": (19.00, 13.65),
 }  # fmt: skip
 AGREEMENT = 0.5  # nats
+TEMPERATURES = 6000  # of RAISE, which errs low with few
 
 
 def chosen(folder: Path, work: Path, name: str, effort: float) -> hm.RBM | hm.BM:
@@ -57,7 +58,8 @@ def main() -> None:
     wins = [0, 0]
     for name, model in models.items():
         X = datasets.twenty(arguments.data, name, "test")
-        first, second = (hm.log_likelihood(model, X, method=m, seed=0) for m in ("auto", "raise"))
+        first = hm.log_likelihood(model, X, seed=0)
+        second = hm.log_likelihood(model, X, method="raise", temperatures=TEMPERATURES, seed=0)
         counts = first.reliable and abs(first.value - second.value) < AGREEMENT
         beaten = [counts and -first.value < theirs for theirs in PUBLISHED[name]]
         wins = [total + won for total, won in zip(wins, beaten, strict=True)]

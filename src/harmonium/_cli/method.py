@@ -32,7 +32,7 @@ class Method:
     ] = None
     posterior: Annotated[
         Literal["mean-field", "gibbs"] | None,
-        option("How coupled hidden units are inferred: mean-field."),
+        option("How coupled hidden units are inferred: gibbs."),
     ] = None
     iterations: Annotated[int | None, count("Passes or sweeps of that inference: 10.")] = None
 

@@ -19,7 +19,7 @@ Index = NDArray[np.int64]
 _WINDOW = 4096  # values of neighbouring columns that are compared with each other
 _FEWEST = 3  # rows with a pattern: a rarer one is not worth a move, and could give a row away
 _COVERED = 0.9  # the share of the rows that a block's patterns must hold
-_ONE_ON = 0.6  # and of those in which an exclusive group must have a column on
+_ONE_ON = 0.85  # and of those in which an exclusive group must have a column on
 _FIRST = 0.05  # and that of its commonest column, unless its columns lie side by side
 _TIES = 0.95, 0.7  # the shares of a column's variance that another explains, for two sizes of block
 _MOST_PATTERNS = 64  # of a block of three variables or more
@@ -131,7 +131,7 @@ def _tied(variables: list[_Variable]) -> Iterator[_Variable]:
 def _block(variable: _Variable, units: Units, v: NDArray[np.float32]) -> Block:
     slots, counts = np.flatnonzero(np.isin(units.slots.unit, variable.units)), variable.counts
     codes, rows = np.unique(variable.codes, return_index=True)
-    kept = counts >= _FEWEST
+    kept = np.argsort(-counts, stable=True)[: variable.patterns]  # the kernels look in this order
     return slots, v[np.ix_(rows[codes >= 0][kept], slots)], counts[kept] / counts[kept].sum()
 
 

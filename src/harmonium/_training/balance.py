@@ -32,7 +32,7 @@ _ROUNDS, _REFINEMENTS = 4, 4  # of annealing and tilting; of the last tilt, by r
 _FAR = 1.0  # nats by which a share can be out, on average, and be put right in one round
 _ROOM, _LEAST_ROOM = 1.6, 1 << 19  # what a model carries: times its parameters; bytes
 _SPREAD, _PRECISION = 0.25, 0.015  # aims: the log weights' variance in a mode; log Z's error
-_ONE_MODE = 0.15  # the share of the training's sweeps that log Z alone may take
+_ONE_MODE, _MODES = 0.15, 0.5  # shares of the training's sweeps: for log Z alone; with the modes
 _MOST_SWEEPS = 512
 _PRIORITY = 2  # of the shares, over what is in the modes
 _FLOOR, _SHRINKAGE = 0.01, 0.3  # of the covariance within modes: its diagonal's least; added to it
@@ -140,7 +140,7 @@ class Balance:
                 break
             self._tilt(pilot)
         chains = min(self._most_chains, _STATES // (1 + (self._work < 1000 * _STATES)))
-        steps = int(min(_ROUGH * pilot.spread / _SPREAD, self._work / chains))
+        steps = int(min(_ROUGH * pilot.spread / _SPREAD, _MODES * self._work / chains))
         found = self._weighed(chains, max(_ROUGH, steps), pilot)
         gaps, sure = self._gaps(found)
         found = self._tilt(found, _REFINEMENTS) if sure.any() else found

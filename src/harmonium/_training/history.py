@@ -19,7 +19,8 @@ class History:
     valid, valid_stderr : list of float
         The log-likelihood of the validation rows in nats per row, and its Monte Carlo error; empty
         without such rows. Where it cannot be exact it is a short AIS run, which errs high: report
-        `log_likelihood` instead. Where hidden units are coupled it is the mean-field bound.
+        `log_likelihood` instead. Where hidden units are coupled it is that of 256 of the rows or,
+        for a method that uses mean field, the bound.
     best_step : int or None
         The step whose parameters were kept, if there were validation rows. A model that had
         parameters is scored at step 0 too, and is kept if training does not better it.

@@ -87,6 +87,7 @@ class Length:
             and min(own, own - held_out) > max(3 * stderr, self._least_gain)
         ):
             trainer.plan(**{x: times(_STRICTER, getattr(settings, x)) for x in self._penalties})
+            self._doublings = _MOST_DOUBLINGS
             if held_out < -2 * stderr:
                 self.next_look = 0
                 trainer.plan(steps=min(settings.steps, 2 * trainer.step))

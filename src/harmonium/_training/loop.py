@@ -28,7 +28,7 @@ from harmonium._training.trainer import Tie, Trainer
 Callback = Callable[[Any, History], object]
 
 _RECORDS = 20
-_REBALANCES = 10, 7, 4, 2, 1  # verdicts before the end
+_REBALANCES = 8, 4, 2, 1  # verdicts before the end
 
 
 @dataclass
@@ -121,6 +121,12 @@ class TrainingRun:
         """Return ``value`` or, on resuming, what it was at first; for what shapes the stages."""
         return self._identity.setdefault(name, value)
 
+    def with_steps(self, options: Options) -> Options:
+        """Return the options with the number of steps that the run was last given, if any."""
+        if options.steps is not None:
+            self._identity["steps"] = whole("steps", options.steps)
+        return replace(options, steps=self._identity.get("steps"))
+
     def train(
         self,
         machine: Machine,
@@ -128,15 +134,16 @@ class TrainingRun:
         options: Options,
         label: str = "Training",
         tie: Tie | None = None,
+        steps: int | None = None,
     ) -> History:
-        """Run the next stage.
+        """Run the next stage, for so many ``steps`` if they are not those of the options.
 
         A run that is stopped keeps what it has learnt, unless that is nothing yet or half of a
         stack. One that diverges keeps only what validation rows vouch for.
         """
         number = len(self._stages)
         try:
-            stage = self._next_stage(machine, data, options)
+            stage = self._next_stage(machine, data, options, steps)
             stage.history.stages = [earlier.history for earlier in self._stages]
             self._stages.append(stage)
             if number < len(self._stored) - 1:
@@ -148,7 +155,7 @@ class TrainingRun:
                     data,
                     label,
                     tie,
-                    adapts="steps" not in self._chosen and options.steps is None,
+                    adapts="steps" not in self._chosen and steps is None,
                 )
         except BaseException as error:
             for begun in self._stages:
@@ -160,7 +167,9 @@ class TrainingRun:
             raise
         return stage.history
 
-    def _next_stage(self, machine: Machine, data: TrainingData, options: Options) -> _Stage:
+    def _next_stage(
+        self, machine: Machine, data: TrainingData, options: Options, steps: int | None
+    ) -> _Stage:
         """Settings that are left out come from the checkpoint, since defaults change with time."""
         number, given = len(self._stages), {k for k, v in vars(options).items() if v is not None}
         stored = self._stored[: number + 1][-1] if self._stored else {"settings": {}}
@@ -170,6 +179,7 @@ class TrainingRun:
         options = replace(options, **{name: before[name] for name in self._chosen - given})
         self._chosen |= given
         settings = options.settle(machine.as_energy(), len(data.rows))
+        settings = replace(settings, steps=steps or settings.steps)
         if number >= len(self._stored):
             return _Stage(machine, settings, History())
         if options.method == before["method"]:  # format 1 stored it as it was given

@@ -5,6 +5,7 @@ Neither draws from the trainer's generator, so watching does not change the cour
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -128,7 +129,14 @@ class Validator:
         self._generator = torch.Generator(energy.like.device).manual_seed(seed + 1)
         assert data.valid is not None
         self._rows = data.validation_rows(energy, self._generator)
-        self._ranks = data.valid.ranks
+        self._ranks, self._method = data.valid.ranks, "bound"
+        if not (energy.factorises or trainer.settings.method.is_variational):
+            # The bound would fall as the upper layers come into use.
+            count = min(_PROBE_ROWS, len(self._rows))
+            self._rows, self._method = (
+                self._rows.only(np.arange(count) * len(self._rows) // count),
+                "auto",
+            )
 
     def score(self, machine: Machine | None = None) -> Estimate:
         """Score the model in training or, if given, the one that it has been settled into."""
@@ -144,7 +152,7 @@ class Validator:
         apart(generator, self._ranks)
         rest = trainer.backend, generator, False, self._ranks
         scorer = Scorer(energy, moments, effort, *rest, **known)
-        found = scorer.log_likelihood(self._rows, "bound", cross_check=False)
+        found = scorer.log_likelihood(self._rows, self._method, cross_check=False)
         return self._ranks.first(Estimate(value=found.value, stderr=found.stderr, kind=found.kind))
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 
 import torch
@@ -134,8 +133,8 @@ def pretrain_dbm(model: Machine, data: TrainingData, options: Options, run: Trai
     like, top = model.like, len(model.layers) - 1
     biases = [torch.zeros_like(bias) for bias in model.as_energy().biases]
     couplings, moments = {}, []
-    steps = options.settle(model.as_energy(), len(data.rows)).steps
-    options = replace(options, steps=-(-steps // 4))  # the joint training changes much of it again
+    # The joint training changes much of it again.
+    steps = -(-options.settle(model.as_energy(), len(data.rows)).steps // 4)
     for lower in range(top):
         own = list(model.layers[lower : lower + 2])
         doubled = {0: 0, top - 1: 1}.get(lower)
@@ -143,7 +142,7 @@ def pretrain_dbm(model: Machine, data: TrainingData, options: Options, run: Trai
         rbm = RBM(*wide).to(like)
         tie = None if doubled is None else partial(_tie, [units.width for units in wide], doubled)
         data = data.through(_twice) if doubled == 0 else data
-        run.train(rbm, data, options, f"Pretraining layer {lower + 1}", tie)
+        run.train(rbm, data, options, f"Pretraining layer {lower + 1}", tie, steps)
         energy, means = rbm.as_energy(), rbm.known_moments()
         assert means is not None
         data = data.through(_upward(rbm, options.backend, data.has_missing), fills=True)

@@ -141,7 +141,7 @@ def autofit(
         trials = Trials(
             TrainingData(rows, weights, others), effort, resolved(seed) >> 1, backend, like, shown
         )
-        search = Search(trials.run, trials.cost, effort, trials.independent)
+        search = Search(trials.run, trials.cost, effort, trials.independent, len(rows))
         search.trials(rows.width, trials.couplable)
         shown.update(100 - shown.n)
     if (best := trials.best) is None:

@@ -9,7 +9,7 @@ from harmonium._data.shares import shared_rows
 from harmonium._devices import Device, device_for, visiting, within_memory
 from harmonium._distributed.agreement import require_agreement
 from harmonium._distributed.ranks import present, together
-from harmonium._errors import ReliabilityWarning, mention, refusal, require_memory, say, whole
+from harmonium._errors import ReliabilityWarning, mention, refusal, require_memory, say
 from harmonium._io.container import FilePath
 from harmonium._models.base import Model, checked
 from harmonium._training.checkpoint import Checkpoint
@@ -157,7 +157,8 @@ def fit(
         raise refusal(say("{pretrain} is for a DBM that has no parameters yet."), "Leave it out.")
     run = TrainingRun(model, data, seed, file, callbacks, record_every, progress)
     bottom.schema = rows.schema
-    if not file.notes and (steps is None or whole("steps", steps) >= FIRST_CHECK):
+    options = run.with_steps(options)
+    if not file.notes and (options.steps or FIRST_CHECK) >= FIRST_CHECK:
         bottom.blocks = ranks.first(data.blocks(bottom.like, run.seed))
     with visiting(model, target):
         if model.is_stack:

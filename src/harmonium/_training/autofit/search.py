@@ -8,6 +8,7 @@ _SIZES = (0, 4, 12, 32, 96, 256, 768)  # of the hidden layer
 _MOST_PENALTY = 4  # powers of three, either way
 # For each round: one trial's share of the budget, and its most steps at an effort of 1.
 _ROUNDS = ((0.02, 1200), (0.09, 4000), (0.22, 12_000))
+_ROWS = 30_000  # beyond which those steps grow with the rows
 _MOST_SCOUTS = 12
 _DEAREST_SCOUT, _SCOUTING = 0.06, 0.28  # shares of the budget: for one of them, and for all
 _FINALISTS = 3
@@ -20,7 +21,7 @@ class Candidate:
     coupled: bool  # whether the visible units are
     hidden: int
     penalty: float  # the default penalties are multiplied by three to this power
-    calm: bool = False  # a short run hurries less, as its chains could not keep up
+    calm: bool = False  # it does not hurry, as its chains could not keep up
 
 
 class Trial(NamedTuple):
@@ -101,10 +102,13 @@ class Search:
     cost: Callable[[Candidate], float]  # of one step, as a share of the budget
     effort: float
     independent: float  # the score of independent units
+    rows: int = 0
 
     def _steps(self, candidate: Candidate, turn: int) -> int:
         share, most = _ROUNDS[turn]
-        return round(min(share / self.cost(candidate), most * self.effort))
+        return round(
+            min(share / self.cost(candidate), most * self.effort * max(1, self.rows / _ROWS))
+        )
 
     def _tried(self, candidate: Candidate, turn: int) -> Trial:
         return self.run(candidate, max(_LEAST_STEPS, self._steps(candidate, turn)))

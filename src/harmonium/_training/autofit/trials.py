@@ -29,8 +29,10 @@ from harmonium._training.settings import Options, default_penalties, default_rat
 # from run to run.
 _PER_STEP, _PER_SLOT, _PER_WEIGHT, _PER_FLIPPED_WEIGHT = 0.9, 4.4e-3, 1.1e-5, 1.7e-4
 _BUDGET = 330_000
-_UNHURRIED, _MOST_BOOST = 6000, 4  # steps; times the default rate
+_PER_BLOCK = 0.03
+_HASTE = 3  # times the default rate, as the search itself guards against overfitting
 _MOST_TEMPERATURES = 100_000
+_CARRIED = 0.2  # the largest error of a model's own log Z with which it is scored
 _RETRIES = 1, 4, 16  # times the temperatures, for an estimate that fails its checks
 
 
@@ -72,6 +74,7 @@ class Trials:
         width = self._units.width
         reach = candidate.hidden + candidate.coupled * width
         sweeps = _PER_SLOT * (width + reach) + _PER_FLIPPED_WEIGHT * self._flips * reach
+        sweeps += _PER_BLOCK * len(self._blocks.ends) if self._blocks else 0
         # Missing cells are drawn by as many sweeps again, and real columns jump or are tempered.
         rounds = 1 + self._data.rows.has_missing + (not self._units.finite.all())
         step = rounds * (_PER_STEP + sweeps) + _PER_WEIGHT * width * reach
@@ -83,7 +86,7 @@ class Trials:
         for longer in _RETRIES:
             temperatures = min(_MOST_TEMPERATURES, longer * max(1000, 2 * steps))
             effort = Effort(64, temperatures, exact_cost=1 << 26, row_steps=32 * longer)
-            effort = replace(effort, carried=effort.carried * (longer == 1))
+            effort = replace(effort, carried=_CARRIED * (longer == 1))
             scorer = Scorer(energy, moments, effort, self._backend, self._generator, False, **known)
             score = scorer.log_likelihood(self._valid, "auto")
             # AIS errs high, so a model that loses even so needs no second look.
@@ -116,9 +119,7 @@ class Trials:
             if earlier[:2] == (candidate, steps):
                 return earlier
         trial, settings = Trial(candidate, steps, -math.inf, 0.0, False), {}
-        # A short run must hurry to get as far as a long one would, unless that wrecks it.
-        haste = min(_MOST_BOOST, (_UNHURRIED / steps) ** 0.75) / (3 if candidate.calm else 1)
-        for boost in dict.fromkeys([max(1, haste), 1]):
+        for boost in [1] if candidate.calm else [_HASTE, 1]:
             with suppress(DivergenceError):
                 model, history = self._trained(candidate, steps, boost)
                 score, settings = self._scored(model, steps), history.settings

@@ -91,6 +91,11 @@ class Method(Storable, ABC):
         return False
 
     @property
+    def is_variational(self) -> bool:
+        """Whether it raises the mean-field bound, where that differs from the likelihood."""
+        return False
+
+    @property
     def sweeps(self) -> int:
         """How many sweeps of one chain it spends on the model in a step."""
         return 0

@@ -19,13 +19,17 @@ POSTERIORS = ("mean-field", "gibbs")
 class LocalMethod(Method):
     k: int
     _: KW_ONLY
-    posterior: str = "mean-field"
+    posterior: str = "gibbs"
     iterations: int = 10
 
     def __post_init__(self) -> None:
         for name in "k", "iterations":
             object.__setattr__(self, name, whole(name, getattr(self, name)))
         one_of("posterior", self.posterior, POSTERIORS)
+
+    @property
+    def is_variational(self) -> bool:
+        return self.posterior == "mean-field"
 
 
 def blank(engine: Engine, n: int) -> list[Tensor]:

@@ -40,10 +40,11 @@ class PCD(LocalMethod):
     balance : bool
         Measure the shares of modes between which the chains cannot cross, and correct them to
         those of the data. The model then carries its modes and log Z, for sampling and scoring.
-    posterior : {"mean-field", "gibbs"}
-        How coupled hidden units are inferred from the data. Independent ones are exact.
+    posterior : {"gibbs", "mean-field"}
+        How coupled hidden units are inferred from the data. Independent ones are exact. Mean field
+        raises the bound, and to make that tight it gives up much of the upper layers.
     iterations : int
-        Passes of mean field, or clamped sweeps.
+        Clamped sweeps, or passes of mean field.
     """
 
     k: int = 10

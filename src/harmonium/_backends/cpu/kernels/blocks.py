@@ -31,15 +31,24 @@ from harmonium._models.blocks import Blocks
 
 
 @part
+def _has(blocks: Blocks, block: int, state: Floats, pattern: int) -> bool:
+    first = blocks.ends[block, 0]
+    size = blocks.ends[block + 1, 0] - first
+    at = blocks.ends[block, 1] + pattern * size
+    for k in range(size):  # noqa: SIM110, as Numba compiles no generator
+        if (
+            state[np.uint64(blocks.slots[np.uint64(first + k)])]
+            != blocks.patterns[np.uint64(at + k)]
+        ):
+            return False
+    return True
+
+
+@part
 def _present(blocks: Blocks, block: int, state: Floats) -> int:
     """Return which of its patterns a block has, or -1."""
-    first, at = blocks.ends[block, 0], blocks.ends[block, 1]
-    size = blocks.ends[block + 1, 0] - first
     for pattern in range(blocks.ends[block + 1, 2] - blocks.ends[block, 2]):
-        for k in range(size):
-            if state[blocks.slots[first + k]] != blocks.patterns[at + pattern * size + k]:
-                break
-        else:
+        if _has(blocks, block, state, pattern):
             return pattern
     return -1
 
@@ -113,8 +122,9 @@ def exchange(
         push[:] = 0
         log_z = _summed(graph, chains, chain, beta, push)[0] if sums else 0.0
         for block in range(count):
-            old, new = _present(blocks, block, state), _proposed(blocks, block, noise[2 * block])
-            if old < 0 or old == new:
+            new = _proposed(blocks, block, noise[2 * block])
+            old = -1 if _has(blocks, block, state, new) else _present(blocks, block, state)
+            if old < 0:
                 continue
             begin, at, chances = blocks.ends[block, 0], blocks.ends[block, 1], blocks.ends[block, 2]
             size, n, free = blocks.ends[block + 1, 0] - begin, 0, True
