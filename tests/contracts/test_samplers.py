@@ -14,17 +14,27 @@ from harmonium._backends.choice import engine_for
 from harmonium._inference import ais
 from harmonium._registry import SETTINGS, from_json, to_json
 from harmonium._sampling.base import Move, Sampler, State, Target
+from harmonium._sampling.moves.blocks import WithBlocks
 from harmonium._sampling.moves.cycle import Cycle
 from harmonium._sampling.moves.jumps import Jump
+from harmonium._sampling.moves.modes import ModeJump
 from harmonium._training.methods.base import Method
 from tests.oracles.binary import Table, all_states, assert_follows, random_model
+from tests.support.outlines import BLOCKS, some_modes
 from tests.support.runs import assert_equal_models, clusters, independent_score
 
-MOVES = [hm.Gibbs(), Jump(), Cycle((Jump(), hm.Gibbs()))]
+MOVES = [hm.Gibbs(), Jump(), ModeJump(), WithBlocks(), Cycle((Jump(), hm.Gibbs()))]
 SAMPLERS = [*MOVES, *(hm.ParallelTempering(3, move=move) for move in MOVES)]
 METHODS = [hm.CD(), hm.PCD(2, 64), hm.PseudoLikelihood(), hm.RatioMatching()]
 ROWS = torch.tensor([[1.0, 1, 1, 0], [1, 1, 1, 0], [0, 0, 1, 0]])  # not in the model's shares
 CLAMP, N = np.array([np.nan, 1, np.nan, np.nan]), 20_000
+
+
+@pytest.fixture(autouse=True)
+def _proposals(request, monkeypatch):
+    if {"move", "sampler"} & {*request.fixturenames}:
+        monkeypatch.setattr(hm.RBM, "blocks", BLOCKS)
+        monkeypatch.setattr(State, "modes", some_modes(random_model("rbm").layers))
 
 
 def tensors(arrays):
@@ -136,7 +146,7 @@ def test_use_leaves_a_sampler_as_it_was():
 @pytest.mark.parametrize("real", [False, True])
 def test_naming_a_default_changes_nothing(family, real):
     X, models = clusters(), []
-    for method in None, hm.PCD(), hm.PCD(10, 256, posterior="mean-field", iterations=10):
+    for method in None, hm.PCD(), hm.PCD(10, 256, posterior="gibbs", iterations=10, balance=True):
         models.append(family(hm.Gaussian(8) if real else 8, 3))
         history = hm.fit(models[-1], X, method=method, steps=3, seed=0)
         assert ("Tempering" in history.settings["method"]) == (real and family is hm.BM)

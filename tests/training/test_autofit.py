@@ -167,8 +167,7 @@ def test_real_columns_get_an_rbm_and_a_density_in_their_own_units(monkeypatch):
 
 
 def test_a_run_that_diverges_is_tried_again_at_the_default_rate(one_trial, monkeypatch):
-    monkeypatch.setattr(trials, "_UNHURRIED", 1e9)
-    monkeypatch.setattr(trials, "_MOST_BOOST", 1e5)
+    monkeypatch.setattr(trials, "_HASTE", 1e5)
     X = hm.bars_and_stripes(n=100, seed=0)
     assert hm.autofit(X, **QUICK).trials["learning_rate"].item() < 0.1
     monkeypatch.setattr(trials, "default_rate", lambda *_: 1e3)
@@ -197,6 +196,6 @@ def test_rows_of_no_weight_do_not_choose_the_model():
     rng = np.random.default_rng(0)
     alike, noise = rng.integers(2, size=(300, 1)).repeat(6, 1), rng.integers(2, size=(300, 6))
     selection = hm.autofit(np.r_[alike, noise], sample_weight=np.repeat([1, 0], 300), **QUICK)
-    exact = Table(selection.model).log_likelihood(alike).mean()
+    exact = hm.log_likelihood(selection.model, alike, method="exact").value
     assert exact > -1
     assert selection.score.value == pytest.approx(exact, abs=0.1)

@@ -41,7 +41,7 @@ def tuned(family):
 @families
 def test_the_observed_cells_tell_more_than_column_means_do(family):
     X, y = copies(1000, 1)
-    G, network = hidden(X, 0.2), tuned(family)
+    G, network = hidden(X, 0.5), tuned(family)
     G[:, 0] = np.nan
     assert network.predict(G)[y].mean() > 0.75  # a seventh of them are noise
     assert network.predict(G)[~y].mean() < 0.02

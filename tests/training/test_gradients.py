@@ -88,7 +88,7 @@ def test_pcd_follows_the_likelihood_gradient(graph, dtype, backend):
 def test_mean_field_gives_the_gradient_of_the_bound(graph, backend):
     model = random_model(graph, scale=1.0)
     table, means = Table(model), mean_field(model)
-    method = hm.PCD(25, CHAINS, iterations=50)
+    method = hm.PCD(25, CHAINS, posterior="mean-field", iterations=50)
     seen = seen_gradient(model, X, method=method, backend=backend, seed=0)
     positive = statistics(means, np.full(len(X), 1 / len(X)))
     assert_is_contrast(seen, positive, statistics(table.states, table.joint), flat(model)[2], NOISE)
@@ -115,7 +115,7 @@ def test_tempering_stays_right_from_step_to_step(graph, backend):
     positive = mean_field(model).mean(0)
     settings = PLAIN | {"learning_rate": rate, "steps": 90, "record_every": 10, "backend": backend}
     callbacks = [lambda model, _: path.append(flat(model)[0])]
-    method = hm.PCD(2, 500, sampler=sampler, iterations=30)
+    method = hm.PCD(2, 500, sampler=sampler, posterior="mean-field", iterations=30)
     hm.fit(model, X, method=method, callbacks=callbacks, seed=0, **settings)
     seen = (path[-1] - path[0]) / (80 * rate)
     np.testing.assert_allclose(seen, positive - table.joint @ table.states, atol=NOISE)
@@ -177,7 +177,7 @@ def test_persistent_chains_go_on_where_they_were(backend):
 def test_weights_equal_repeated_rows(graph, backend):
     distinct, counts = np.unique(X, axis=0, return_counts=True)
     distinct, counts = np.vstack([distinct, np.ones(4)]), np.append(counts, 0)
-    settings = {"method": hm.PCD(5, 100), "backend": backend, "seed": 0}
+    settings = {"method": hm.PCD(5, 100, posterior="mean-field"), "backend": backend, "seed": 0}
     repeated = seen_gradient(random_model(graph, scale=1.0), X, **settings)
     weighted = seen_gradient(
         random_model(graph, scale=1.0), distinct, sample_weight=1e307 * counts * 5, **settings
@@ -241,12 +241,14 @@ def centred_ascent(model, rows, row, optimiser, shares, l2, centring):
 OPTIMISERS = {
     "sgd": lambda values: torch.optim.SGD(values, 0.02),
     "adam": lambda values: torch.optim.Adam(values, 0.02, eps=1e-6),
+    "adam-plain": lambda values: torch.optim.Adam(values, 0.02, (0.0, 0.999), eps=1e-6),
 }
 DONE = np.arange(6) / 6
 SCHEDULES = {"constant": np.ones(6), "linear": 1 - DONE, "cosine": np.cos(np.pi * DONE / 2) ** 2}
 
 
 @DTYPES
+@pytest.mark.parametrize("method", [hm.CD(), hm.PCD(1, 4)], ids=["CD", "PCD"])
 @pytest.mark.parametrize("graph", ["rbm", "bm-RW"])
 @pytest.mark.parametrize(
     ("optimizer", "schedule", "l2", "centring"),
@@ -259,14 +261,15 @@ SCHEDULES = {"constant": np.ones(6), "linear": 1 - DONE, "cosine": np.cos(np.pi 
     ],
 )
 def test_steps_equal_torch_optim_on_centred_parameters(
-    optimizer, schedule, l2, centring, graph, dtype, backend
+    optimizer, schedule, l2, centring, graph, dtype, method, backend
 ):
     model, row = pinned(graph, 4, [3], dtype)
-    reference = OPTIMISERS[optimizer], SCHEDULES[schedule], l2, centring
+    lags = optimizer == "adam" and isinstance(method, hm.PCD)
+    reference = OPTIMISERS[optimizer + "-plain" * lags], SCHEDULES[schedule], l2, centring
     a, J = centred_ascent(model, X, row, *reference)
     settings = {"optimizer": optimizer, "schedule": schedule, "l2": l2, "centering": centring}
     settings |= {"learning_rate": 0.02, "l1": 0, "steps": 6, "backend": backend}
-    hm.fit(model, X, method=hm.PCD(1, 4), seed=0, **settings)
+    hm.fit(model, X, method=method, seed=0, **settings)
     tolerance = 1e-9 if (dtype, backend) == (np.float64, "torch") else 1e-4
     np.testing.assert_allclose(flat(model)[0], a, atol=tolerance)
     np.testing.assert_allclose(flat(model)[1], J, atol=tolerance)

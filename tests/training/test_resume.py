@@ -139,7 +139,7 @@ def test_a_large_run_is_resumed_with_its_rounded_weights_and_its_scores_by_ais(p
     W = rng.normal(0, 0.01, (270, 260)).astype(np.float32)
     W[np.arange(40), np.arange(40)] = 2.02
     model = hm.RBM.from_parameters(W=W, b=np.zeros(270, np.float32), c=-W.sum(0) / 2)
-    settings = RUN | {"valid": data[:10], "record_every": 6, "l2": 0, "learning_rate": 0.01}
+    settings = RUN | {"valid": data[:10], "record_every": 6, "l2": 0.5, "learning_rate": 0.01}
     history = hm.fit(model, data, checkpoint=path, checkpoint_every=7, **settings)
     assert model.to_parameters()["W"].max() < 1.999
     assert min(history.valid_stderr) > 0

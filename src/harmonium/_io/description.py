@@ -23,6 +23,8 @@ def describe(path: container.FilePath) -> dict[str, Any]:
     model = unpacked(header["model"], tensors)
     schema, classes = model.schema, getattr(model, "classes", None)
     network = "Regressor" if classes is None else "Classifier"
+    found = model.machines[-1].equilibrium if model.machines else None
+    blocks = model.machines[0].blocks if model.machines else None
     each = zip(schema.units.sites, model.labels, schema.columns, strict=True)
     return {
         "model": model.family if model.machines else network,
@@ -39,6 +41,8 @@ def describe(path: container.FilePath) -> dict[str, Any]:
             for units in model.layers[1:]
         ],
         "classes": None if classes is None else classes.tolist(),
+        "modes": found and found.modes.shares.sort(descending=True).values.tolist(),
+        "blocks": len(blocks.ends) - 1 if blocks else 0,
         "format": header["format"],
         "checkpoint": "training" in header,
     }

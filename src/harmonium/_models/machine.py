@@ -167,7 +167,9 @@ class Machine(Model):
     def _digest(self) -> int:
         digest = 0
         for values in *self.parameters(), *self.diagonals().values():
-            digest = zlib.crc32(values.detach().float().cpu().contiguous().numpy(), digest)
+            digest = zlib.crc32(
+                values.detach().float().cpu().flatten().contiguous().numpy().data, digest
+            )
         return digest
 
     @property

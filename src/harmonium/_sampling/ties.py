@@ -139,11 +139,11 @@ def blocks_in(v: Tensor, units: Units) -> Blocks | None:
     """Return the blocks of some rows, which may have gaps; None if there is none."""
     v = v.cpu()
     cells, gaps = units.values(v.nan_to_num()).T.numpy(), v[:, units.slots.firsts].isnan().T.numpy()
-    columns = [
+    each = (
         _Variable(np.array([unit]), _numbered(cells[unit], ~gaps[unit]))
         for unit in np.flatnonzero(~units.quantities)
-    ]
-    columns = [column for column in columns if len(column.counts) > 1]
+    )
+    columns = [column for column in each if column.patterns > 1]
     windows = np.cumsum([len(column.counts) for column in columns], dtype=int) // _WINDOW
     found: dict[bytes, _Variable] = {}
     for window in np.unique(windows):

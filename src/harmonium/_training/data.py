@@ -83,7 +83,7 @@ class TrainingData:
     def blocks(self, like: Tensor, seed: int) -> Blocks | None:
         """Return the blocks of columns that are tied in the user's rows."""
         units, generator = self.rows.schema.units, torch.Generator(like.device).manual_seed(seed)
-        count = min(len(self.rows), _TIED_ROWS, max(512, _VALID_CELLS // max(1, units.width)))
+        count = min(len(self.rows), _TIED_ROWS, max(256, _VALID_CELLS // max(1, units.width)))
         return blocks_in(self.drawn(self.some(count, like, generator), units, generator), units)
 
     def validation_rows(self, energy: Energy, generator: torch.Generator) -> Rows:

@@ -71,7 +71,8 @@ class Length:
         self.next_look = 2 * trainer.step * (3 * trainer.step < trainer.settings.steps)
         if before.shape[1] > 1:
             gains = self._before - before
-            self._judge(*gains.mean(1).tolist(), float(gains.std()) / math.sqrt(gains.shape[1]))
+            held_out, own = gains.mean(1).tolist()
+            self._judge(held_out, own, float(gains.std()) / math.sqrt(gains.shape[1]))
         if not self.next_look:
             trainer.use(data)
 

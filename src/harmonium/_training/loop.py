@@ -279,7 +279,8 @@ class TrainingRun:
                 if top and ended:
                     trainer.settle(stage.machine)
                 if record:
-                    score = validator and validator.score(stage.machine if ended else None)
+                    settled = stage.machine if ended else None
+                    score = None if validator is None else validator.score(settled)
                     stage.record(step, loss, time.monotonic() - began, score)
                     if history.valid:
                         shown.set_postfix_str(f"validation {history.valid[-1]:.3f}", refresh=False)
@@ -299,9 +300,8 @@ class TrainingRun:
                     self._save(rollback)
                 if any(presses):
                     raise KeyboardInterrupt
-        if trainer.step >= FIRST_CHECK:  # a shorter run need not have learnt anything
-            self.doubts += doubts(stage.machine, data, stage.settings, seed)
-            self.doubts += balance.doubts(stage.machine.equilibrium)
+        self.doubts += doubts(stage.machine, data, stage.settings, seed, trainer.step)
+        self.doubts += balance.doubts(stage.machine.equilibrium)
 
     def _adopt(self, stage: _Stage, trainer: Trainer) -> None:
         stage.machine.adopt(trainer.energy, trainer.moments)

@@ -32,7 +32,7 @@ LOWER = say("Lower {learning_rate:the learning rate}")
 FIRST_CHECK = 100
 _PROBE_ROWS = 256
 _BOLD = 10  # times the default rate, from which a run is not rolled back, and is scored at its end
-_LEAST_GAIN = 0.02  # over independent units, as a share of their score
+_LEAST_GAIN, _MOST_LOSS = 0.02, 0.5  # against independent units, as shares of their score
 
 
 def log_probability(units: Units, v: Tensor, field: Tensor) -> float:
@@ -90,7 +90,9 @@ def quick_effort(steps: int) -> Effort:
     return Effort(chains=64, temperatures=temperatures, exact_cost=1 << 25, row_steps=32)
 
 
-def doubts(machine: Machine, data: TrainingData, settings: Settings, seed: int) -> list[str]:
+def doubts(
+    machine: Machine, data: TrainingData, settings: Settings, seed: int, step: int
+) -> list[str]:
     """Say if a bold rate has left a model no better than independent units.
 
     The alarm cannot see that: dead units reconstruct as well as independent ones do, and a model
@@ -111,7 +113,8 @@ def doubts(machine: Machine, data: TrainingData, settings: Settings, seed: int) 
     score = scorer.log_likelihood(rows, "bound", cross_check=False).value
     field = units.field_for(moments[0], 1 / (len(data.rows) + 1))
     independent = log_probability(units, rows.take(slice(None), field), field)
-    least_gain = _LEAST_GAIN * abs(independent)
+    # A short run need not have learnt anything.
+    least_gain = (_LEAST_GAIN if step >= FIRST_CHECK else -_MOST_LOSS) * abs(independent)
     independent += float(rows.log_measure().mean())
     if score > independent + least_gain:
         return []

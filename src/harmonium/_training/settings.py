@@ -87,13 +87,18 @@ class Options:
             l2=_penalty("l2", l2 if self.l2 is None else self.l2),
             centering=bool(self.centering),
             backend=self.backend,
-            momentum=0.0 if method.lags else OPTIMISERS[self.optimizer][0],
+            momentum=0.0 if _swings(energy, method) else OPTIMISERS[self.optimizer][0],
         )
 
 
 def _states(units: Units) -> float:
     """Return the geometric mean of the units' strengths."""
     return math.exp(np.log(units.strength).mean()) if units.n else 1.0
+
+
+def _swings(energy: Energy, method: Method) -> bool:
+    """Return whether to go without momentum. Variances need it, and their chains keep up."""
+    return method.lags and all(units.finite.all() for units in energy.layers)
 
 
 def _penalty(name: str, value: object) -> Penalty:
@@ -128,5 +133,5 @@ def default_rate(energy: Energy, optimizer: str, method: Method) -> float:
     units = sum(layer.n * _states(layer) for layer in energy.layers)
     # Couplings between visible units grow large, to rule out combinations that never occur.
     rate = (0.2 if energy.coupled(0, 0) else 0.1) / math.sqrt(units)
-    rate = min(0.1, max(rate * (2 if method.lags and energy.hidden else 1), 1 / units))
+    rate = min(0.1, max(rate * (2 if _swings(energy, method) and energy.hidden else 1), 1 / units))
     return rate * (10 if optimizer == "sgd" else 1)

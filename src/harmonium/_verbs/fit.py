@@ -156,10 +156,10 @@ def fit(
     if pretrain and not (model.pretrains and (bottom.is_new or file.notes)):
         raise refusal(say("{pretrain} is for a DBM that has no parameters yet."), "Leave it out.")
     run = TrainingRun(model, data, seed, file, callbacks, record_every, progress)
-    bottom.schema = rows.schema
     options = run.with_steps(options)
     if not file.notes and (options.steps or FIRST_CHECK) >= FIRST_CHECK:
-        bottom.blocks = ranks.first(data.blocks(bottom.like, run.seed))
+        bottom.blocks = ranks.first(data.blocks(bottom.like, run.seed)) or bottom.blocks
+    bottom.schema = rows.schema
     with visiting(model, target):
         if model.is_stack:
             history = train_dbn(model, data, options, run)

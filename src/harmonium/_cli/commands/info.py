@@ -31,6 +31,7 @@ def info(
     if json:
         show_json(facts)
         return
+    modes = facts["modes"] or []
     shapes = (f"{name} {'x'.join(map(str, array.shape))}" for name, array in arrays.items())
     show(
         {
@@ -38,6 +39,8 @@ def info(
             "Hidden units": ", ".join(facts["hidden_kinds"]) or None,
             "Target": loaded.sites and loaded.sites.summary(),
             "Classes": facts["classes"] and listed(facts["classes"]),
+            "Modes": listed([round(share, 3) for share in modes]) if len(modes) > 1 else None,
+            "Blocks": facts["blocks"] or None,
             "Parameters": f"{', '.join(shapes)} ({facts['dtype']})",
             "File": f"{'checkpoint' if facts['checkpoint'] else 'model'}, format version "
             f"{facts['format']}, checksum correct",

@@ -23,14 +23,19 @@ def exchange(state: State, generator: torch.Generator, beta: Tensor | None) -> N
     if blocks is None or state.clamp is True or state.chains.exchange(generator, beta):
         return
     energy, (v, *hidden) = state.energy(beta), state.chains.states
-    weight = energy.log_weight([v, *hidden], energy.summed)
+
+    def log_weight(v: Tensor) -> Tensor:
+        measure = energy.layers[0].log_measure(v).sum(1)
+        return energy.log_weight([v, *hidden], energy.summed) + measure
+
+    weight = log_weight(v)
     for block in blocks.each():
         slots, patterns, chances = (constant(array, v.device) for array in block)
         u = torch.rand(2, len(v), 1, generator=generator, device=v.device)
         new = (chances.cumsum(0)[:-1] < u[0]).sum(1)
         before = (v[:, None, slots] == patterns).all(2).to(chances) @ chances  # zero if it has none
         proposed = v.index_copy(1, slots, patterns[new].to(v))
-        other = energy.log_weight([proposed, *hidden], energy.summed)
+        other = log_weight(proposed)
         accept = u[1, :, 0].log() < other - weight + (before / chances[new]).log()
         if state.clamp is not None:
             accept &= ~((proposed != v) & state.clamp).any(1)

@@ -31,6 +31,7 @@ _PER_STEP, _PER_SLOT, _PER_WEIGHT, _PER_FLIPPED_WEIGHT = 0.9, 4.4e-3, 1.1e-5, 1.
 _BUDGET = 330_000
 _PER_BLOCK = 0.03
 _HASTE = 3  # times the default rate, as the search itself guards against overfitting
+_LONG = 12_000  # steps, beyond which there is less need to hurry
 _MOST_TEMPERATURES = 100_000
 _CARRIED = 0.2  # the largest error of a model's own log Z with which it is scored
 _RETRIES = 1, 4, 16  # times the temperatures, for an estimate that fails its checks
@@ -119,7 +120,8 @@ class Trials:
             if earlier[:2] == (candidate, steps):
                 return earlier
         trial, settings = Trial(candidate, steps, -math.inf, 0.0, False), {}
-        for boost in [1] if candidate.calm else [_HASTE, 1]:
+        haste = 1 if candidate.calm else max(1, _HASTE * min(1, _LONG / steps) ** 0.5)
+        for boost in dict.fromkeys([haste, 1]):
             with suppress(DivergenceError):
                 model, history = self._trained(candidate, steps, boost)
                 score, settings = self._scored(model, steps), history.settings

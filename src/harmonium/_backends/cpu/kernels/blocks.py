@@ -35,7 +35,7 @@ def _has(blocks: Blocks, block: int, state: Floats, pattern: int) -> bool:
     first = blocks.ends[block, 0]
     size = blocks.ends[block + 1, 0] - first
     at = blocks.ends[block, 1] + pattern * size
-    for k in range(size):  # noqa: SIM110, as Numba compiles no generator
+    for k in range(size):
         if (
             state[np.uint64(blocks.slots[np.uint64(first + k)])]
             != blocks.patterns[np.uint64(at + k)]
