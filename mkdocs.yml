@@ -61,5 +61,6 @@ nav:
       - reference/benchmarks.md
   - Explanation:
       - explanation/models.md
+      - explanation/equilibrium.md
       - explanation/likelihood.md
       - explanation/architecture.md

@@ -5,14 +5,15 @@ split 60/20/20; the test people are scored only with --test, and otherwise the v
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.cluster import KMeans
 
 import harmonium as hm
+from clusters import drawn_by_commands
 
 Haplotypes = NDArray[np.float32]
 
@@ -44,40 +45,24 @@ def nearest(rows: Haplotypes, others: Haplotypes) -> NDArray[np.float32]:
     return (rows @ (1 - others.T) + (1 - rows) @ others.T).min(1)
 
 
-def dbn(train: Haplotypes, chains: int) -> Haplotypes:
-    """DBN(805, [64, 8, 16]): CD-1 below, tempered SML on top, and 300 tempered sweeps."""
-    # Chains cannot cross between continents at 805 units, but they can at eight.
-    model = hm.DBN(hm.units_for(train), [64, 8])
-    hm.fit(model, train, method=hm.CD(), steps=1000, seed=0, progress=False)
-    model, tempering = hm.DBN.from_rbms([*model.rbms, hm.RBM(8, 16)]), hm.ParallelTempering()
-    method = hm.PCD(k=3, chains=128, sampler=tempering)
-    hm.fit(model, train, method=method, steps=2500, seed=0, progress=False)
-    return hm.sample(model, chains, sampler=tempering, sweeps=300, seed=0, progress=False)
-
-
-def rbm(train: Haplotypes, chains: int) -> Haplotypes:
-    """RBM(805, 100) with default training, and 1,000 Gibbs sweeps."""
-    model = hm.RBM(hm.units_for(train), 100)
-    hm.fit(model, train, seed=0, progress=False)
-    return hm.sample(model, chains, sweeps=1000, seed=0, progress=False)
-
-
-MODELS = {"dbn": dbn, "rbm": rbm}
+def cluster_shares(train: Haplotypes, *others: Haplotypes) -> list[NDArray[np.float64]]:
+    """Return each set's shares of five clusters, which k-means finds in the training rows."""
+    clusters = KMeans(5, n_init=10, random_state=0).fit(train)
+    return [np.bincount(clusters.predict(x), minlength=5) / len(x) for x in (train, *others)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="holds genomes/")
     parser.add_argument("--test", action="store_true", help="score the test people")
-    parser.add_argument("--model", choices=MODELS, default="dbn")
-    parser.add_argument("--chains", type=int, default=5000)
+    parser.add_argument("--chains", type=int, default=10_000)
     arguments = parser.parse_args()
     train, valid, test = parts(arguments.data)
     held_out = test if arguments.test else valid
 
-    began = time.perf_counter()
-    fresh = np.asarray(MODELS[arguments.model](train, arguments.chains), np.float32)
-    print(f"{MODELS[arguments.model].__doc__} {time.perf_counter() - began:.0f} s in all")
+    fresh = drawn_by_commands(train, arguments.chains, seed=0)
+    for label, shares in zip(("training", "fresh"), cluster_shares(train, fresh), strict=True):
+        print(f"Cluster shares, {label:9}", shares.round(3))
     print(f"Against {len(held_out):,} {'test' if arguments.test else 'validation'} rows")
     print(f"  {len(fresh):,} fresh chains:  {agreement(fresh, held_out)}")
     print(f"  {len(train):,} training rows: {agreement(train, held_out)}")

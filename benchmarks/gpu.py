@@ -142,7 +142,8 @@ def cases(rbm: Parameters, X: NDArray[Any]) -> Iterator[Case]:
 
 def _fitted(model: Any, X: NDArray[Any], k: int, batch_size: int, steps: int) -> Any:
     settings = {"batch_size": batch_size, "steps": steps, "seed": 0, "progress": False}
-    hm.fit(model, X, method=hm.PCD(k, batch_size), device=DEVICE, backend="triton", **settings)
+    method = hm.PCD(k, batch_size, posterior="mean-field", balance=False)  # as the rivals have it
+    hm.fit(model, X, method=method, device=DEVICE, backend="triton", **settings)
     return model.to_parameters()
 
 

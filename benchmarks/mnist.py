@@ -102,13 +102,14 @@ def trained_dbn(job: Job) -> Any:
 
 
 def trained_dbm(job: Job) -> Any:
-    settings = {"method": hm.PCD(k=10, chains=128), "learning_rate": 3e-3, "l2": 2e-5}
-    return job.fit("dbm", hm.DBM(784, [500, 1000]), 36_000, pretrain=True, **settings)
+    method = hm.PCD(k=10, chains=128, posterior="mean-field", balance=False)
+    settings = {"method": method, "learning_rate": 5e-3, "l2": 2e-5}
+    return job.fit("dbm", hm.DBM(784, [500, 1000]), 40_000, pretrain=True, **settings)
 
 
 def rbm(job: Job) -> None:
-    settings = {"method": hm.PCD(k=10, chains=256), "learning_rate": 5e-3, "l2": 3e-5}
-    job.score("RBM 500", job.fit("long-rbm", hm.RBM(784, 500), 50_000, **settings), "ais", "raise")
+    settings = {"method": hm.PCD(balance=False), "learning_rate": 1e-2, "l2": 2.5e-5}
+    job.score("RBM 500", job.fit("long-rbm", hm.RBM(784, 500), 60_000, **settings), "ais", "raise")
 
 
 def bm(job: Job) -> None:

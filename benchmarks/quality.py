@@ -51,7 +51,15 @@ def trainers(folder: Path, split: str) -> None:
         _fitted(folder, "plants", split, label, hm.RBM(69, 100), method=method, steps=4000)
 
 
-CASES = {case.__name__: case for case in (published, defaults, trainers)}
+def seeds(folder: Path, split: str) -> None:
+    """RBM(69, 100) on plants, with nothing but the rows and a seed."""
+    X, scored = (datasets.twenty(folder, "plants", part) for part in ("train", split))
+    for seed in range(5):
+        history = hm.fit(model := hm.RBM(69, 100), X, seed=seed, progress=False)
+        print(f"  {history}  {hm.log_likelihood(model, scored, seed=0)}", flush=True)
+
+
+CASES = {case.__name__: case for case in (published, defaults, trainers, seeds)}
 
 
 def main() -> None:

@@ -95,7 +95,7 @@ def estimate(one: float, fixed: float, shared: float, size: int) -> None:
 
 def pcd25(X: Any, chains: int, steps: int, repeats: int) -> None:
     def fit(chains: int, steps: int = steps) -> None:
-        method = hm.PCD(k=25, chains=chains)
+        method = hm.PCD(k=25, chains=chains, balance=False)
         hm.fit(
             hm.RBM(784, 500),
             X,

@@ -28,6 +28,8 @@ def of_mixing(mixing: Mixing, sampler: Sampler | None) -> Iterator[Finding]:
     evidence = f"chains from different starts still disagree (split R-hat {mixing.r_hat:.3g})"
     if mixing.r_hat < R_HAT_LIMIT:
         evidence = "too few replicas have crossed the ladder"
+        if sampler is None:
+            evidence = "the states that the model carries do not make up for that"
     yield Finding(
         "mixing",
         f"{name} does not mix: after {mixing.sweeps:,} sweeps, {evidence}. Samples may show the "

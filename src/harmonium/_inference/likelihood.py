@@ -67,6 +67,7 @@ def knowing(found: Equilibrium | None) -> dict[str, Any]:
 class Scorer:
     """Scores one model. What speaks against its results gathers in ``doubts``.
 
+    It anneals from the ``modes`` if there are several, and may take log Z from the ``measures``.
     The ``ranks`` share the chains for log Z; each needs a generator with a seed of its own.
     """
 

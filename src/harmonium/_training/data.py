@@ -1,6 +1,7 @@
 """The rows that one machine is trained on. Training gets rows nowhere else."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -23,7 +24,7 @@ Lift = Callable[[Tensor, torch.Generator], Tensor]
 _ENOUGH = 8192  # rows that fix the mean of a lifted layer
 _VALID_CELLS = 1 << 23
 _MEAN_FIELD_ROWS = 1000
-_TIED_ROWS = 8192
+_TIED_ROWS, _SWEEPS_FOR_A_ROW = 8192, 400
 
 
 @dataclass(frozen=True)
@@ -80,10 +81,14 @@ class TrainingData:
         v = self.drawn(v, units, generator)
         return Encoded(v, Schema(units) if self.lifts else self.rows.schema)
 
-    def blocks(self, like: Tensor, seed: int) -> Blocks | None:
-        """Return the blocks of columns that are tied in the user's rows."""
+    def blocks(self, like: Tensor, seed: int, work: float = math.inf) -> Blocks | None:
+        """Return the blocks of columns that are tied in the user's rows.
+
+        A short run, of little ``work`` in sweeps of one chain, looks at fewer rows.
+        """
         units, generator = self.rows.schema.units, torch.Generator(like.device).manual_seed(seed)
         count = min(len(self.rows), _TIED_ROWS, max(256, _VALID_CELLS // max(1, units.width)))
+        count = int(min(count, work / _SWEEPS_FOR_A_ROW))
         return blocks_in(self.drawn(self.some(count, like, generator), units, generator), units)
 
     def validation_rows(self, energy: Energy, generator: torch.Generator) -> Rows:

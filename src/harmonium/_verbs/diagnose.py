@@ -167,8 +167,9 @@ def diagnose(
         Fresh chains. More of them show smaller faults.
     sweeps : int, optional
         How long they run. By default, as long as pilot chains take to mix, within `sample`'s caps.
-    sampler : Gibbs or ParallelTempering, default ``Gibbs()``
-        The sampler to judge.
+    sampler : Gibbs or ParallelTempering, optional
+        The sampler to judge. By default it is Gibbs, from the modes that the model carries, if
+        any; mixing is then measured within them.
     seed, progress, backend, device
         As for `sample`.
 

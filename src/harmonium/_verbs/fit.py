@@ -1,5 +1,6 @@
 """``hm.fit``."""
 
+import math
 import warnings
 from collections.abc import Sequence
 
@@ -12,14 +13,17 @@ from harmonium._distributed.ranks import present, together
 from harmonium._errors import ReliabilityWarning, mention, refusal, require_memory, say
 from harmonium._io.container import FilePath
 from harmonium._models.base import Model, checked
+from harmonium._training.balance import LEAST_WORK
 from harmonium._training.checkpoint import Checkpoint
 from harmonium._training.data import TrainingData
 from harmonium._training.history import History
 from harmonium._training.loop import Callback, TrainingRun
 from harmonium._training.methods.base import Method
-from harmonium._training.monitor import FIRST_CHECK
+from harmonium._training.methods.pcd import PCD
 from harmonium._training.pretraining import pretrain_dbm, train_dbn
 from harmonium._training.settings import Options, Penalty
+
+_LEAST_STEP = 256  # what a step costs without its chains, in sweeps of one
 
 
 @together("hm.fit")
@@ -73,6 +77,7 @@ def fit(
         Only the ratios of the weights matter.
     steps : int, optional
         Updates; for a DBN, in each layer. Each RBM that pretrains a DBM takes a quarter as many.
+        By default the run is lengthened while held-out rows gain, and cut short once they lose.
     batch_size : int, default 256
     seed : int, optional
     checkpoint : path, optional
@@ -84,6 +89,7 @@ def fit(
     progress : bool, optional
         By default there is a bar on terminals and in notebooks.
     optimizer : {"adam", "rmsprop", "sgd"}
+        With PCD, Adam has no momentum, unless there are Gaussian units.
     learning_rate : float, optional
     schedule : {"cosine", "linear", "constant"}
         How the learning rate falls to zero.
@@ -112,7 +118,8 @@ def fit(
     Warns
     -----
     ReliabilityWarning
-        If a learning rate of ten times the default or more ends no better than independent units.
+        If the shares of the model's modes may be wrong, or if a learning rate of ten times the
+        default or more ends no better than independent units.
 
     Examples
     --------
@@ -157,8 +164,9 @@ def fit(
         raise refusal(say("{pretrain} is for a DBM that has no parameters yet."), "Leave it out.")
     run = TrainingRun(model, data, seed, file, callbacks, record_every, progress)
     options = run.with_steps(options)
-    if not file.notes and (options.steps or FIRST_CHECK) >= FIRST_CHECK:
-        bottom.blocks = ranks.first(data.blocks(bottom.like, run.seed)) or bottom.blocks
+    work = (options.steps or math.inf) * max(_LEAST_STEP, (method or PCD()).sweeps)
+    if not file.notes and work >= LEAST_WORK:
+        bottom.blocks = ranks.first(data.blocks(bottom.like, run.seed, work)) or bottom.blocks
     bottom.schema = rows.schema
     with visiting(model, target):
         if model.is_stack:

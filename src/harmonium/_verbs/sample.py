@@ -127,12 +127,13 @@ def sample(
     given : one row or ``n`` rows, optional
         Cells to clamp, with NaN in the free ones; or a dict from columns to their values.
     start : one row or ``n`` rows, optional
-        Where the chains start.
+        Where the chains start. By default that is in the modes that a fitted model carries, in
+        their shares; without those, or with a ``sampler``, it is at independent units.
     sweeps : int, optional
-        How long they run. By default pilot chains measure how long the model takes to mix, up to
-        8,192 sweeps of Gibbs or 2,048 of tempering.
+        How long they run. By default it is what `fit` measured or else what pilot chains take to
+        mix, up to 8,192 sweeps of Gibbs or 2,048 of tempering.
     sampler : Gibbs or ParallelTempering, optional
-        By default Gibbs, or tempering if the pilot finds that Gibbs does not mix.
+        By default Gibbs with moves of the model's blocks, or tempering if that does not mix.
     seed : int, optional
     progress : bool, optional
     backend : {"auto", "numba", "torch", "triton"}
@@ -148,7 +149,7 @@ def sample(
     Warns
     -----
     ReliabilityWarning
-        If the pilot chains had not mixed by the cap.
+        If the pilot chains had not mixed by the cap, or training ended out of equilibrium.
 
     Examples
     --------

@@ -100,10 +100,11 @@ def log_partition(
     ----------
     model : RBM, BM or DBM
     method : {"auto", "exact", "ais"}
-        "auto" is exact where that takes no more than some seconds.
+        "auto" is exact where that takes no more than some seconds. Else it takes the estimate
+        that a fitted model carries, if that is good to 0.05 and you give no setting of AIS.
     base : rows, optional
         AIS starts from independent units with the means of these rows. By default it takes those
-        of the training rows, which a fitted model stores, or else those of pilot chains.
+        of a fitted model's modes or its training rows, or else those of pilot chains.
     seed : int, optional
     chains : int
     temperatures : int, optional
