@@ -133,9 +133,7 @@ def dbm_step(folder: Path, repeats: int, steps: int = 100) -> None:
 
 
 def _fit(model: Any, X: NDArray[np.uint8], k: int, steps: int) -> Any:
-    method = hm.PCD(
-        k=k, chains=BATCH, posterior="mean-field", balance=False
-    )  # as the peers have it
+    method = hm.PCD(k=k, chains=BATCH, posterior="mean-field", balance=False)  # as in the peers
     hm.fit(model, X, method=method, batch_size=BATCH, steps=steps, seed=0, progress=False)
     return model
 

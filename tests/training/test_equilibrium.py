@@ -64,6 +64,17 @@ def test_the_model_itself_has_the_datas_shares_and_plain_chains_do_not_give_them
     assert plain.equilibrium is None
 
 
+def test_tight_clusters_keep_their_shapes_and_a_rare_one_its_share():
+    rng, counts = np.random.default_rng(0), [1200, 500, 290, 10]
+    X = CENTRES.repeat(counts, 0) ^ (rng.random((2000, BITS)) < 0.01)
+    hm.fit(model := hm.RBM(BITS, 100), X, steps=1000, seed=0)
+    drawn = hm.sample(model, 20_000, seed=0)
+    assert shares(drawn) == pytest.approx(shares(X), rel=0.35)
+    assert (drawn != CENTRES[nearest(drawn)]).mean() == pytest.approx(0.01, rel=0.3)
+    truth = BITS * (0.01 * np.log(0.01) + 0.99 * np.log(0.99)) + shares(X) @ np.log(shares(X))
+    assert hm.log_likelihood(model, X).value > truth - 1
+
+
 def test_the_carried_log_z_is_right(model):
     known = model.equilibrium.measures
     assert known.stderr < 0.03

@@ -23,6 +23,18 @@ class Watched(NamedTuple):
     second: Tensor
 
 
+def outlying(rows: Tensor) -> Tensor:
+    """Return starts at rows that lie far from each other, so that small clusters get chains too."""
+    x = wide(rows).cpu()
+    x = (x - x.nanmean(0)).nan_to_num()
+    squares, picks = x.square().sum(1), []
+    apart = squares
+    for _ in range(_MOST):
+        picks.append(far := int(apart.argmax()))
+        apart = apart.minimum(squares + squares[far] - 2 * x @ x[far]).round(decimals=6)
+    return rows[picks * _FEWEST]
+
+
 def watched(move: Move, state: State, generator: torch.Generator) -> Watched:
     def average() -> Tensor:
         total = torch.zeros(())

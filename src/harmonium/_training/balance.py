@@ -22,6 +22,7 @@ from harmonium._models.mixture import Mixture
 from harmonium._sampling.base import State
 from harmonium._sampling.defaults import default_move
 from harmonium._sampling.mixing import forgetting
+from harmonium._sampling.modes import outlying
 from harmonium._sampling.starts import MISPLACED
 from harmonium._training.data import TrainingData
 
@@ -30,10 +31,12 @@ _ROWS, _SCOUTS, _STATES, _CELLS = 16_384, 1024, 2048, 1 << 24
 _ROUGH = 128  # temperatures
 _ROUNDS, _REFINEMENTS = 4, 4  # of annealing and tilting; of the last tilt, by reweighting
 _FAR = 1.0  # nats by which a share can be out, on average, and be put right in one round
+FROZEN = 8.0  # and from which chains plainly cannot cross
 _ROOM, _LEAST_ROOM = 1.6, 1 << 19  # what a model carries: times its parameters; bytes
 _SPREAD, _PRECISION = 0.25, 0.015  # aims: the log weights' variance in a mode; log Z's error
 _ONE_MODE, _MODES = 0.15, 0.5  # shares of the training's sweeps: for log Z alone; with the modes
 _MOST_SWEEPS = 512
+_FEWEST_ROWS, _SMALL = 2.5, 0.002  # of a mode that is carried, unless its share is larger
 _PRIORITY = 2  # of the shares, over what is in the modes
 _FLOOR, _SHRINKAGE = 0.01, 0.3  # of the covariance within modes: its diagonal's least; added to it
 
@@ -60,6 +63,7 @@ class Balance:
         self._rows = data.drawn(
             data.some(count, energy.like, generator), energy.layers[0], generator
         )
+        self._outlying = outlying(self._rows)
         self._worth = min(count, len(data.rows))
         parameters = slots + sum(W.numel() for W in energy.weights.values())
         self._room = max(_LEAST_ROOM, _ROOM * 4 * parameters)
@@ -74,6 +78,7 @@ class Balance:
         v = self._rows[
             order[torch.arange(self._chains(_SCOUTS // (1 + 3 * roughly), 1 / 4000)) % len(order)]
         ]
+        v = torch.cat([v, self._outlying])
         most = max(2, int(self._room / 2 / (4 * sum(energy.sizes))))
         self._cells, self._scouts = scouted(self._engine, v, self._moments, most, generator)
         counts = labels_of(self._cells, self._rows).bincount(minlength=len(self._cells))
@@ -114,21 +119,17 @@ class Balance:
     def _weighed(self, chains: int, steps: int, pilot: Weighing | None = None) -> Weighing:
         return weighed(self._engine, self._cells, chains, steps, self._generator, pilot)
 
-    def _is_far(self, found: Weighing) -> bool:
-        return float(self._wanted @ self._gaps(found)[1].abs()) > _FAR
+    def _gap(self, found: Weighing) -> float:
+        return float(self._wanted @ self._gaps(found)[1].abs())
 
-    def correct(self) -> States | None:
-        """Put gross errors right. If there were any, return states in the data's shares."""
+    def correct(self, late: bool) -> tuple[Mixture, float]:
+        """Put gross errors right. Return the modes, and by how much a share was out on average."""
         if len(self.look(roughly=True)) == 1:
-            return None
-        if not self._is_far(found := self._weighed(256, _ROUGH)):
-            return None
-        self._tilt(found)
-        states = self._scouts.states
-        labels, order = labels_of(self._cells, states[0]).sort(stable=True)
-        ends = (self._wanted[labels] / labels.bincount()[labels]).cumsum(0)
-        index = order[torch.searchsorted(ends, (torch.arange(_SCOUTS) + 0.5) / _SCOUTS * ends[-1])]
-        return [x[index] for x in states]
+            return self._cells, 0.0
+        gap = self._gap(found := self._weighed(256, _ROUGH))
+        if gap > (_FAR if late else FROZEN):
+            self._tilt(found)
+        return self._cells, gap
 
     def settle(self) -> Equilibrium | None:
         """Put the shares right, and return what a model should carry, if anything."""
@@ -136,7 +137,7 @@ class Balance:
             if len(self.look()) == 1:
                 return self._of_one_mode()
             pilot = self._weighed(self._chains(512, 1 / 4000), _ROUGH)
-            if not (left and self._is_far(pilot)):
+            if not (left and self._gap(pilot) > _FAR):
                 break
             self._tilt(pilot)
         chains = min(self._most_chains, _STATES // (1 + (self._work < 1000 * _STATES)))
@@ -163,7 +164,8 @@ class Balance:
 
     def _carried(self, found: Weighing, shares: Tensor, misplaced: float) -> Equilibrium:
         units, generator = self._engine.energy.layers[0], self._generator
-        kept = (shares > 0.02 / self._worth) | (shares == shares.max())
+        # A mode of a row or two is not worth its room, and its mean would give those rows away.
+        kept = shares >= min(_FEWEST_ROWS / self._worth, _SMALL, float(shares.max()))
         count = max(64, int(self._room / 2 / row_bytes(units)))
         index = kept[found.labels].nonzero()[:count, 0]
         labels, order = found.labels[index].sort(stable=True)

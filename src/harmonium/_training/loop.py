@@ -28,7 +28,6 @@ from harmonium._training.trainer import Tie, Trainer
 Callback = Callable[[Any, History], object]
 
 _RECORDS = 20
-_REBALANCES = 8, 4, 2, 1  # verdicts before the end
 
 
 @dataclass
@@ -273,8 +272,10 @@ class TrainingRun:
                     history.settings |= {
                         x: getattr(stage.settings, x) for x in ("steps", "l1", "l2")
                     }
-                elif top and step % stretch == 0 and -((step - steps) // stretch) in _REBALANCES:
-                    trainer.rebalance()
+                if top and step % stretch == 0 and not ended:
+                    trainer.rebalance(
+                        step // stretch, -((step - trainer.settings.steps) // stretch)
+                    )
                 self._adopt(stage, trainer)
                 if top and ended:
                     trainer.settle(stage.machine)

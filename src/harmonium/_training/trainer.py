@@ -20,12 +20,13 @@ from harmonium._models.energy import Energy, Pair
 from harmonium._models.machine import Machine
 from harmonium._models.stored import Tensors, prefixed, under
 from harmonium._sampling.starts import filled
-from harmonium._training.balance import LEAST_WORK, Balance
+from harmonium._training.balance import FROZEN, LEAST_WORK, Balance
 from harmonium._training.data import TrainingData
 from harmonium._training.initialisation import initialised
 from harmonium._training.methods.base import Context, Gradient
 from harmonium._training.optimiser import Optimiser, allowed
 from harmonium._training.settings import Settings
+from harmonium._training.strata import Strata
 
 if TYPE_CHECKING:
     from harmonium._backends.gpu.steps import GraphSteps
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 # Changes a gradient in place, so that a step keeps some parameters equal.
 Tie = Callable[[Gradient], None]
 
+_EARLY, _LATE = (1, 2, 4, 8), (8, 4, 2, 1)  # verdicts after the start; before the end
 _FORGETTING = 0.01  # of the hidden units' running means, in each step
 
 
@@ -124,7 +126,7 @@ class Trainer:
         self, signals: Callable[[], Sequence[bool]] = tuple, most: int = 1
     ) -> Sequence[bool]:
         """Take from one to ``most`` steps, and return which ``signals`` any rank has raised."""
-        if self._fused is not None:
+        if self._fused is not None and self._objective.strata is None:
             take = self._batches.cells if self.backend == "triton" else self._batches.stretch
             batches: Any
             batches, weights = take(self.step, min(most, self._fused.most))
@@ -172,16 +174,17 @@ class Trainer:
     def _generator_apart(self) -> torch.Generator:
         return torch.Generator(self.energy.like.device).manual_seed(self._seed + 2 + self.step)
 
-    def rebalance(self) -> None:
-        """Correct gross errors in the modes' shares, while the run can still absorb that."""
-        if (balance := self.balance(self._generator_apart())) is None:
+    def rebalance(self, verdicts: int, left: int) -> None:
+        """At some verdicts, correct gross errors in the shares while the run can absorb that."""
+        frozen = self._objective.strata is not None
+        due = frozen or verdicts in _EARLY or left in _LATE
+        if not due or (balance := self.balance(self._generator_apart())) is None:
             return
-        states = balance.correct()
-        states = self._ranks.first(states and [x.cpu() for x in states])
-        if states is not None:
-            self._objective.reseat([x.to(self.energy.like) for x in states])
+        modes, gap = self._ranks.first(balance.correct(frozen or left in _LATE))
         self._ranks.align(self.energy.biases)
         self._engine.reload()
+        if gap > FROZEN or (frozen and len(modes) > 1):
+            self._objective.stratify(Strata.of(modes))
 
     def settle(self, machine: Machine) -> None:
         """Give a machine that was trained here its modes' shares, and its equilibrium to carry."""

@@ -9,7 +9,8 @@ from harmonium._data.digits import digits as digits
 
 
 def fit_briefly(model: hm.DBN | hm.DBM, steps: int, pretrain: bool = False) -> None:
-    quick: dict[str, Any] = {"method": hm.PCD(k=5, chains=128), "batch_size": 128, "steps": steps}
+    method = hm.PCD(k=5, chains=128, posterior="mean-field")  # which the lab shows
+    quick: dict[str, Any] = {"method": method, "batch_size": 128, "steps": steps}
     hm.fit(model, digits().train, pretrain=pretrain, seed=0, progress=False, **quick)
 
 

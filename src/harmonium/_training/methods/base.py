@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from harmonium._backends.base import Chains, Engine
-from harmonium._models.energy import Energy, Pair, States
+from harmonium._models.energy import Energy, Pair
 from harmonium._registry import Storable
 from harmonium._sampling.base import Saved
+from harmonium._training.strata import Strata
 
 
 class Gradient(NamedTuple):
@@ -39,6 +40,8 @@ class Context(NamedTuple):
 class Objective(ABC):
     """A method at work on one model."""
 
+    strata: Strata | None = None
+
     @abstractmethod
     def gradient(self, v: Tensor, weights: Tensor) -> Gradient:
         """Return the gradient for these rows: this process's part, by the sum of their weights."""
@@ -55,8 +58,8 @@ class Objective(ABC):
         """Return this process's part of what else is summed in each step, in place."""
         return ()
 
-    def reseat(self, states: States) -> None:  # noqa: B027
-        """Move the chains of all processes to these states, if it keeps any that cannot travel."""
+    def stratify(self, strata: Strata) -> None:  # noqa: B027
+        """From now on, weigh the chains of each of these modes as the batch's rows."""
 
     def publish(self) -> None:  # noqa: B027
         """Make the sampler's diagnostics readable."""

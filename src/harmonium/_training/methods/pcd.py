@@ -7,15 +7,16 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from harmonium._backends.base import Chains
+from harmonium._backends.base import Chains, Phase
 from harmonium._errors import whole
-from harmonium._models.energy import Energy, States
+from harmonium._models.energy import Energy
 from harmonium._sampling.base import Sampler, Saved, Target, require_sampler
 from harmonium._sampling.defaults import default_move, default_sampler
 from harmonium._sampling.moves.gibbs import Gibbs
 from harmonium._sampling.starts import base_for, broadened, completed
 from harmonium._training.methods.base import Context, Gradient, Objective
 from harmonium._training.methods.local_rule import LocalMethod, LocalRule
+from harmonium._training.strata import Strata
 
 _ADAPT_EVERY = 50  # steps
 _PROPOSALS = 2048  # rows from all over the data, for chains whose batches come from a part of it
@@ -115,8 +116,14 @@ class _Persistent(LocalRule):
             state.rows = rows[
                 torch.randint(len(rows), size, generator=self._generator, device=v.device)
             ]
+        if self.strata is None:
+            self._sampler.step(state, self._method.k, self._generator, means=True)
+            return self._contrast(self._positive(v, weights), state.phase(self._weight))
+        # Weighed before they move, so that chains which leave a mode count against that.
+        positive = self._positive(v, weights)
+        negative = Phase(state.chains, self.strata.weights(state.chains, positive))
         self._sampler.step(state, self._method.k, self._generator, means=True)
-        return self._contrast(self._positive(v, weights), state.phase(self._weight))
+        return self._contrast(positive, negative)
 
     def persistent(self) -> tuple[Chains, int, int] | None:
         method = self._method
@@ -124,10 +131,8 @@ class _Persistent(LocalRule):
         plain = self._sampler == Gibbs() and not draws
         return (self._state.chains, method.k, method.iterations) if plain else None
 
-    def reseat(self, states: States) -> None:
-        if self._sampler.replicas() == 1:
-            index = torch.arange(self._count)[self._share] * len(states[0]) // self._count
-            self._state.chains.load([x[index] for x in states])
+    def stratify(self, strata: Strata) -> None:
+        self.strata = strata if self._sampler.replicas() == 1 else None
 
     def publish(self) -> None:
         self._state.publish()
@@ -137,6 +142,7 @@ class _Persistent(LocalRule):
 
     def saved(self) -> Saved:
         by_chain, common = self._state.saved()
+        common |= self.strata._asdict() if self.strata else {}
         return Saved(by_chain, common | {"steps": torch.tensor(self._steps)})
 
     def restore(self, saved: Mapping[str, Tensor]) -> None:
@@ -145,4 +151,4 @@ class _Persistent(LocalRule):
             for name in self._state.saved().by_chain
         }
         self._state.restore({**saved, **own})
-        self._steps = int(saved["steps"])
+        self._steps, self.strata = int(saved["steps"]), Strata.among(saved)
