@@ -61,7 +61,7 @@ def rows_for(units, n):
 def test_steps_are_those_of_plain_pytorch(graph, layers, rows, settings, device, stretches):  # noqa: F811
     before, ours, plain = (pinned(graph, layers).to(device) for _ in range(3))
     X = rows_for(before.layers[0], rows)
-    method = hm.PCD(1, 19, iterations=2)
+    method = hm.PCD(1, 19, posterior="mean-field", iterations=2)
     settings = {"steps": 3, "method": method, "batch_size": 17, "learning_rate": 0.01} | settings
     hm.fit(ours, X, backend="triton", seed=0, **settings)
     hm.fit(plain, X, backend="torch", seed=0, **settings)

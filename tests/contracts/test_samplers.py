@@ -119,7 +119,8 @@ def test_a_move_anneals(move, backend, monkeypatch):
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS[1:], ids=repr)
-def test_a_sampler_serves_pcd_and_resumes(sampler, tmp_path):
+def test_a_sampler_serves_pcd_and_resumes(sampler, tmp_path, monkeypatch):
+    monkeypatch.setattr(State, "modes", some_modes(hm.RBM(8, 4).layers))
     settings = {"method": hm.PCD(1, 32, sampler=sampler), "schedule": "constant", "seed": 0}
     hm.fit(unbroken := hm.RBM(8, 4), clusters(), steps=60, **settings)
     for steps in 30, 60:

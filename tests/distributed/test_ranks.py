@@ -126,7 +126,7 @@ def test_ranks_hold_identical_parameters_at_every_step(two, run):
         ("rbm", hm.PCD(2, 7)),
         ("rbm", TEMPERED),
         ("bm", hm.PCD(2, 8)),
-        ("dbm-2", hm.PCD(2, 7)),
+        ("dbm-2", hm.PCD(2, 7, posterior="mean-field")),
         ("rbm", hm.RatioMatching()),
         ("bm-R", hm.PseudoLikelihood()),
     ],
@@ -367,7 +367,7 @@ def test_another_number_of_ranks_takes_over_the_same_chains(two, three, tmp_path
 def restored(saved):
     with together("a test") as ranks:
         model = hm.RBM(8, 5)
-        settings = Settings(TEMPERED, 9, 8, "adam", 0.1, "cosine", 0, 0, True, "auto")
+        settings = Settings(TEMPERED, 9, 8, "adam", 0.1, "cosine", 0, 0, True, "auto", 0.0)
         trainer = Trainer(
             model, TrainingData(shared_rows(X, model.schema, ranks, "X")), settings, 0, None
         )
@@ -477,7 +477,7 @@ BAD = np.where((np.arange(301) == 290)[:, None], 7, X)
         (*[{"X": X[:1]}] * 2, "Use fewer ranks"),
         (*[{"batch_size": 1}] * 2, "batch_size must be at least the number of ranks, 2"),
         (*[{"method": hm.PCD(chains=1)}] * 2, "chains must be at least the number of ranks, 2"),
-        (*[{"learning_rate": 1e3, "steps": 100}] * 2, "diverged"),
+        (*[{"learning_rate": 1e3, "steps": 100, "method": hm.CD()}] * 2, "diverged"),
     ],
 )
 def test_a_fault_on_any_rank_is_raised_on_all_and_they_can_go_on(two, first, second, words):

@@ -154,6 +154,17 @@ def test_a_column_that_fixes_another_is_found_and_chance_is_not():
     assert not found_in(rng.random((500, 200)) < rng.uniform(0.02, 0.5, 200))
 
 
+def test_a_crowd_of_near_twins_makes_no_blocks():
+    rng = np.random.default_rng(0)
+    assert not found_in((rng.random((1000, 1)) < 0.5) ^ (rng.random((1000, 300)) < 0.02))
+
+
+def test_a_heavy_row_counts_as_one():
+    X = np.repeat([[0, 0, 0], [1, 1, 1], [1, 0, 1]], [300, 300, 1], 0)
+    hm.fit(model := hm.BM(3), X, sample_weight=np.r_[np.ones(600), 6], steps=100, seed=0)
+    assert [len(patterns) for _, patterns, _ in model.blocks.each()] == [2]
+
+
 def test_a_pattern_that_few_rows_have_is_not_kept():
     X = np.repeat([[0, 0, 0], [1, 1, 1], [1, 0, 1]], [300, 300, 2], 0)
     assert found_in(X)[0, 1, 2] == 2

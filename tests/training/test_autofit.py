@@ -168,9 +168,10 @@ def test_real_columns_get_an_rbm_and_a_density_in_their_own_units(monkeypatch):
 
 def test_a_run_that_diverges_is_tried_again_at_the_default_rate(one_trial, monkeypatch):
     monkeypatch.setattr(trials, "_HASTE", 1e5)
+    monkeypatch.setattr("harmonium._training.autofit.search._LEAST_STEPS", 200)
     X = hm.bars_and_stripes(n=100, seed=0)
     assert hm.autofit(X, **QUICK).trials["learning_rate"].item() < 0.1
-    monkeypatch.setattr(trials, "default_rate", lambda *_: 1e3)
+    monkeypatch.setattr(trials, "default_rate", lambda *_: 1e6)
     with pytest.raises(DivergenceError, match="Every model diverged"):
         hm.autofit(X, **QUICK)
 

@@ -99,7 +99,7 @@ def test_a_saved_model_is_sampled_in_its_shares_by_independent_rows(model, tmp_p
     assert apart[0] > 0.9 * apart[1]
     assert len(np.unique(drawn, axis=0)) > 9900
     assert abs(np.corrcoef(nearest(drawn)[1:], nearest(drawn)[:-1])[0, 1]) < 0.04
-    assert hm.describe(tmp_path / "model")["modes"] == pytest.approx(SHARES, abs=0.02)
+    assert hm.describe(tmp_path / "model")["modes"][:4] == pytest.approx(SHARES, abs=0.02)
 
 
 @pytest.mark.parametrize("cells", [1, 3])
@@ -140,6 +140,34 @@ def test_it_holds_no_training_row_and_keeps_to_its_room(model, monkeypatch):
     assert model.equilibrium.has_modes
     carried = sum(x.nbytes for x in model.carried().values())
     assert carried < 1.8 * sum(x.nbytes for x in model.parameters())
+
+
+def test_rows_that_a_model_has_learnt_by_heart_are_not_carried():
+    X = np.random.default_rng(0).random((10, 60)) < 0.5
+    hm.fit(model := hm.RBM(60, 30), X, steps=400, seed=0)
+    assert hm.log_likelihood(model, X, method="raise", temperatures=500, seed=0).value > -15
+    assert model.equilibrium is None
+
+
+def test_a_period_in_the_rows_hides_no_cluster():
+    X = np.tile(CENTRES[:2, :40], (16_384, 1))
+    X = X ^ (np.random.default_rng(0).random(X.shape) < 0.08)
+    hm.fit(model := hm.RBM(40, 8), X, steps=300, seed=0)
+    drawn = hm.sample(model, 2000, seed=0)
+    assert shares(drawn, CENTRES[:2, :40])[:2] == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_refit_that_is_rejected_leaves_what_was_carried(model):
+    assert hm.fit(model, ~rows(), valid=rows(2), steps=100, seed=0).best_step == 0
+    assert model.equilibrium.measures == _fitted().equilibrium.measures
+
+
+def test_many_small_modes_get_their_shares():
+    X = hm.bars_and_stripes(n=900, seed=2)
+    hm.fit(model := hm.RBM(16, 32), X, seed=2)
+    patterns, counts = np.unique(X, axis=0, return_counts=True)
+    p = np.exp(hm.log_likelihood(model, patterns, method="exact").per_row)
+    assert abs(p - counts / 900).sum() / 2 < 0.1
 
 
 def test_a_stopped_run_resumes_to_the_same_model_and_equilibrium(model, tmp_path):

@@ -66,9 +66,10 @@ def test_a_last_batch_of_one_row_does_no_harm(rows, backend):
 def test_fitting_piece_by_piece_is_as_good_as_fitting_at_once(digits):
     train, test = digits[:1400], digits[1400:]
     whole, pieces = hm.RBM(64, 12), hm.RBM(64, 12)
-    hm.fit(whole, train, batch_size=10, steps=112 * 20, method=LIGHT, seed=0)
-    for turn, piece in enumerate(np.split(train, 7) * 16):
-        hm.fit(pieces, piece, batch_size=10, steps=20, method=LIGHT, seed=turn)
+    settings = {"method": LIGHT, "learning_rate": 1 / 76}
+    hm.fit(whole, train, batch_size=10, steps=56 * 20, seed=0, **settings)
+    for turn, piece in enumerate(np.split(train, 7) * 8):
+        hm.fit(pieces, piece, batch_size=10, steps=20, seed=turn, **settings)
     at_once, by_piece = (hm.log_likelihood(model, test).value for model in (whole, pieces))
     assert by_piece > at_once - 0.5 > -22
     (features,) = hm.infer(pieces, test)
@@ -161,7 +162,7 @@ def test_a_short_run_that_ends_wrecked_is_not_passed_off(digits):
     with pytest.raises(hm.DivergenceError, match="by step 30:"):
         hm.fit(hm.RBM(64, 16), digits, learning_rate=10, **QUICK | {"steps": 30})
     with pytest.warns(hm.ReliabilityWarning, match="independent units, or worse"):
-        hm.fit(hm.RBM(64, 16), digits, learning_rate=2, **QUICK | {"steps": 30})
+        hm.fit(hm.RBM(64, 16), digits, learning_rate=3.5, **QUICK | {"steps": 30})
 
 
 @pytest.mark.parametrize("kind", ["rbm", "dbn"])

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from harmonium._data.cells import Index
 from harmonium._data.hashes import mixed
-from harmonium._data.rows import CHUNK_CELLS, Array, Rows, to_numpy
+from harmonium._data.rows import CHUNK_CELLS, Array, Rows, scattered, to_numpy
 from harmonium._devices import uploaded
 from harmonium._errors import refusal, term
 
@@ -50,9 +50,9 @@ def checked_weights(weights: Array, rows: Rows) -> NDArray[np.float64] | None:
 
 
 def in_proportion(weights: NDArray[np.float64], n: int) -> NDArray[np.int64]:
-    """Return ``n`` positions, evenly spaced along the running total of the weights."""
+    """Return ``n`` positions, `scattered` along the running total of the weights."""
     cumulative = np.cumsum(weights)
-    points: NDArray[np.float64] = (np.arange(n) + 0.5) / n * cumulative[-1]
+    points: NDArray[np.float64] = scattered(n) * cumulative[-1]
     return np.searchsorted(cumulative, points)
 
 

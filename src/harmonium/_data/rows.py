@@ -31,6 +31,14 @@ _STILL = 1e-3  # the scale of a constant column, as a share of its value
 _FAR = 1e15  # standard deviations, beyond which sums of squares may overflow in float32
 
 
+def scattered(n: int) -> NDArray[np.float64]:
+    """Return a fixed point in each of ``n`` equal parts of (0, 1).
+
+    Even steps could fall in with a period of the rows, and miss a whole class of them.
+    """
+    return (np.arange(n) + np.random.default_rng(0).uniform(1e-6, 1 - 1e-6, n)) / n
+
+
 class Rows:
     """Rows that are left in the form they came in, and turned into states a chunk at a time.
 
@@ -318,8 +326,8 @@ class Rows:
         return uploaded(torch.from_numpy(self._states(index, dtype)), like.device)
 
     def spread(self, count: int, like: Tensor) -> Tensor:
-        """Return at most ``count`` rows, evenly spaced."""
-        index = np.linspace(0, len(self) - 1, min(count, len(self))).astype(np.int64)
+        """Return at most ``count`` rows, from all over."""
+        index = (scattered(min(count, len(self))) * len(self)).astype(np.int64)
         return self.take(index, like)
 
     def drawn(self, v: Tensor, random: np.random.Generator) -> Tensor:

@@ -122,6 +122,7 @@ class Scorer:
         if self._enumerates(method):
             return Estimate(value=float(exact.log_sum(self._energy)))
         known, effort = self._measures, self._effort
+        known = known if known and known.ess >= _LEAST_ESS * effort.chains else None
         if (
             known
             and method in {"auto", "bound"}

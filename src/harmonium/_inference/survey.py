@@ -54,6 +54,10 @@ class Weighing:
     def log_z(self) -> float:
         return float(self.log_weights.logsumexp(0)) - math.log(len(self.labels))
 
+    @property
+    def ess(self) -> float:
+        return 1 / float(self.log_weights.softmax(0).square().sum())
+
     @cached_property
     def _members(self) -> Tensor:
         return self.labels[:, None] == torch.arange(self.count)
@@ -85,6 +89,13 @@ class Weighing:
         return self._variance(self._by_mode.softmax(0).nan_to_num()).sqrt()
 
     @property
+    def share_errors(self) -> Tensor:
+        terms = self.log_weights.softmax(0)[:, None] * (
+            self._members.double() - self.log_shares.exp()
+        )
+        return self._variance(terms).sqrt()
+
+    @property
     def spread(self) -> float:
         """The variance of the log weights within a mode, on average by the modes' shares."""
         counts = self._members.sum(0).clamp(min=1)
@@ -92,10 +103,9 @@ class Weighing:
         squares = (self.log_weights - means[self.labels]).square() @ self._members.double()
         return float(self.log_shares.exp() @ (squares / counts))
 
-    def tilted(self, change: Tensor) -> "Weighing":
-        """Return that of the model to whose biases ``change`` has been added."""
-        x = torch.cat(self.run.ended.states, 1).cpu().double()
-        return replace(self, log_weights=self.log_weights + x @ change)
+    def tilted(self, gains: Tensor) -> "Weighing":
+        """Return that of a model that gives the states so much more log weight."""
+        return replace(self, log_weights=self.log_weights + gains)
 
 
 def weighed(

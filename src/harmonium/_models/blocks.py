@@ -28,7 +28,7 @@ class Blocks(NamedTuple):
 
     def each(self) -> Iterator[Block]:
         for first, last in zip(self.ends, self.ends[1:], strict=False):
-            arrays = zip(self[:3], first, last, strict=True)
+            arrays: Any = zip((self.slots, self.patterns, self.chances), first, last, strict=True)
             slots, patterns, chances = (x[a:b] for x, a, b in arrays)
             yield slots, patterns.reshape(-1, len(slots)), chances
 

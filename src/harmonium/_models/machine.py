@@ -182,6 +182,10 @@ class Machine(Model):
         """Vouch that this is the equilibrium of the present parameters."""
         self._equilibrium = found and replace(found, digest=self._digest())
 
+    def recall(self, found: Equilibrium | None) -> None:
+        """Take back an earlier equilibrium, which holds if its parameters have come back too."""
+        self._equilibrium = self.equilibrium or found
+
     def carried(self) -> Tensors:
         parts = {"blocks": self.blocks, "equilibrium": self.equilibrium}
         each = (prefixed(name, part.tensors()) for name, part in parts.items() if part)

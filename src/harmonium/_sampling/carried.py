@@ -72,6 +72,7 @@ class CarriedPlan(Plan):
 
     def burn_in(self, stacklevel: int = 4, rows: int = 0) -> int:
         known, problem = self._found.measures, ""
+        remedy = say("Try more {sweeps}, or train with a larger {l2:l2 penalty}.")
         sweeps = max(2 * _JUMP_EVERY, int(known.sweeps))
         if self._given is not None:
             groups, pilot = torch.arange(_GROUPS).repeat_interleave(_EACH), self.pilot()
@@ -89,8 +90,8 @@ class CarriedPlan(Plan):
             problem = (
                 "Training ended out of equilibrium, so the modes may appear in the wrong shares"
             )
+            remedy = say("Train for more {steps}, or with a larger {l2:l2 penalty}.")
         if problem:
-            remedy = say("Try more {sweeps}, or train with a larger {l2:l2 penalty}.")
             doubt(problem + ".", remedy, stacklevel)
         return sweeps
 

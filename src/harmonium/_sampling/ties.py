@@ -22,6 +22,7 @@ _COVERED = 0.9  # the share of the rows that a block's patterns must hold
 _ONE_ON = 0.85  # and of those in which an exclusive group must have a column on
 _FIRST = 0.05  # and that of its commonest column, unless its columns lie side by side
 _TIES = 0.95, 0.7  # the shares of a column's variance that another explains, for two sizes of block
+_CROWD, _EXACT = 48, 0.999  # ties of one variable, beyond which only exact ones count
 _MOST_PATTERNS = 64  # of a block of three variables or more
 
 
@@ -109,7 +110,10 @@ def _explained(variables: list[_Variable]) -> NDArray[np.float32]:
 def _tied(variables: list[_Variable]) -> Iterator[_Variable]:
     """Join variables from the strongest tie down, and yield the clusters at each of `_TIES`."""
     tau, clusters = _explained(variables), dict(enumerate(variables))
-    owner, tried = np.arange(len(variables)), set()
+    owner, tried, paired = np.arange(len(variables)), set(), np.zeros(len(variables), bool)
+    # Where so many are tied, they make a mode, of which no part could move alone.
+    crowded = ((tau + tau.T) >= _TIES[-1]).sum(1) > _CROWD
+    tau[(crowded[:, None] | crowded) & (tau < _EXACT)] = 0
     for least, most in zip(_TIES, (np.inf, *_TIES), strict=False):
         i, j = np.nonzero((tau >= least) & (tau < most))
         for pair in np.c_[i, j][np.argsort(-tau[i, j], stable=True)]:
@@ -122,7 +126,8 @@ def _tied(variables: list[_Variable]) -> Iterator[_Variable]:
             if both.is_usable and both.patterns <= allowed:
                 clusters[a], owner[owner == b] = both, a
                 del clusters[b]
-            else:
+            elif not paired[pair].any():
+                paired[pair] = True
                 yield _joined(*(variables[k] for k in pair))
         # Single flips soon cross a loose tie between two columns.
         yield from (x for x in clusters.values() if least == _TIES[0] or len(x.units) > 2)

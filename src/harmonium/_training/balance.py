@@ -1,11 +1,10 @@
 """Giving a model's modes the shares that they have in the data.
 
 Chains that cannot cross between modes say nothing of their shares, which drift by tens of nats.
-So the shares are measured by annealing, and corrected by the change of biases that disturbs each
-mode least: one step of natural gradient, in the directions that the chains cannot see.
+So the shares are measured by annealing, and corrected by a `tilt`.
 """
 
-import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -16,7 +15,7 @@ from harmonium._backends.base import Engine
 from harmonium._errors import advice, say
 from harmonium._inference import exact
 from harmonium._inference.survey import Weighing, labels_of, scouted, weighed
-from harmonium._models.energy import States
+from harmonium._models.energy import Pair, States
 from harmonium._models.equilibrium import Equilibrium, Measures, packed, row_bytes
 from harmonium._models.mixture import Mixture
 from harmonium._sampling.base import State
@@ -25,24 +24,24 @@ from harmonium._sampling.mixing import forgetting
 from harmonium._sampling.modes import outlying
 from harmonium._sampling.starts import MISPLACED
 from harmonium._training.data import TrainingData
+from harmonium._training.tilt import tilt
 
 LEAST_WORK = 200_000  # sweeps of one chain; a shorter run would take less time than its survey
 _ROWS, _SCOUTS, _STATES, _CELLS = 16_384, 1024, 2048, 1 << 24
 _ROUGH = 128  # temperatures
 _ROUNDS, _REFINEMENTS = 4, 4  # of annealing and tilting; of the last tilt, by reweighting
-_FAR = 1.0  # nats by which a share can be out, on average, and be put right in one round
-FROZEN = 8.0  # and from which chains plainly cannot cross
+FAR = 1.0  # nats by which the shares are out, on average, where chains have stopped crossing
 _ROOM, _LEAST_ROOM = 1.6, 1 << 19  # what a model carries: times its parameters; bytes
 _SPREAD, _PRECISION = 0.25, 0.015  # aims: the log weights' variance in a mode; log Z's error
 _ONE_MODE, _MODES = 0.15, 0.5  # shares of the training's sweeps: for log Z alone; with the modes
+_ENOUGH = 2_000_000  # sweeps that a short run may spend on the modes, up to twice its own
+_LEAST_ESS = 0.25  # of the chains
 _MOST_SWEEPS = 512
-_FEWEST_ROWS, _SMALL = 2.5, 0.002  # of a mode that is carried, unless its share is larger
-_PRIORITY = 2  # of the shares, over what is in the modes
-_FLOOR, _SHRINKAGE = 0.01, 0.3  # of the covariance within modes: its diagonal's least; added to it
+_SMALL, _MOST_DROPPED = 0.002, 0.05  # shares: of an empty mode that is dropped; of all that are
 
 
 class Balance:
-    """One look at the modes of an engine, whose biases it may change.
+    """One look at the modes of an engine, whose parameters it may change.
 
     ``work`` is the number of sweeps that training takes, and sets the effort.
     """
@@ -50,12 +49,14 @@ class Balance:
     def __init__(
         self,
         engine: Engine,
+        masks: Mapping[Pair, Tensor],
         data: TrainingData,
         moments: States,
         work: int,
         generator: torch.Generator,
     ) -> None:
         self._engine, self._moments, self._work, self._generator = engine, moments, work, generator
+        self._masks = masks
         energy, slots = engine.energy, sum(engine.energy.sizes)
         self._most_chains = max(64, _CELLS // slots // 4)
         count = min(_ROWS, 4 * self._most_chains)
@@ -93,28 +94,8 @@ class Balance:
         return gaps, gaps * (1 - (found.errors / gaps).square()).nan_to_num(0, 0, 0).clamp(min=0)
 
     def _tilt(self, found: Weighing, refinements: int = 0) -> Weighing:
-        """Change the biases so as to close the gaps, and return what that makes of the weights."""
-        energy, states, sure = self._engine.energy, self._scouts.states, self._gaps(found)[1]
-        coupled = torch.cat([torch.from_numpy(units.slots.coupled) for units in energy.layers])
-        means = torch.cat(list(self._cells.means), 1) * coupled
-        x = torch.cat(states, 1).cpu().double() * coupled - means[labels_of(self._cells, states[0])]
-        x /= math.sqrt(len(x))
-        aims = (found.log_shares - sure).softmax(0)
-        weights = aims.maximum(found.log_shares.exp())
-        means, sure = (y - weights @ y / weights.sum() for y in (means, sure))
-        # The inverse of the covariance within modes, by Woodbury's identity.
-        inverse = 1 / (_FLOOR + _SHRINKAGE * x.square().sum(0))
-        scaled, plain = x * inverse, (means * inverse).T
-        ways = plain - scaled.T @ torch.linalg.solve(scaled @ x.T + torch.eye(len(x)), x @ plain)
-        response = means @ ways + torch.diag(1 / (_PRIORITY * weights + 1e-9))
-        change = ways @ torch.linalg.solve(response, -sure)
-        for _ in range(refinements):
-            shares = found.tilted(change).log_shares.exp()
-            change += ways @ torch.linalg.solve(
-                response, (aims - shares) / (aims.maximum(shares) + 1e-9)
-            )
-        self._engine.shift_biases(change.to(energy.like))
-        return found.tilted(change)
+        seen = self._cells, self._scouts.states, found
+        return tilt(self._engine, self._masks, *seen, self._gaps(found)[1], refinements)
 
     def _weighed(self, chains: int, steps: int, pilot: Weighing | None = None) -> Weighing:
         return weighed(self._engine, self._cells, chains, steps, self._generator, pilot)
@@ -122,12 +103,12 @@ class Balance:
     def _gap(self, found: Weighing) -> float:
         return float(self._wanted @ self._gaps(found)[1].abs())
 
-    def correct(self, late: bool) -> tuple[Mixture, float]:
+    def correct(self) -> tuple[Mixture, float]:
         """Put gross errors right. Return the modes, and by how much a share was out on average."""
         if len(self.look(roughly=True)) == 1:
             return self._cells, 0.0
         gap = self._gap(found := self._weighed(256, _ROUGH))
-        if gap > (_FAR if late else FROZEN):
+        if gap > FAR:
             self._tilt(found)
         return self._cells, gap
 
@@ -137,18 +118,26 @@ class Balance:
             if len(self.look()) == 1:
                 return self._of_one_mode()
             pilot = self._weighed(self._chains(512, 1 / 4000), _ROUGH)
-            if not (left and self._gap(pilot) > _FAR):
+            if not (left and self._gap(pilot) > FAR):
                 break
             self._tilt(pilot)
-        chains = min(self._most_chains, _STATES // (1 + (self._work < 1000 * _STATES)))
-        steps = int(min(_ROUGH * pilot.spread / _SPREAD, _MODES * self._work / chains))
-        found = self._weighed(chains, max(_ROUGH, steps), pilot)
-        gaps, sure = self._gaps(found)
-        found = self._tilt(found, _REFINEMENTS) if sure.any() else found
+        chains = min(self._most_chains, _STATES // (1 + (self._work < _ENOUGH / 4)))
+        budget = max(_MODES * self._work, min(_ENOUGH, 2 * self._work))
+        found, steps = pilot, _ROUGH * pilot.spread / _SPREAD
+        while True:
+            steps = max(_ROUGH, int(min(steps, budget / chains)))
+            found = self._weighed(chains, steps, found)
+            gaps, sure = self._gaps(found)
+            found = self._tilt(found, _REFINEMENTS) if sure.any() else found
+            budget -= steps * chains
+            # Rare heavy weights, or a large tilt, leave few chains that count.
+            if found.ess > _LEAST_ESS * chains or budget < steps * chains:
+                break
+            steps *= 2
         shares = (found.log_shares - (gaps - sure)).softmax(0)  # less the error of measuring them
         chance = 2 * (self._wanted / self._worth).sqrt()
         wrong = ((shares - self._wanted).abs() - chance).clamp(min=0).sum() / 2
-        return self._carried(found, shares, float(wrong + (shares * found.errors).norm()))
+        return self._carried(found, shares, float(wrong + found.share_errors.norm()))
 
     def _of_one_mode(self) -> Equilibrium | None:
         """Measure log Z, unless that is easy to do exactly or dear to do well."""
@@ -162,10 +151,12 @@ class Balance:
         nothing = torch.zeros(0, dtype=torch.int64)
         return Equilibrium(self._cells, nothing, nothing, _measures(found, 0, 0, 0))
 
-    def _carried(self, found: Weighing, shares: Tensor, misplaced: float) -> Equilibrium:
+    def _carried(self, found: Weighing, shares: Tensor, misplaced: float) -> Equilibrium | None:
         units, generator = self._engine.energy.layers[0], self._generator
-        # A mode of a row or two is not worth its room, and its mean would give those rows away.
-        kept = shares >= min(_FEWEST_ROWS / self._worth, _SMALL, float(shares.max()))
+        # The mean of a mode that holds a row or two would give them away.
+        kept = (self._counts > 2.5) | ((self._counts < 0.5) & (shares > _SMALL))
+        if shares[~kept].sum() > _MOST_DROPPED:
+            return None
         count = max(64, int(self._room / 2 / row_bytes(units)))
         index = kept[found.labels].nonzero()[:count, 0]
         labels, order = found.labels[index].sort(stable=True)
@@ -180,11 +171,8 @@ class Balance:
 
 
 def _measures(found: Weighing, sweeps: int, memory: float, misplaced: float) -> Measures:
-    ess, work = (
-        1 / found.log_weights.softmax(0).square().sum(),
-        len(found.labels) * found.schedule.steps,
-    )
-    return Measures(found.log_z, found.stderr, float(ess), work, sweeps, memory, misplaced)
+    work = len(found.labels) * found.schedule.steps
+    return Measures(found.log_z, found.stderr, found.ess, work, sweeps, memory, misplaced)
 
 
 def doubts(found: Equilibrium | None) -> list[str]:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from harmonium._data.batches import Batches, in_proportion
 from harmonium._data.hashes import checksum
-from harmonium._data.rows import Encoded, Rows
+from harmonium._data.rows import Encoded, Rows, scattered
 from harmonium._data.schema import Schema
 from harmonium._models.blocks import Blocks
 from harmonium._models.energy import Energy
@@ -56,11 +56,12 @@ class TrainingData:
 
     def some(self, n: int, like: Tensor, generator: torch.Generator) -> Tensor:
         """Return ``n`` rows from all over the data, in proportion to their weights."""
+        return self.lifted(self.rows.take(self._index(n), like), generator)
+
+    def _index(self, n: int) -> NDArray[np.int64]:
         if self.weights is None:
-            index = ((np.arange(n) + 0.5) / n * len(self.rows)).astype(np.int64)
-        else:
-            index = in_proportion(self.weights, n)
-        return self.lifted(self.rows.take(index, like), generator)
+            return (scattered(n) * len(self.rows)).astype(np.int64)
+        return in_proportion(self.weights, n)
 
     def mean(self, like: Tensor, generator: torch.Generator) -> Tensor:
         """Return the mean of each slot over the rows that have it; NaN if none has."""
@@ -89,7 +90,8 @@ class TrainingData:
         units, generator = self.rows.schema.units, torch.Generator(like.device).manual_seed(seed)
         count = min(len(self.rows), _TIED_ROWS, max(256, _VALID_CELLS // max(1, units.width)))
         count = int(min(count, work / _SWEEPS_FOR_A_ROW))
-        return blocks_in(self.drawn(self.some(count, like, generator), units, generator), units)
+        v = self.rows.take(np.unique(self._index(count)), like)  # a heavy row is still one row
+        return blocks_in(self.drawn(v, units, generator), units)
 
     def validation_rows(self, energy: Energy, generator: torch.Generator) -> Rows:
         """Return as many of the validation rows as can be scored quickly, lifted."""

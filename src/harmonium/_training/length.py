@@ -20,7 +20,7 @@ from harmonium._training.trainer import Trainer
 
 _FEWEST_ROWS = 500  # with fewer, none can be spared
 _HELD_OUT, _LEAST_HELD, _CELLS = 0.1, 256, 1 << 18
-_GAIN = 0.003  # of the entropy of independent units, that is worth twice the steps
+_GAIN = 0.006  # of the entropy of independent units, that is worth twice the steps
 _MOST_DOUBLINGS = 3
 _KEPT = 0.2  # of the training rows' gain; held-out rows that get less show overfitting
 _STRICTER = 3  # times the default penalties, at each look that shows it

@@ -38,7 +38,7 @@ def allowed(engine: Engine, masks: Mapping[Pair, Tensor]) -> dict[Pair, Tensor]:
 class Optimiser:
     def __init__(self, engine: Engine, masks: Mapping[Pair, Tensor], settings: Settings) -> None:
         self._engine, self.settings, energy = engine, settings, engine.energy
-        self._masks, self._sizes = allowed(engine, masks), energy.sizes
+        self.masks, self._sizes = allowed(engine, masks), energy.sizes
         self._precisions = Precisions(energy)
         self.slowdowns = 0
         self._zeros = energy.like.new_zeros(sum(self._sizes))
@@ -94,7 +94,7 @@ class Optimiser:
             left, right = pair
             sides = centres[left], centres[right]
             shifts = self._engine.ascend(
-                pair, g, self._memory[pair], self._masks.get(pair), sides, self._rule(step, pair)
+                pair, g, self._memory[pair], self.masks.get(pair), sides, self._rule(step, pair)
             )
             changes[left].sub_(shifts[0])
             if left != right:

@@ -26,7 +26,7 @@ class Strata(NamedTuple):
     @classmethod
     def of(cls, modes: Mixture) -> "Strata":
         return cls(
-            modes.fields[0].T.float().contiguous(), modes.odds(modes.fields[0][:1] * 0).float()
+            modes.fields[0].float().contiguous(), modes.odds(modes.fields[0][:1] * 0).float()
         )
 
     @classmethod
@@ -35,13 +35,13 @@ class Strata(NamedTuple):
 
     def _labels(self, v: Tensor) -> NDArray[np.int64]:
         # einsum uses no other thread, which would spin beside those of the kernels.
-        odds = np.einsum("ni,ik->nk", v.cpu().numpy(), self.slopes.numpy())
+        odds = np.einsum("ni,ki->nk", v.cpu().numpy(), self.slopes.numpy())
         labels: NDArray[np.int64] = (odds + self.intercepts.numpy()).argmax(1)
         return labels
 
     def weights(self, chains: Chains, batch: Phase) -> Tensor:
         """Return each chain's weight. A mode that is short of chains gets some of the fullest's."""
-        states, rows, count = chains.states, batch.chains.states, self.slopes.shape[1]
+        states, rows, count = chains.states, batch.chains.states, len(self.slopes)
         own, theirs = self._labels(states[0]), self._labels(rows[0])
         shares = np.bincount(theirs, batch.weights.cpu().numpy(), count)
         counts, due = np.bincount(own, minlength=count), len(own) * shares / (shares.sum() or 1)

@@ -20,7 +20,7 @@ from harmonium._models.energy import Energy, Pair
 from harmonium._models.machine import Machine
 from harmonium._models.stored import Tensors, prefixed, under
 from harmonium._sampling.starts import filled
-from harmonium._training.balance import FROZEN, LEAST_WORK, Balance
+from harmonium._training.balance import FAR, LEAST_WORK, Balance
 from harmonium._training.data import TrainingData
 from harmonium._training.initialisation import initialised
 from harmonium._training.methods.base import Context, Gradient
@@ -169,7 +169,9 @@ class Trainer:
         ):
             return None
         moments = self.moments.split(self.energy.sizes)
-        return Balance(engine or self._engine, self._data, moments, work, generator)
+        return Balance(
+            engine or self._engine, self._optimiser.masks, self._data, moments, work, generator
+        )
 
     def _generator_apart(self) -> torch.Generator:
         return torch.Generator(self.energy.like.device).manual_seed(self._seed + 2 + self.step)
@@ -180,10 +182,10 @@ class Trainer:
         due = frozen or verdicts in _EARLY or left in _LATE
         if not due or (balance := self.balance(self._generator_apart())) is None:
             return
-        modes, gap = self._ranks.first(balance.correct(frozen or left in _LATE))
-        self._ranks.align(self.energy.biases)
+        modes, gap = self._ranks.first(balance.correct())
+        self._ranks.align([*self.energy.biases, *self.energy.weights.values()])
         self._engine.reload()
-        if gap > FROZEN or (frozen and len(modes) > 1):
+        if gap > FAR or (frozen and len(modes) > 1):
             self._objective.stratify(Strata.of(modes))
 
     def settle(self, machine: Machine) -> None:

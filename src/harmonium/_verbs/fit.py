@@ -162,6 +162,7 @@ def fit(
     file = Checkpoint(model, checkpoint, checkpoint_every, resume, ranks)
     if pretrain and not (model.pretrains and (bottom.is_new or file.notes)):
         raise refusal(say("{pretrain} is for a DBM that has no parameters yet."), "Leave it out.")
+    known = model.machines[-1].equilibrium
     run = TrainingRun(model, data, seed, file, callbacks, record_every, progress)
     options = run.with_steps(options)
     work = (options.steps or math.inf) * max(_LEAST_STEP, (method or PCD()).sweeps)
@@ -176,6 +177,7 @@ def fit(
                 pretrain_dbm(bottom, data, options, run)
             history = run.train(bottom, data, options)
     ranks.align([*model.state_dict().values()])  # two kinds of processor may round differently
+    model.machines[-1].recall(known)
     for doubt in run.doubts:
         warnings.warn(doubt, ReliabilityWarning, stacklevel=4)
     return history

@@ -11,6 +11,7 @@ from harmonium._sampling.base import State
 from harmonium._sampling.moves.gibbs import Gibbs
 
 _EVERY = 4  # sweeps
+_MOST = 6  # blocks in a pass without a kernel, where each costs as much as a sweep
 
 
 def exchange(state: State, generator: torch.Generator, beta: Tensor | None) -> None:
@@ -29,7 +30,11 @@ def exchange(state: State, generator: torch.Generator, beta: Tensor | None) -> N
         return energy.log_weight([v, *hidden], energy.summed) + measure
 
     weight = log_weight(v)
-    for block in blocks.each():
+    each = list(blocks.each())
+    if len(each) > _MOST:
+        picks = torch.randperm(len(each), generator=generator, device=v.device)[:_MOST]
+        each = [each[pick] for pick in picks.tolist()]
+    for block in each:
         slots, patterns, chances = (constant(array, v.device) for array in block)
         u = torch.rand(2, len(v), 1, generator=generator, device=v.device)
         new = (chances.cumsum(0)[:-1] < u[0]).sum(1)

@@ -34,6 +34,7 @@ _HASTE = 3  # times the default rate, as the search itself guards against overfi
 _LONG = 12_000  # steps, beyond which there is less need to hurry
 _MOST_TEMPERATURES = 100_000
 _CARRIED = 0.2  # the largest error of a model's own log Z with which it is scored
+_WRECKED = 0.05  # of the score of independent units, by which a hurried run may trail them
 _RETRIES = 1, 4, 16  # times the temperatures, for an estimate that fails its checks
 
 
@@ -125,6 +126,8 @@ class Trials:
             with suppress(DivergenceError):
                 model, history = self._trained(candidate, steps, boost)
                 score, settings = self._scored(model, steps), history.settings
+                if boost > 1 and score.value < self.independent - _WRECKED * abs(self.independent):
+                    continue
                 trial = Trial(candidate, steps, score.value, score.stderr, score.reliable)
                 if self.best is None or trial.merit > self.best.trial.merit:
                     self.best = Outcome(trial, model, history, score)
