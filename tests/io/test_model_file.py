@@ -241,12 +241,15 @@ def test_a_checkpoint_of_format_2_opens_with_what_it_carries_and_resumes(path):
     facts, model = hm.describe(path), hm.load(path)
     assert facts["modes"] == pytest.approx([0.75, 0.25], abs=0.02)
     assert facts["blocks"] > 0
-    assert model.equilibrium.measures.log_z == pytest.approx(Table(model).log_z, abs=0.05)
-    assert hm.sample(model, 4000, seed=0)[:, 0].mean() == pytest.approx(0.75, abs=0.04)
-    X = np.repeat([[1] * 6 + [0] * 6, [0] * 6 + [1] * 6], [150, 50], 0)
-    X ^= np.random.default_rng(0).random(X.shape) < 0.02
+    assert model.equilibrium.measures.log_z == pytest.approx(
+        hm.log_partition(model).value, abs=0.05
+    )
+    upper = hm.sample(model, 4000, seed=0)[:, :12].mean(1) > 0.5
+    assert upper.mean() == pytest.approx(0.75, abs=0.04)
+    X = np.repeat([[1] * 12 + [0] * 12, [0] * 12 + [1] * 12], [150, 50], 0)
+    X ^= np.random.default_rng(0).random(X.shape) < 0.1
     X[:, 1] = X[:, 0]
-    assert hm.fit(hm.RBM(12, 3), X, checkpoint=path, resume=True).steps[-2:] == [900, 1000]
+    assert hm.fit(hm.RBM(24, 3), X, checkpoint=path, resume=True).steps[-2:] == [900, 1000]
 
 
 FIXED = {"optimizer": "adam", "schedule": "cosine", "centering": True, "backend": "numba"}

@@ -49,10 +49,12 @@ def checked_weights(weights: Array, rows: Rows) -> NDArray[np.float64] | None:
     return scaled
 
 
-def in_proportion(weights: NDArray[np.float64], n: int) -> NDArray[np.int64]:
-    """Return ``n`` positions, `scattered` along the running total of the weights."""
+def in_proportion(weights: NDArray[np.float64], n: int, *, even: bool = True) -> NDArray[np.int64]:
+    """Return ``n`` positions along the running total of the weights, even or `scattered`."""
     cumulative = np.cumsum(weights)
-    points: NDArray[np.float64] = scattered(n) * cumulative[-1]
+    points: NDArray[np.float64] = ((np.arange(n) + 0.5) / n if even else scattered(n)) * cumulative[
+        -1
+    ]
     return np.searchsorted(cumulative, points)
 
 

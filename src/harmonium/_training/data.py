@@ -61,7 +61,7 @@ class TrainingData:
     def _index(self, n: int) -> NDArray[np.int64]:
         if self.weights is None:
             return (scattered(n) * len(self.rows)).astype(np.int64)
-        return in_proportion(self.weights, n)
+        return in_proportion(self.weights, n, even=False)
 
     def mean(self, like: Tensor, generator: torch.Generator) -> Tensor:
         """Return the mean of each slot over the rows that have it; NaN if none has."""
