@@ -31,7 +31,7 @@ def populations(n=600, width=400):
 def test_a_run_whose_chains_swing_recovers(monkeypatch):
     monkeypatch.setattr(hm.PCD, "lags", False)  # which brings back the momentum that makes them
     rows, model = populations(), hm.RBM(400, 300)
-    settings = {"steps": 2000, "method": hm.PCD(2, 32), "batch_size": 64, "learning_rate": 0.015}
+    settings = {"steps": 2000, "method": hm.PCD(2, 32), "batch_size": 64, "learning_rate": 0.025}
     enough = [lambda _, history: history.steps[-1] == 300]
     history = hm.fit(model, rows, callbacks=enough, seed=0, **settings)
     assert (history.rollbacks, history.steps) == ([100], [100, 200, 300])

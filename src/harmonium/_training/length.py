@@ -23,7 +23,7 @@ _HELD_OUT, _LEAST_HELD, _CELLS = 0.1, 256, 1 << 18
 _GAIN = 0.006  # of the entropy of independent units, that is worth twice the steps
 _MOST_DOUBLINGS = 3
 _KEPT = 0.2  # of the training rows' gain; held-out rows that get less show overfitting
-_STRICTER = 3  # times the default penalties, at each look that shows it
+_STRICTER = 3, 9  # times the default penalties, at each look that shows it; at most, after a loss
 
 
 class Length:
@@ -87,9 +87,11 @@ class Length:
             and held_out < _KEPT * own
             and min(own, own - held_out) > max(3 * stderr, self._least_gain)
         ):
-            trainer.plan(**{x: times(_STRICTER, getattr(settings, x)) for x in self._penalties})
+            lost, (least, most) = held_out < -2 * stderr, _STRICTER
+            factor = min(most, max(least, lost * own / (self._least_gain + 1e-9)))
+            trainer.plan(**{x: times(factor, getattr(settings, x)) for x in self._penalties})
             self._doublings = _MOST_DOUBLINGS
-            if held_out < -2 * stderr:
+            if lost:
                 self.next_look = 0
                 trainer.plan(steps=min(settings.steps, 2 * trainer.step))
         elif held_out > max(2 * stderr, self._least_gain) and may_double:
