@@ -18,15 +18,20 @@ def noise(n=600, width=60):
 
 def slow_to_learn():
     """Return rows that all have two of ten units on."""
-    return np.tile(all_states(10)[all_states(10).sum(1) == 2], (14, 1))
+    return np.tile(all_states(10)[all_states(10).sum(1) == 2], (50, 1))
 
 
 def test_a_run_that_still_gains_goes_on():
-    settings, model, short = LIGHT | {"learning_rate": 0.02}, hm.RBM(10, 16), hm.RBM(10, 16)
+    settings, model, short = LIGHT | {"batch_size": 256, "learning_rate": 0.02}, hm.RBM(10, 16), hm.RBM(10, 16)
     history = hm.fit(model, X := slow_to_learn(), **settings)
     assert history.steps[-1] == history.settings["steps"] > 2000
     hm.fit(short, X, steps=2000, **settings)
     assert hm.log_likelihood(model, X).value > hm.log_likelihood(short, X).value + 0.1
+
+
+def test_a_run_that_gains_mostly_on_its_own_rows_does_not_go_on():
+    X = np.random.default_rng(0).permutation(load_digits().data > 7)[:1500]
+    assert hm.fit(hm.RBM(64, 128), X, method=hm.PCD(balance=False), seed=0).steps[-1] == 2000
 
 
 def test_a_run_that_has_levelled_off_keeps_its_plan():
@@ -60,7 +65,7 @@ def test_the_held_out_rows_are_trained_on_in_the_end(monkeypatch):
 
 @pytest.mark.parametrize("stop", [300, 800, 1400])
 def test_a_run_resumes_to_the_same_length(stop, tmp_path):
-    settings, X = LIGHT | {"learning_rate": 0.02, "record_every": 100}, slow_to_learn()
+    settings, X = LIGHT | {"batch_size": 256, "learning_rate": 0.02, "record_every": 100}, slow_to_learn()
     whole = hm.fit(unbroken := hm.RBM(10, 16), X, **settings)
     ends = [lambda _, history: history.steps[-1] == stop]
     hm.fit(hm.RBM(10, 16), X, checkpoint=tmp_path / "run", callbacks=ends, **settings)

@@ -22,6 +22,7 @@ _FEWEST_ROWS = 500  # with fewer, none can be spared
 _HELD_OUT, _LEAST_HELD, _CELLS = 0.1, 256, 1 << 18
 _GAIN = 0.006  # of the entropy of independent units, that is worth twice the steps
 _MOST_DOUBLINGS = 3
+_SHARED = 0.7  # of the training rows' gain; with less, a longer run lowers the likelihood
 _KEPT = 0.2  # of the training rows' gain; held-out rows that get less show overfitting
 _STRICTER = 3, 9  # times the default penalties, at each look that shows it; at most, after a loss
 
@@ -94,7 +95,7 @@ class Length:
             if lost:
                 self.next_look = 0
                 trainer.plan(steps=min(settings.steps, 2 * trainer.step))
-        elif held_out > max(2 * stderr, self._least_gain) and may_double:
+        elif held_out > max(2 * stderr, self._least_gain, _SHARED * own) and may_double:
             self.next_look, self._doublings = 2 * trainer.step, self._doublings + 1
             trainer.plan(steps=2 * settings.steps)
 
