@@ -10,6 +10,7 @@ from tests.oracles.binary import all_states
 from tests.support.runs import assert_equal_models, clusters
 
 LIGHT = {"method": hm.PCD(1, 32, balance=False), "batch_size": 64, "seed": 0}
+SLOW = LIGHT | {"batch_size": 256, "learning_rate": 0.02}
 
 
 def noise(n=600, width=60):
@@ -22,7 +23,7 @@ def slow_to_learn():
 
 
 def test_a_run_that_still_gains_goes_on():
-    settings, model, short = LIGHT | {"batch_size": 256, "learning_rate": 0.02}, hm.RBM(10, 16), hm.RBM(10, 16)
+    settings, model, short = SLOW, hm.RBM(10, 16), hm.RBM(10, 16)
     history = hm.fit(model, X := slow_to_learn(), **settings)
     assert history.steps[-1] == history.settings["steps"] > 2000
     hm.fit(short, X, steps=2000, **settings)
@@ -65,7 +66,7 @@ def test_the_held_out_rows_are_trained_on_in_the_end(monkeypatch):
 
 @pytest.mark.parametrize("stop", [300, 800, 1400])
 def test_a_run_resumes_to_the_same_length(stop, tmp_path):
-    settings, X = LIGHT | {"batch_size": 256, "learning_rate": 0.02, "record_every": 100}, slow_to_learn()
+    settings, X = SLOW | {"record_every": 100}, slow_to_learn()
     whole = hm.fit(unbroken := hm.RBM(10, 16), X, **settings)
     ends = [lambda _, history: history.steps[-1] == stop]
     hm.fit(hm.RBM(10, 16), X, checkpoint=tmp_path / "run", callbacks=ends, **settings)
