@@ -115,13 +115,10 @@ def weighed(
     steps: int,
     generator: torch.Generator,
     pilot: Weighing | None = None,
-    progress: bool | None = False,
 ) -> Weighing:
     """Anneal from the modes. Small ones get more than their share of the chains."""
     effort = modes.shares.sqrt()
-    annealer = annealer_from(
-        engine, replace(modes, shares=effort / effort.sum()), generator, progress
-    )
+    annealer = annealer_from(engine, replace(modes, shares=effort / effort.sum()), generator)
     schedule = annealer.even(steps)
     if pilot is not None:
         schedule = replace(pilot.schedule.adapted(pilot.run.variances), steps=steps)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,10 +66,14 @@ class Equilibrium:
     def has_modes(self) -> bool:
         return len(self.modes) > 1
 
+    @cached_property
+    def sharp(self) -> Mixture:
+        """The modes with little smoothing, to tell which of them some cells are from."""
+        return replace(self.modes, smoothing=SHARP)
+
     def modes_for(self, n: int, given: Tensor | None, generator: torch.Generator) -> Tensor:
         """Draw a mode for each of ``n`` chains. ``given`` has one row of clamps, or ``n``."""
-        sharp = replace(self.modes, smoothing=SHARP)
-        odds = sharp.shares.log() if given is None else sharp.odds(given)
+        odds = self.modes.shares.log() if given is None else self.sharp.odds(given)
         return chosen(odds.expand(n, -1), generator)
 
     def states_in(self, modes: Tensor, generator: torch.Generator) -> Tensor:

@@ -11,7 +11,6 @@ from harmonium._errors import doubt, say
 from harmonium._models.energy import States
 from harmonium._models.equilibrium import Equilibrium
 from harmonium._models.machine import Machine
-from harmonium._models.mixture import SHARP
 from harmonium._sampling.base import Sampler, State
 from harmonium._sampling.mixing import FORGOTTEN, Mixing, forgetting, measure
 from harmonium._sampling.moves.modes import ModeJump
@@ -35,7 +34,7 @@ class CarriedPlan(Plan):
         given: Tensor | None,
         generator: torch.Generator,
     ) -> None:
-        self._found, self._sharp = found, replace(found.modes, smoothing=SHARP)
+        self._found = found
         super().__init__(engine, moments, None, given, generator)
 
     def _states_in(self, modes: Tensor, given: Tensor | None) -> list[Tensor]:
@@ -58,7 +57,7 @@ class CarriedPlan(Plan):
     def step(self, state: State, sweeps: int) -> None:
         if state.clamp is None or sweeps < _JUMP_EVERY:
             return super().step(state, sweeps)
-        state.modes = self._sharp
+        state.modes = self._found.sharp
         for left in range(sweeps, 0, -_JUMP_EVERY):
             ModeJump().move(state, 1, self.generator, None)
             super().step(state, min(left, _JUMP_EVERY))

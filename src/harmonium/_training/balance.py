@@ -161,9 +161,10 @@ class Balance:
         index = kept[found.labels].nonzero()[:count, 0]
         labels, order = found.labels[index].sort(stable=True)
         states = [x[index[order]] for x in found.run.ended.states]
-        state = State(self._engine, [x[:: -(-len(labels) // 512)] for x in states], None)
+        stride = -(-len(labels) // 512)
+        state = State(self._engine, [x[::stride] for x in states], None)
         step = partial(default_move(self._engine.energy).step, state, generator=generator)
-        lag = forgetting(step, state, labels[:: -(-len(labels) // 512)], _MOST_SWEEPS)
+        lag = forgetting(step, state, labels[::stride], _MOST_SWEEPS)
         counts = labels.bincount(minlength=len(kept))
         modes = replace(self._cells, shares=shares).only(counts > 0)
         measures = _measures(found, *lag, misplaced + float(shares[counts == 0].sum()))

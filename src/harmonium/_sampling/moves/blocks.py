@@ -56,11 +56,6 @@ class WithBlocks(Gibbs):
     def suits(energy: Energy) -> bool:
         return energy.blocks is not None and 0 not in energy.summed
 
-    def move(
-        self, state: State, sweeps: int, generator: torch.Generator, beta: Tensor | None
-    ) -> None:
-        self.step(state, sweeps, generator, beta=beta)
-
     def step(
         self,
         state: State,

@@ -22,7 +22,7 @@ class Gibbs(Move):
     def move(
         self, state: State, sweeps: int, generator: torch.Generator, beta: Tensor | None
     ) -> None:
-        state.chains.sweep(sweeps, generator, beta)
+        self.step(state, sweeps, generator, beta=beta)
 
     def step(
         self,
